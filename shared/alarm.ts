@@ -1,0 +1,34 @@
+const longestTimerMs = 2 ** 31 - 1;
+
+/** Lets a loop sleep until a time on the monotonic clock, or until someone has news for it. */
+export class Alarm {
+  #rung = false;
+  #wake: (() => void) | undefined;
+
+  /** Ends the present wait, or the next one. */
+  ring(): void {
+    this.#rung = true;
+    this.#wake?.();
+  }
+
+  async wait(until: number, signal: AbortSignal): Promise<void> {
+    if (!this.#rung && !signal.aborted) {
+      await new Promise<void>((resolve) => {
+        const wake = (): void => {
+          clearTimeout(timer);
+          signal.removeEventListener('abort', wake);
+          resolve();
+        };
+        const timer = setTimeout(wake, Math.min(Math.max(Math.ceil(until - performance.now()), 0), longestTimerMs));
+        signal.addEventListener('abort', wake);
+        this.#wake = wake;
+      });
+    }
+    this.#rung = false;
+  }
+}
+
+/** A sleep that ends early, and quietly, when the signal aborts. */
+export function pause(ms: number, signal: AbortSignal): Promise<void> {
+  return new Alarm().wait(performance.now() + ms, signal);
+}

@@ -1,0 +1,67 @@
+const statusByCode = {
+  bad_request: 400,
+  bad_json: 400,
+  bad_hex: 400,
+  bad_batch: 400,
+  bad_checksum: 400,
+  bad_index: 400,
+  bad_cursor: 400,
+  unauthorized: 401,
+  forbidden: 403,
+  not_found: 404,
+  too_slow: 408,
+  conflict: 409,
+  incomplete: 409,
+  deleted: 410,
+  too_large: 413,
+  bad_range: 416,
+  internal: 500,
+  cannot_start: 500,
+  source_changed: 500,
+  source_stuck: 500,
+  unreachable: 502,
+  bad_reply: 502,
+  busy: 503,
+  damaged: 503,
+  short_of_copies: 503,
+  store_unavailable: 503,
+  store_format: 503,
+  timeout: 504,
+  store_full: 507,
+} as const;
+
+export type ErrorCode = keyof typeof statusByCode;
+export const errorCodes = Object.keys(statusByCode) as ErrorCode[];
+
+export interface ErrorBody {
+  code: ErrorCode;
+  message: string;
+}
+
+/** The one error class. Its message is fit to show a client; internals travel in `cause`. */
+export class DropmeshError extends Error {
+  override readonly name = 'DropmeshError';
+  readonly code: ErrorCode;
+
+  constructor(code: ErrorCode, message: string, cause?: unknown) {
+    super(message, cause === undefined ? undefined : { cause });
+    this.code = code;
+  }
+
+  get status(): (typeof statusByCode)[ErrorCode] {
+    return statusByCode[this.code];
+  }
+
+  get body(): ErrorBody {
+    return { code: this.code, message: this.message };
+  }
+}
+
+/** Matches our own codes and the system's, such as ENOENT. */
+export function hasCode(error: unknown, ...codes: string[]): boolean {
+  return error instanceof Error && 'code' in error && codes.includes(String(error.code));
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}

@@ -1,0 +1,42 @@
+import { limits } from './limits.ts';
+
+interface Group<Item, Result> {
+  items: Item[];
+  started: boolean;
+  result: Promise<Result>;
+}
+
+/** Items that arrive while a write is running share the next one. Every caller waits for the write of its own item. */
+export class GroupCommit<Item, Result> {
+  readonly #newest = new Map<string, Group<Item, Result>>();
+
+  async join(
+    key: string,
+    item: Item,
+    write: (items: Item[]) => Promise<Result>,
+  ): Promise<{ result: Result; position: number }> {
+    let group = this.#newest.get(key);
+    if (!group || group.started || group.items.length >= limits.filePage) group = this.#queue(key, group, write);
+    const position = group.items.push(item) - 1;
+    return { result: await group.result, position };
+  }
+
+  #queue(
+    key: string,
+    previous: Group<Item, Result> | undefined,
+    write: (items: Item[]) => Promise<Result>,
+  ): Group<Item, Result> {
+    const run = async (): Promise<Result> => {
+      group.started = true;
+      try {
+        return await write(group.items);
+      } finally {
+        if (this.#newest.get(key) === group) this.#newest.delete(key);
+      }
+    };
+    const turn = previous?.result ?? Promise.resolve();
+    const group: Group<Item, Result> = { items: [], started: false, result: turn.then(run, run) };
+    this.#newest.set(key, group);
+    return group;
+  }
+}

@@ -1,0 +1,34 @@
+import type { HttpBindings } from '@hono/node-server';
+import { type Context, Hono } from 'hono';
+import { MongoError } from 'mongodb';
+import { DropmeshError } from '../errors.ts';
+import type { Logger } from '../log.ts';
+
+/** There are no bindings when a test, or another runtime, calls an app directly. */
+type Env = { Bindings: Partial<HttpBindings> };
+export type App = Hono<Env>;
+export type RequestContext = Context<Env>;
+
+/** Turns any failure into one that a client may see, and logs what the client is not told. */
+export function classify(error: unknown, log: Logger): DropmeshError {
+  if (error instanceof DropmeshError) return error;
+  if (error instanceof MongoError) {
+    log.warn(`the store failed: ${error.message}`);
+    return new DropmeshError('store_unavailable', "this node's MongoDB is not available", error);
+  }
+  log.error({ err: error }, 'a request failed');
+  return new DropmeshError('internal', 'the request failed; the log of this node has the cause', error);
+}
+
+export function errorHeaders({ status }: DropmeshError): Record<string, string> {
+  if (status === 401) return { 'www-authenticate': 'Basic realm="dropmesh", charset="UTF-8"' };
+  return status === 503 ? { 'retry-after': '1' } : {};
+}
+
+export function createApp(log: Logger): App {
+  const answer = (error: DropmeshError, c: RequestContext): Response =>
+    c.json({ error: error.body }, error.status, errorHeaders(error));
+  return new Hono<Env>()
+    .onError((error, c) => answer(classify(error, log), c))
+    .notFound((c) => answer(new DropmeshError('not_found', 'this process serves no such route'), c));
+}

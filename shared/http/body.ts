@@ -1,0 +1,85 @@
+import { Readable } from 'node:stream';
+import { DropmeshError } from '../errors.ts';
+import { limits } from '../limits.ts';
+import { tooLarge } from '../protocol/batch.ts';
+import type { RequestContext } from './app.ts';
+
+/** The bytes of request bodies that one process holds at once. */
+export class Budget {
+  #used = 0;
+
+  take(bytes: number, peer: boolean): boolean {
+    if (this.#used + bytes > limits.inFlightBytes - (peer ? 0 : limits.peerReserveBytes)) return false;
+    this.#used += bytes;
+    return true;
+  }
+
+  give(bytes: number): void {
+    this.#used -= bytes;
+  }
+}
+
+export interface BodyRules {
+  maxBytes: number;
+  /** A peer may use the room that is kept from producers. */
+  peer: boolean;
+}
+
+function sourceOf(c: RequestContext): Readable {
+  if (c.env?.incoming) return c.env.incoming;
+  return c.req.raw.body ? Readable.fromWeb(c.req.raw.body) : Readable.from([]);
+}
+
+/** `admit` sees the running length, and throws to refuse. The connection stays open for the refusal. */
+function collect(source: Readable, admit: (length: number) => void): Promise<Buffer> {
+  return new Promise((resolve, reject) => {
+    const chunks: Buffer[] = [];
+    let length = 0;
+    const finish = (error?: unknown): void => {
+      clearTimeout(idle);
+      source.off('data', onData).off('end', finish).off('close', onCut);
+      if (error) reject(error);
+      else resolve(chunks.length === 1 && chunks[0] ? chunks[0] : Buffer.concat(chunks, length));
+      chunks.length = 0;
+    };
+    const onData = (chunk: Buffer): void => {
+      try {
+        length += chunk.length;
+        admit(length);
+        chunks.push(chunk);
+        idle.refresh();
+      } catch (error) {
+        finish(error);
+      }
+    };
+    const onCut = (): void => finish(new DropmeshError('bad_request', 'the body was cut short'));
+    const idle = setTimeout(
+      () => finish(new DropmeshError('too_slow', 'the body stopped arriving')),
+      limits.bodyIdleMs,
+    );
+    source.on('data', onData).on('end', finish).on('close', onCut).on('error', onCut);
+  });
+}
+
+/** The one body reader. Room is taken as bytes arrive, never for a declared length, and kept until `use` ends. */
+export async function withBody<T>(
+  c: RequestContext,
+  budget: Budget,
+  { maxBytes, peer }: BodyRules,
+  use: (body: Buffer) => Promise<T>,
+): Promise<T> {
+  if (Number(c.req.header('content-length')) > maxBytes) throw tooLarge('the body', maxBytes);
+  let taken = 0;
+  try {
+    const body = await collect(sourceOf(c), (length) => {
+      if (length > maxBytes) throw tooLarge('the body', maxBytes);
+      if (length <= limits.unmeteredBodyBytes) return;
+      if (!budget.take(length - taken, peer))
+        throw new DropmeshError('busy', 'too many bytes are in flight; try again');
+      taken = length;
+    });
+    return await use(body);
+  } finally {
+    budget.give(taken);
+  }
+}

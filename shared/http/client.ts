@@ -1,0 +1,118 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { createFetch } from 'ofetch';
+import * as v from 'valibot';
+import { DropmeshError, type ErrorCode, messageOf } from '../errors.ts';
+import { limits } from '../limits.ts';
+import { batchType, encodeBatch } from '../protocol/batch.ts';
+import type { Part } from '../protocol/fragment.ts';
+import { parseJson } from '../protocol/json.ts';
+import { ErrorBody, Reply } from '../protocol/reply.ts';
+import { check } from '../values.ts';
+import { nodeFetch, type Pacer, Pieces } from './transport.ts';
+
+const $fetch = createFetch({
+  fetch: nodeFetch as unknown as typeof fetch,
+  defaults: { retry: 0, ignoreResponseError: true, responseType: 'arrayBuffer' },
+});
+
+export interface Call {
+  body?: Buffer[];
+  type?: string;
+  query?: Record<string, string | number | undefined>;
+  timeoutMs?: number;
+  signal?: AbortSignal;
+  pacer?: Pacer;
+}
+
+/** The one way in which our parts call a node. It never retries: its callers keep their own retry state. */
+export class Client {
+  readonly #headers: Record<string, string>;
+
+  constructor(token?: string) {
+    this.#headers = token ? { authorization: `Bearer ${token}` } : {};
+  }
+
+  /** Resolves with the body of a 2xx reply. Anything else becomes a DropmeshError, with the node's own code. */
+  async post(url: string, path: string, call: Call = {}): Promise<Buffer> {
+    const { body = [], type = 'application/octet-stream', query, timeoutMs = limits.requestMs, signal, pacer } = call;
+    signal?.throwIfAborted();
+    const attempt = new AbortController();
+    const abandon = (): void => attempt.abort(signal?.reason);
+    signal?.addEventListener('abort', abandon);
+    const deadline = setTimeout(() => {
+      attempt.abort(new DropmeshError('timeout', `${url} did not answer within ${timeoutMs / 1000} s`));
+    }, timeoutMs);
+    const probing = setTimeout(() => void watchHealth(url, attempt), limits.probeEveryMs);
+    try {
+      const headers = { ...this.#headers, 'content-type': type };
+      const options = { method: 'POST', headers, query, body: new Pieces(body, pacer), signal: attempt.signal };
+      const response = await $fetch.raw<Buffer>(url + path, options);
+      const reply = response._data ?? Buffer.alloc(0);
+      if (response.status >= 300) throw refusal(url, response.status, reply);
+      return reply;
+    } catch (error) {
+      if (attempt.signal.aborted) throw attempt.signal.reason;
+      if (error instanceof DropmeshError) throw error;
+      const cause = error instanceof Error ? (error.cause ?? error) : error;
+      throw new DropmeshError('unreachable', `cannot reach ${url}: ${messageOf(cause) || 'connection refused'}`);
+    } finally {
+      clearTimeout(deadline);
+      clearTimeout(probing);
+      signal?.removeEventListener('abort', abandon);
+      finished.add(attempt);
+    }
+  }
+
+  async postBatch(url: string, path: '/ingest' | '/sync-receive', parts: Part[], call: Call): Promise<Reply> {
+    const body = await this.post(url, path, { ...call, body: encodeBatch(parts), type: batchType });
+    const reply = readReply(url, () => check(Reply, parseJson(body)));
+    if (reply.files.length === parts.length && parts.every((part, i) => reply.files[i]?.id === part.id)) return reply;
+    throw new DropmeshError('bad_reply', `${url} answered about other files than it was sent`);
+  }
+}
+
+const finished = new WeakSet<AbortController>();
+
+/**
+ * A slow link deserves a long timeout and a frozen node a short one.
+ * Asking for /health beside a request that takes a while tells the two apart.
+ */
+async function watchHealth(url: string, attempt: AbortController): Promise<void> {
+  while (!finished.has(attempt)) {
+    const alive = await $fetch.raw(`${url}/health`, { signal: AbortSignal.timeout(limits.probeMs) }).then(
+      (response) => response.status !== 503,
+      // A node that is shutting down refuses connections, yet finishes its requests.
+      (error: Error) => (error.cause as Error | undefined)?.name !== 'AbortError',
+    );
+    if (!alive) return attempt.abort(new DropmeshError('timeout', `${url} stopped answering`));
+    await sleep(limits.probeEveryMs, undefined, { ref: false });
+  }
+}
+
+export function readReply<T>(url: string, read: () => T): T {
+  try {
+    return read();
+  } catch (cause) {
+    throw new DropmeshError('bad_reply', `${url} did not answer like a dropmesh node`, cause);
+  }
+}
+
+// For replies without our error body: a gateway's own, and the hex routes' KO.
+const codeByStatus: Record<number, ErrorCode> = {
+  401: 'unauthorized',
+  403: 'forbidden',
+  409: 'conflict',
+  410: 'deleted',
+  413: 'too_large',
+  504: 'timeout',
+  507: 'store_full',
+};
+
+function refusal(url: string, status: number, body: Buffer): DropmeshError {
+  try {
+    const { error } = check(v.object({ error: ErrorBody }), parseJson(body));
+    return new DropmeshError(error.code, `${url}: ${error.message}`);
+  } catch {
+    return new DropmeshError(codeByStatus[status] ?? 'bad_reply', `${url} answered with status ${status}`);
+  }
+}

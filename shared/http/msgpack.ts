@@ -1,0 +1,39 @@
+import { Decoder, Encoder } from '@msgpack/msgpack';
+import { DropmeshError } from '../errors.ts';
+import { limits } from '../limits.ts';
+
+export const msgpackType = 'application/msgpack';
+
+export function toMsgpack(value: unknown): Buffer<ArrayBuffer> {
+  const bytes = new Encoder({ ignoreUndefined: true }).encodeSharedRef(value);
+  return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+}
+
+// For the type bytes 0xc4 to 0xdf: how many bytes hold a length, and how many more follow in any case.
+const lengthBytes = [1, 2, 4, 1, 2, 4, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1, 2, 4, 2, 4, 2, 4];
+const fixedBytes = [0, 0, 0, 1, 1, 1, 4, 8, 1, 2, 4, 8, 1, 2, 4, 8, 2, 3, 5, 9, 17, 0, 0, 0, 0, 0, 0, 0];
+
+/** The decoder allocates each array at its declared length, so the declarations are added up first. */
+function declaredValues(bytes: Buffer): number {
+  let values = 0;
+  for (let at = 0; at < bytes.length; ) {
+    const type = bytes.readUInt8(at++);
+    const width = lengthBytes[type - 0xc4] ?? 0;
+    const length = width ? bytes.readUIntBE(at, width) : 0;
+    at += width + (fixedBytes[type - 0xc4] ?? 0);
+    if (type >= 0x80 && type <= 0x9f) values += type & 0x0f;
+    else if (type >= 0xa0 && type <= 0xbf) at += type & 0x1f;
+    else if (type >= 0xdc && type <= 0xdf) values += length;
+    else at += length;
+  }
+  return values;
+}
+
+export function fromMsgpack(bytes: Buffer): unknown {
+  try {
+    if (declaredValues(bytes) <= limits.rpcValues) return new Decoder().decode(bytes);
+  } catch (cause) {
+    throw new DropmeshError('bad_request', 'the body is not valid MessagePack', cause);
+  }
+  throw new DropmeshError('too_large', `a call may hold at most ${limits.rpcValues} values`);
+}

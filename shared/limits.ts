@@ -1,0 +1,68 @@
+export const KiB = 1024;
+export const MiB = 1024 * KiB;
+
+/** Every bound in the product. docs/configuration.md lists those that a user can meet. */
+export const limits = {
+  // What a request may hold
+  fragmentBytes: 8 * MiB,
+  bodyBytes: 32 * MiB,
+  batchHeaderBytes: 4 * MiB,
+  batchFragments: 10_000,
+  rpcBodyBytes: 4 * MiB,
+  rpcValues: 200_000,
+  jsonPunctuation: 20_000,
+  filenameBytes: 4096,
+  producerBytes: 256,
+  fileFragments: 100_000_000,
+  copies: 99,
+
+  // What one node process takes on at once
+  inFlightBytes: 128 * MiB,
+  /** The part of inFlightBytes that producers cannot use, so that nodes forwarding to each other never deadlock. */
+  peerReserveBytes: 48 * MiB,
+  /** Bodies this small are never refused for lack of room: a flooded node still answers small requests. */
+  unmeteredBodyBytes: 64 * KiB,
+  connections: 2048,
+  longReads: 64,
+
+  // Steps of work
+  passBytes: 4 * MiB,
+  passFiles: 500,
+  reserveFileBytes: MiB,
+  passesInFlight: 4,
+  readRunBytes: 2 * MiB,
+  inlineBytes: 16 * KiB,
+  page: 1000,
+  cataloguePage: 500,
+  filePage: 200,
+  missingRanges: 1000,
+  gapScan: 50_000,
+  listedProblems: 100,
+  statsRows: 10_000,
+
+  // Time
+  requestMs: 60_000,
+  greetingMs: 2000,
+  probeEveryMs: 2000,
+  probeMs: 5000,
+  bodyIdleMs: 30_000,
+  keepAliveMs: 75_000,
+  storeSelectMs: 2000,
+  storeSilentMs: 5000,
+  storeWriteMs: 20_000,
+  backoffMinMs: 100,
+  backoffMaxMs: 10_000,
+  shutdownMs: 8000,
+  /** A node whose tick lease ended longer ago than this is taken to have no scheduler. */
+  tickingMs: 30_000,
+  /** Differences this fresh are ordinary traffic, and no reason for the sweep to hurry. */
+  freshMs: 10_000,
+  idleUploadMs: 10 * 60_000,
+  reportEveryMs: 10_000,
+  reportStaleMs: 60_000,
+  lockStaleMs: 6000,
+  /** How often `watch --once` tries a file, or waits for a changing one, before it gives that file up. */
+  onceAttempts: 6,
+  minRetainMs: 24 * 3_600_000,
+  statsKeptMs: 90 * 24 * 3_600_000,
+} as const;

@@ -1,0 +1,86 @@
+import { groupBy } from '../collections.ts';
+import type { FileHead } from '../protocol/file.ts';
+import type { Part } from '../protocol/fragment.ts';
+import type { Holder, Outcome, Reply } from '../protocol/reply.ts';
+import { recordConflicts, recordNews } from '../store/holders.ts';
+import { fragmentKey } from '../store/keys.ts';
+import type { Store } from '../store/store.ts';
+import { bury } from '../store/tombstones.ts';
+
+export function tookFragment({ error, refused }: Outcome, index: number): boolean {
+  if (error?.code === 'conflict') return refused !== undefined && !refused.includes(index);
+  return error?.code !== 'deleted';
+}
+
+/** Gathers what peers did with the fragments of one request, and records it in a few writes. */
+export class Deliveries {
+  /** How many fragments were taken, counted once for each peer. */
+  sent = 0;
+  readonly #fragments = new Map<string, { took: string[]; settled: string[] }>();
+  readonly #holders = new Map<string, Holder[]>();
+  readonly #conflicts: { id: string; peer: string }[] = [];
+  readonly #deleted: FileHead[] = [];
+
+  /** Fragments that were kept from ticks for this request, which recording hands back to them. */
+  constructor(reserved: Part[] = []) {
+    for (const { id, fragments } of reserved) for (const { index } of fragments) this.#fragment(fragmentKey(id, index));
+  }
+
+  #fragment(key: string): { took: string[]; settled: string[] } {
+    const state = this.#fragments.get(key) ?? { took: [], settled: [] };
+    this.#fragments.set(key, state);
+    return state;
+  }
+
+  /** What a peer refused leaves the backlog too: sending it again would change nothing. */
+  add(peer: string, parts: Part[], { storeId, files }: Reply): void {
+    parts.forEach(({ id, head, fragments }, position) => {
+      const outcome = files[position] as Outcome;
+      for (const { index } of fragments) {
+        const state = this.#fragment(fragmentKey(id, index));
+        state.settled.push(peer);
+        if (!tookFragment(outcome, index)) continue;
+        state.took.push(peer);
+        this.sent++;
+      }
+      if (outcome.receipt) this.#holders.set(id, [...(this.#holders.get(id) ?? []), { node: peer, storeId }]);
+      if (outcome.error?.code === 'conflict') this.#conflicts.push({ id, peer });
+      if (outcome.error?.code === 'deleted') this.#deleted.push(head);
+    });
+  }
+
+  /** For fragments that cannot be sent at all. The peer fetches those from another store. */
+  giveUp(peer: string, keys: string[]): void {
+    for (const key of keys) this.#fragment(key).settled.push(peer);
+  }
+
+  async record(store: Store): Promise<void> {
+    await bury(store, this.#deleted);
+    for (const [peer, group] of groupBy(this.#conflicts, (conflict) => conflict.peer)) {
+      await recordConflicts(
+        store,
+        group.map(({ id }) => id),
+        peer,
+        true,
+      );
+    }
+    for (const group of groupBy(this.#fragments, ([, state]) => JSON.stringify(state)).values()) {
+      const [[, { took, settled }]] = group;
+      await store.fragments.updateMany(
+        { _id: { $in: group.map(([key]) => key) } },
+        { $addToSet: { instancesSynced: { $each: took } }, $pullAll: { pending: settled }, $unset: { notBefore: 1 } },
+        store.lazily,
+      );
+    }
+    for (const group of groupBy(this.#holders, ([, holders]) => JSON.stringify(holders)).values()) {
+      const [[, holders]] = group;
+      const news = { holding: holders.map(({ storeId }) => storeId), told: holders.map(({ node }) => node) };
+      await recordNews(
+        store,
+        group.map(([id]) => id),
+        'complete',
+        news,
+      );
+    }
+  }
+}

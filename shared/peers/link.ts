@@ -1,0 +1,43 @@
+import { DropmeshError } from '../errors.ts';
+import { type ServiceClient, serviceClient } from '../http/rpc-client.ts';
+import type { NodeContext } from '../node.ts';
+import type { Part } from '../protocol/fragment.ts';
+import { meshService } from '../protocol/mesh-service.ts';
+import type { Reply } from '../protocol/reply.ts';
+import { notePeerAnswer, notePeerFailure } from '../store/peer-state.ts';
+import type { Peer, Store } from '../store/store.ts';
+
+/** Calls to one peer, for the length of one request. */
+export class Link {
+  readonly peer: Peer;
+  readonly mesh: ServiceClient<typeof meshService>;
+  readonly #node: NodeContext;
+  readonly #signal: AbortSignal | undefined;
+
+  constructor(node: NodeContext, peer: Peer, signal?: AbortSignal) {
+    this.peer = peer;
+    this.mesh = serviceClient(meshService, node.client, peer.url, { signal });
+    this.#node = node;
+    this.#signal = signal;
+  }
+
+  async send(store: Store, parts: Part[]): Promise<Reply> {
+    const call = { query: { from: store.name, storeId: store.storeId }, signal: this.#signal };
+    const reply = await this.#node.client.postBatch(this.peer.url, '/sync-receive', parts, call);
+    await notePeerAnswer(store, this.peer, reply);
+    return reply;
+  }
+
+  /** Runs work that depends on the peer. If the peer fails it, that is recorded and the result is undefined. */
+  async attempt<T>(store: Store, work: (link: Link) => Promise<T>): Promise<T | undefined> {
+    const started = performance.now();
+    try {
+      return await work(this);
+    } catch (error) {
+      if (!(error instanceof DropmeshError) || this.#signal?.aborted) throw error;
+      if (!this.peer.failures) this.#node.log.warn(`peer ${this.peer.name}: ${error.message}`);
+      await notePeerFailure(store, this.peer, error.message, Math.round(performance.now() - started));
+      return undefined;
+    }
+  }
+}

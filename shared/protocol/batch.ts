@@ -1,0 +1,117 @@
+import { crc32 } from 'node:zlib';
+import * as v from 'valibot';
+import { sum } from '../collections.ts';
+import { DropmeshError } from '../errors.ts';
+import { limits } from '../limits.ts';
+import { check, formatSize, integer } from '../values.ts';
+import { ByteCount, FileHead, type FileKey, fileId, headOf, Manifest, Sha256 } from './file.ts';
+import { checkIndex, codecs, crcMatches, type Fragment, type Part } from './fragment.ts';
+import { parseJson } from './json.ts';
+
+// Layout: "DMB", a version byte, the header's length and CRC-32 (big-endian), the JSON header, the fragments' bytes.
+const magic = 'DMB';
+const version = 1;
+const preambleBytes = 12;
+
+export const batchType = 'application/vnd.dropmesh.batch';
+
+const Descriptor = v.object({
+  index: ByteCount,
+  size: ByteCount,
+  length: ByteCount,
+  checksum: Sha256,
+  codec: v.picklist(codecs),
+  crc: integer(0, 0xffffffff),
+});
+
+const Header = v.object({
+  files: v.pipe(
+    v.array(v.object({ ...FileHead.entries, manifest: v.optional(Manifest), fragments: v.array(Descriptor) })),
+    v.maxLength(limits.page, `must be at most ${limits.page} files`),
+  ),
+});
+type Header = v.InferOutput<typeof Header>;
+
+export function isBatch(body: Buffer): boolean {
+  return body.toString('latin1', 0, magic.length) === magic;
+}
+
+/** At most what a file adds to the header, fragments aside: JSON may spend six bytes on one character. */
+export function headerBytesOf(head: FileKey): number {
+  return 400 + 6 * (head.filename.length + head.producer.length);
+}
+
+/** The pieces of the body, in order. The fragments' bytes are not copied. */
+export function encodeBatch(parts: Part[]): Buffer[] {
+  const files = parts.map(({ head, manifest, fragments }) => ({
+    ...head,
+    manifest,
+    fragments: fragments.map(({ index, size, checksum, codec, crc, data }) => {
+      return { index, size, length: data.length, checksum, codec, crc };
+    }),
+  }));
+  const header = Buffer.from(JSON.stringify({ files } satisfies Header));
+  const preamble = Buffer.alloc(preambleBytes, magic);
+  preamble.writeUInt8(version, 3);
+  preamble.writeUInt32BE(header.length, 4);
+  preamble.writeUInt32BE(crc32(header), 8);
+  return [preamble, header, ...parts.flatMap((part) => part.fragments.map((fragment) => fragment.data))];
+}
+
+function readHeader(body: Buffer): { header: Header; offset: number } {
+  if (body.length < preambleBytes) throw truncated();
+  if (!isBatch(body)) throw new DropmeshError('bad_batch', `a batch must start with ${magic}`);
+  if (body[3] !== version) throw new DropmeshError('bad_batch', `this node reads batch version ${version} only`);
+  const length = body.readUInt32BE(4);
+  if (length > limits.batchHeaderBytes) throw tooLarge('a batch header', limits.batchHeaderBytes);
+  const offset = preambleBytes + length;
+  if (offset > body.length) throw truncated();
+  const bytes = body.subarray(preambleBytes, offset);
+  if (crc32(bytes) !== body.readUInt32BE(8)) throw new DropmeshError('bad_checksum', 'the batch header fails its CRC');
+  return { header: check(Header, parseJson(bytes), 'bad_batch'), offset };
+}
+
+function checkDeclaredSizes({ files }: Header, maxFragmentBytes: number): void {
+  const descriptors = files.flatMap((file) => file.fragments);
+  if (descriptors.length > limits.batchFragments) {
+    throw new DropmeshError('too_large', `a batch may hold at most ${limits.batchFragments} fragments`);
+  }
+  if (descriptors.some(({ size, length }) => Math.max(size, length) > maxFragmentBytes)) {
+    throw tooLarge('a fragment', maxFragmentBytes);
+  }
+  if (sum(descriptors, ({ size }) => size) > limits.bodyBytes)
+    throw tooLarge('a batch, decompressed,', limits.bodyBytes);
+}
+
+/** Checks the framing and every CRC. The fragments are views into `body`. */
+export function decodeBatch(body: Buffer, maxFragmentBytes: number = limits.fragmentBytes): Part[] {
+  let { header, offset } = readHeader(body);
+  checkDeclaredSizes(header, maxFragmentBytes);
+  const parts = header.files.map((file): Part => {
+    const id = fileId(file);
+    if (file.bare && file.manifest) throw new DropmeshError('bad_batch', 'a bare file cannot have a manifest');
+    let previous = 0;
+    const fragments = file.fragments.map(({ index, size, length, checksum, codec, crc }): Fragment => {
+      checkIndex(index, file.total);
+      if (index <= previous) throw new DropmeshError('bad_index', 'the indexes of a file must rise within a batch');
+      if (offset + length > body.length) throw truncated();
+      const fragment = { index, size, checksum, codec, crc, data: body.subarray(offset, offset + length) };
+      if (!crcMatches(id, fragment))
+        throw new DropmeshError('bad_checksum', `fragment ${index} of ${id} fails its CRC`);
+      offset += length;
+      previous = index;
+      return fragment;
+    });
+    return { id, head: headOf(file), fragments, manifest: file.manifest };
+  });
+  if (offset < body.length) throw new DropmeshError('bad_batch', 'the batch has bytes after its last fragment');
+  return parts;
+}
+
+function truncated(): DropmeshError {
+  return new DropmeshError('bad_batch', 'the batch is truncated');
+}
+
+export function tooLarge(what: string, maxBytes: number): DropmeshError {
+  return new DropmeshError('too_large', `${what} may be at most ${formatSize(maxBytes)}`);
+}

@@ -1,0 +1,71 @@
+import * as v from 'valibot';
+import { limits } from '../limits.ts';
+import { ByteCount, FileHead, FileId, FileState, Index, Manifest, NodeName, Sha256, StoreId } from './file.ts';
+import { FileInfo, Layout } from './file-info.ts';
+import { Holder } from './reply.ts';
+import type { Service } from './service.ts';
+
+function page<S extends v.GenericSchema>(item: S): v.GenericSchema<v.InferInput<S>[], v.InferOutput<S>[]> {
+  return v.pipe(v.array(item), v.maxLength(limits.page));
+}
+
+/** A line of the catalogue: what stores must agree on, and none of their bookkeeping. */
+export const Row = v.object({ id: FileId, state: FileState, digest: v.nullable(Sha256), fresh: v.boolean() });
+export type Row = v.InferOutput<typeof Row>;
+
+/** All that one store tells another about a file. `digest` is set if the file is complete there. */
+export const Entry = v.object({
+  head: FileHead,
+  state: FileState,
+  digest: v.nullable(Sha256),
+  manifest: v.optional(Manifest),
+});
+export type Entry = v.InferOutput<typeof Entry>;
+
+/** With a digest, only a store that completed the file with that digest may answer. */
+export const Want = v.object({ id: FileId, digest: v.nullable(Sha256), first: Index, last: Index });
+export type Want = v.InferOutput<typeof Want>;
+
+export const Offer = v.object({
+  id: FileId,
+  /** Set if this store has ever completed the file. */
+  digest: v.nullable(Sha256),
+  /** Some of its fragments are in this store's backlog for the caller, and about to be sent. */
+  owed: v.boolean(),
+});
+export type Offer = v.InferOutput<typeof Offer>;
+
+export const Description = v.object({ head: FileHead, info: FileInfo, layout: v.nullable(Layout) });
+export type Description = v.InferOutput<typeof Description>;
+
+/** What nodes ask of each other, apart from storing. */
+export const meshService = {
+  name: 'mesh',
+  right: 'full',
+  methods: {
+    greet: { input: v.null(), output: v.object({ ...Holder.entries, needsMending: v.boolean() }) },
+    describe: { input: v.object({ id: FileId }), output: v.nullable(Description) },
+    /** Null if the rows after `after` and up to `through` have this digest; else those rows, up to a page. */
+    compare: {
+      input: v.object({ after: v.string(), through: v.nullable(FileId), digest: Sha256 }),
+      output: v.nullable(page(Row)),
+    },
+    /** Merges the caller's entries, and answers with this store's for `ids`. */
+    exchange: {
+      input: v.object({ node: NodeName, storeId: StoreId, ids: page(FileId), entries: page(Entry) }),
+      output: v.object({ storeId: StoreId, entries: page(Entry), changed: page(FileId) }),
+    },
+    offers: { input: v.object({ node: NodeName, ids: page(FileId) }), output: page(Offer) },
+    checksums: {
+      input: v.object({ id: FileId, after: ByteCount }),
+      output: page(v.object({ index: Index, checksum: Sha256 })),
+    },
+    /** A binary batch of the wanted fragments that are intact here, by id and index. `cut` is where a full one ended. */
+    pull: {
+      input: v.object({ wants: page(Want) }),
+      output: v.object({ batch: v.instance(Uint8Array), cut: v.nullable(v.object({ id: FileId, index: Index })) }),
+    },
+    /** Has a node that no scheduler calls fetch what it lacks. */
+    mend: { input: v.null(), output: v.object({ mended: ByteCount, more: v.boolean() }) },
+  },
+} satisfies Service;

@@ -1,0 +1,25 @@
+import type { FileDoc } from './documents.ts';
+import { peerNames, type Store } from './store.ts';
+
+/** Takes this copy out of receipts, tells the peers so, and leaves the indexes for a tick to fetch. */
+export async function markDamaged(store: Store, id: string, indexes: number[]): Promise<void> {
+  await store.files.updateOne(
+    { _id: id, state: { $ne: 'deleted' } },
+    { $set: { state: 'receiving', pending: peerNames(store) }, $addToSet: { damaged: { $each: indexes } } },
+  );
+}
+
+export async function markMismatch(store: Store, file: FileDoc): Promise<void> {
+  await store.files.updateOne(
+    { _id: file._id, state: { $ne: 'deleted' }, 'manifest.digest': file.manifest?.digest },
+    { $set: { state: 'receiving', mismatch: true, pending: peerNames(store) } },
+  );
+}
+
+/** After the bytes are back. The file is complete again only once a new survey has checked its digest. */
+export async function markMended(store: Store, id: string, indexes: number[]): Promise<void> {
+  await store.files.updateOne(
+    { _id: id, state: { $ne: 'deleted' } },
+    { $set: { state: 'receiving' }, $pullAll: { damaged: indexes }, $unset: { mismatch: true } },
+  );
+}

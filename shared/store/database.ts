@@ -1,0 +1,114 @@
+import { MongoClient, ReadConcern } from 'mongodb';
+import { DropmeshError } from '../errors.ts';
+import { limits } from '../limits.ts';
+import { formatSize } from '../values.ts';
+import { formatVersion, type MetaDoc } from './documents.ts';
+import { setUpStore } from './setup.ts';
+import { type Collections, collectionsOf, type PeerAddress, type Store } from './store.ts';
+
+export interface DatabaseOptions {
+  name: string;
+  uri: string;
+  peers: PeerAddress[];
+  minFreeBytes: number;
+  noDelete: boolean;
+}
+
+export interface Space {
+  storedBytes: number;
+  freeBytes: number;
+}
+
+const spaceValidMs = 1000;
+
+/** A node's connection to its MongoDB. It connects on first use, and again after any failure. */
+export class Database {
+  readonly #options: DatabaseOptions;
+  readonly #client: MongoClient;
+  #connecting: Promise<Collections> | undefined;
+  #space: { at: number; freeBytes: number } | undefined;
+
+  constructor(options: DatabaseOptions) {
+    this.#options = options;
+    this.#client = new MongoClient(options.uri, {
+      appName: `dropmesh-${options.name}`,
+      serverSelectionTimeoutMS: limits.storeSelectMs,
+      // With these two, a missed heartbeat fails the operations that wait on a frozen server.
+      connectTimeoutMS: limits.storeSilentMs,
+      heartbeatFrequencyMS: limits.probeEveryMs,
+      socketTimeoutMS: limits.requestMs,
+      promoteBuffers: true,
+      ignoreUndefined: true,
+    });
+  }
+
+  async #connect(): Promise<Collections> {
+    await this.#client.connect();
+    const hello = await this.#client.db('admin').command({ hello: 1 });
+    const named = /^[^/]+\/\/[^/]+\/[^?]/.test(this.#options.uri);
+    const dbName = named ? this.#client.options.dbName : `dropmesh_${this.#options.name}`;
+    if (hello.setName === undefined && hello.msg !== 'isdbgrid') {
+      // Not "majority": on a standalone 8.0 that can acknowledge before the journal (SERVER-139311).
+      const db = this.#client.db(dbName, { writeConcern: { w: 1, journal: true } });
+      return collectionsOf(db, { w: 1, journal: false });
+    }
+    // Reading only what a majority has keeps a receipt from resting on a write that is later rolled back.
+    const writeConcern = { w: 'majority', journal: true, wtimeoutMS: limits.storeWriteMs } as const;
+    const db = this.#client.db(dbName, {
+      writeConcern,
+      readConcern: new ReadConcern('majority'),
+      readPreference: 'primary',
+    });
+    return collectionsOf(db, writeConcern);
+  }
+
+  /** Reads the store's identity afresh each time, so a wiped database is a new store from its next request on. */
+  async open(timeoutMS?: number): Promise<Store> {
+    this.#connecting ??= this.#connect().catch((error) => {
+      this.#connecting = undefined;
+      throw error;
+    });
+    const collections = await this.#connecting;
+    const docs = await collections.meta
+      .aggregate<MetaDoc & { now: Date }>([{ $set: { now: '$$NOW' } }], { timeoutMS })
+      .toArray();
+    const own = docs.find((doc) => doc._id === 'store');
+    if (!own?.storeId) {
+      await setUpStore(collections);
+      return this.open(timeoutMS);
+    }
+    if (own.format !== formatVersion) {
+      const found = `the store has format ${own.format}, and this release reads format ${formatVersion}`;
+      throw new DropmeshError('store_format', `${found}: upgrade dropmesh`);
+    }
+    const { name, noDelete } = this.#options;
+    const peers = this.#options.peers.map((peer) => ({
+      ...docs.find((doc) => doc._id === `peer:${peer.name}`),
+      ...peer,
+    }));
+    return { ...collections, name, noDelete, peers, storeId: own.storeId, now: own.now, lastSync: own.lastSync };
+  }
+
+  async space({ db }: Store): Promise<Space> {
+    const stats = await db.command({ dbStats: 1, freeStorage: 1 });
+    // WiredTiger keeps the space of deleted bytes for reuse, so it counts as free. The fullest shard decides.
+    const shards: (typeof stats)[] = stats.raw ? Object.values(stats.raw) : [stats];
+    const free = shards.map((shard) => shard.fsTotalSize - shard.fsUsedSize + (shard.freeStorageSize ?? 0));
+    return { storedBytes: stats.dataSize, freeBytes: Math.min(...free) };
+  }
+
+  async checkRoom(store: Store): Promise<void> {
+    const { minFreeBytes } = this.#options;
+    if (minFreeBytes === 0) return;
+    if (!this.#space || performance.now() - this.#space.at > spaceValidMs) {
+      this.#space = { at: performance.now(), freeBytes: (await this.space(store)).freeBytes };
+    }
+    if (this.#space.freeBytes < minFreeBytes) {
+      throw new DropmeshError('store_full', `node ${store.name} has less than ${formatSize(minFreeBytes)} free`);
+    }
+  }
+
+  close(): Promise<void> {
+    return this.#client.close();
+  }
+}

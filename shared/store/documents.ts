@@ -1,0 +1,113 @@
+import type { FileHead, FileState } from '../protocol/file.ts';
+import type { Fragment } from '../protocol/fragment.ts';
+import type { Report } from '../protocol/uploads-service.ts';
+
+// The stored format. A change that an older release would misread needs a new version and a migration.
+export const formatVersion = 1;
+
+export interface FileDoc extends FileHead {
+  _id: string;
+  state: FileState;
+  /** The list order: storedAt or deletedAt, and before either, when the file was first heard of. */
+  at: Date;
+  /** A bare file gets its size and digest when it completes, its sha256 from a later tick, and never an mtime. */
+  manifest?: { size: number; digest: string; sha256?: string; mtime?: number };
+  stride?: number | null;
+  /** Once set it stays, also while damage has the file back in `receiving`. */
+  storedAt?: Date;
+  deletedAt?: Date;
+
+  /** A hint: fragments up to this index were seen, so a search for gaps may start behind it. */
+  present?: number;
+  damaged?: number[];
+  /** Every fragment is here, but together they do not match the manifest. */
+  mismatch?: true;
+  /** Peers that hold other bytes under this id. */
+  conflicts?: string[];
+
+  /** The storeIds of the peers known to hold the file whole; `copies` is their number plus one. */
+  holders?: string[];
+  copies?: number;
+  /** Peers that have yet to hear of the present state. */
+  pending?: string[];
+
+  // Marks of work to do; each has an index that holds only the marked files.
+  unhashed?: true;
+  hashing?: { next: number; state: Buffer };
+  purgeAt?: Date;
+  unloggedCompletion?: true;
+  unloggedDeletion?: true;
+}
+
+export interface FragmentDoc extends Omit<Fragment, 'index' | 'data'> {
+  _id: string;
+  /** Length of the stored bytes. Small ones are in `data`, large ones in a blob. */
+  length: number;
+  data?: Buffer;
+  creationDate: Date;
+  syncedFromConsumer?: string;
+  instancesSynced?: string[];
+  /** The backlog: peers that this node must still send the fragment to. */
+  pending?: string[];
+  /** Ticks leave the fragment alone until then, since its ingest request is forwarding it. */
+  notBefore?: Date;
+}
+
+export interface BlobDoc {
+  _id: string;
+  data: Buffer;
+}
+
+export interface PeerState {
+  storeId?: string;
+  /** The name under which the peer answers, if it is not the expected one. */
+  answersAs?: string;
+  lastSeen?: Date;
+  failures?: number;
+  lastError?: string;
+  retryAt?: Date;
+}
+
+/** The document `store` has the format and the storeId; `peer:<name>` has what was last seen of a peer. */
+export interface MetaDoc extends PeerState {
+  _id: string;
+  format?: number;
+  lastSync?: Date;
+}
+
+export interface LeaseDoc {
+  _id: string;
+  owner: string;
+  fence: number;
+  expiresAt: Date;
+  /** Only the holder can move these. */
+  cursors?: Record<string, unknown>;
+}
+
+/** The fragments of one producer that were stored in one second. */
+export interface StatsDoc {
+  _id: string;
+  at: Date;
+  producer: string;
+  consumer: string;
+  count: number;
+}
+
+export interface ReportDoc {
+  _id: string;
+  at: Date;
+  report: Report;
+}
+
+export interface ChangeEntry {
+  id: string;
+  type: 'complete' | 'deleted';
+  at: Date;
+}
+
+/** Pages are numbered from 1 without gaps, and never change. */
+export interface ChangePageDoc {
+  _id: number;
+  nonce: string;
+  entries: ChangeEntry[];
+}

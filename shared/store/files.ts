@@ -1,0 +1,111 @@
+import type { AnyBulkWriteOperation } from 'mongodb';
+import { DropmeshError } from '../errors.ts';
+import { headOf, type Manifest } from '../protocol/file.ts';
+import type { FileInfo, Layout } from '../protocol/file-info.ts';
+import type { Part } from '../protocol/fragment.ts';
+import type { Description } from '../protocol/mesh-service.ts';
+import type { FileDoc } from './documents.ts';
+import { insertNew, type Store } from './store.ts';
+
+export type FileMap = Map<string, FileDoc>;
+
+export async function findFiles(store: Store, ids: string[]): Promise<FileMap> {
+  if (ids.length === 0) return new Map();
+  const docs = await store.files.find({ _id: { $in: ids } }, { batchSize: ids.length + 1 }).toArray();
+  return new Map(docs.map((doc) => [doc._id, doc]));
+}
+
+/** For an id that openFiles has just returned. Only a store wiped in mid-request loses one. */
+export function fileIn(files: FileMap, id: string): FileDoc {
+  const file = files.get(id);
+  if (!file) throw new DropmeshError('store_unavailable', 'the store changed during the request');
+  return file;
+}
+
+type Claim = Pick<Part, 'id' | 'head' | 'manifest'>;
+
+/**
+ * Makes sure that each file has a record, with the claim's manifest if it had none, and returns the records.
+ * The first claim fixes a file's total; the caller compares its own with the record.
+ */
+export async function openFiles(store: Store, claims: Claim[]): Promise<FileMap> {
+  const files = await findFiles(store, [...new Set(claims.map((claim) => claim.id))]);
+  const fresh: FileDoc[] = [];
+  for (const { id, head, manifest } of claims) {
+    if (files.has(id)) continue;
+    const doc: FileDoc = { _id: id, ...headOf(head), manifest, state: 'receiving', at: store.now };
+    files.set(id, doc);
+    fresh.push(doc);
+  }
+  const taken = await insertNew(store.files, fresh);
+  const stale = new Set(fresh.filter((_, position) => taken.has(position)).map((doc) => doc._id));
+
+  const manifests: AnyBulkWriteOperation<FileDoc>[] = [];
+  for (const { id, head, manifest } of claims) {
+    if (!manifest || (files.get(id)?.manifest && !stale.has(id))) continue;
+    const filter = {
+      _id: id,
+      state: 'receiving',
+      total: head.total,
+      bare: false,
+      manifest: { $exists: false },
+    } as const;
+    manifests.push({ updateOne: { filter, update: { $set: { manifest } } } });
+    stale.add(id);
+  }
+  if (manifests.length > 0) await store.files.bulkWrite(manifests, { ordered: false });
+  for (const id of stale) files.delete(id);
+  for (const [id, doc] of await findFiles(store, [...stale])) files.set(id, doc);
+  return files;
+}
+
+/** Why a claim cannot be about the same bytes as the record, if so. */
+export function contradiction(file: FileDoc, { head, manifest }: Omit<Claim, 'id'>): string | undefined {
+  if (file.total !== head.total) return `total is ${head.total}, but this file has ${file.total} fragments`;
+  if (file.bare !== head.bare) return `this file was begun ${file.bare ? 'without' : 'with'} a manifest`;
+  const known = file.manifest;
+  if (!manifest || !known) return undefined;
+  const same = known.digest === manifest.digest && known.sha256 === manifest.sha256 && known.size === manifest.size;
+  return same ? undefined : 'this file has another manifest';
+}
+
+export function manifestOf({ manifest }: FileDoc): Manifest | undefined {
+  if (manifest?.sha256 === undefined || manifest.mtime === undefined) return undefined;
+  return { ...manifest, sha256: manifest.sha256, mtime: manifest.mtime };
+}
+
+/** Set if this store once held the file whole: each fragment that is still intact can then be trusted. */
+export function layoutOf(file: FileDoc): Layout | null {
+  if (!file.storedAt || !file.manifest || file.mismatch || file.state === 'deleted') return null;
+  return { size: file.manifest.size, digest: file.manifest.digest, stride: file.stride ?? null };
+}
+
+function heldBy(store: Store, file: FileDoc): string[] {
+  const unnamed = new Set(file.holders);
+  const peers = store.peers.filter((peer) => unnamed.delete(peer.storeId ?? '')).map((peer) => peer.name);
+  return [...(file.state === 'complete' ? [store.name] : []), ...peers].sort();
+}
+
+export function infoOf(store: Store, file: FileDoc): FileInfo {
+  const { _id: id, producer, filename, timestamp, manifest, total, state } = file;
+  return {
+    id,
+    producer,
+    filename,
+    timestamp: new Date(timestamp).toISOString(),
+    uniqueFileName: `${filename}-${timestamp}`,
+    size: manifest?.size ?? null,
+    sha256: manifest?.sha256 ?? null,
+    mtime: manifest?.mtime === undefined ? null : new Date(manifest.mtime).toISOString(),
+    total,
+    state,
+    storedAt: file.storedAt?.toISOString() ?? null,
+    deletedAt: file.deletedAt?.toISOString() ?? null,
+    heldBy: heldBy(store, file),
+  };
+}
+
+export async function describeFile(store: Store, id: string): Promise<Description | null> {
+  const file = await store.files.findOne({ _id: id });
+  return file && { head: headOf(file), info: infoOf(store, file), layout: layoutOf(file) };
+}

@@ -1,0 +1,30 @@
+import type { FileState } from '../protocol/file.ts';
+import type { Store } from './store.ts';
+
+export interface News {
+  /** storeIds that were seen to hold the files whole, and ones seen not to. */
+  holding?: string[];
+  lacking?: string[];
+  /** Peers that now know our state of the files. */
+  told?: string[];
+}
+
+/** Applies only while the files are in `state`, so that news of an older state never clears a newer one's marks. */
+export async function recordNews(store: Store, ids: string[], state: FileState, news: News): Promise<void> {
+  if (ids.length === 0) return;
+  const { holding = [], lacking = [], told = [] } = news;
+  const filter = { _id: { $in: ids }, state };
+  if (state !== 'complete') {
+    await store.files.updateMany(filter, { $pullAll: { pending: told } }, store.lazily);
+    return;
+  }
+  const holders = { $setDifference: [{ $setUnion: ['$holders', holding] }, [...lacking, store.storeId]] };
+  const $set = { holders, copies: { $add: [{ $size: holders }, 1] }, pending: { $setDifference: ['$pending', told] } };
+  await store.files.updateMany(filter, [{ $set }], store.lazily);
+}
+
+export async function recordConflicts(store: Store, ids: string[], peer: string, exists: boolean): Promise<void> {
+  if (ids.length === 0) return;
+  const update = exists ? { $addToSet: { conflicts: peer } } : { $pull: { conflicts: peer } };
+  await store.files.updateMany({ _id: { $in: ids }, state: { $ne: 'deleted' } }, update, store.lazily);
+}

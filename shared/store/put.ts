@@ -1,0 +1,129 @@
+import { groupBy } from '../collections.ts';
+import type { ErrorBody } from '../errors.ts';
+import type { Part } from '../protocol/fragment.ts';
+import { describeRanges, rangesOf } from '../protocol/ranges.ts';
+import type { Holder, Outcome } from '../protocol/reply.ts';
+import { markMended } from './damage.ts';
+import type { FileDoc } from './documents.ts';
+import { contradiction, type FileMap, fileIn, findFiles, openFiles } from './files.ts';
+import { type Standing, seal } from './seal.ts';
+import { countStored } from './stats.ts';
+import type { Store } from './store.ts';
+import { type Finding, Tally } from './survey.ts';
+import { deletedError, purgeAgain } from './tombstones.ts';
+import { type Bookkeeping, type Write, writeFragments } from './write-fragments.ts';
+
+export interface Origin extends Bookkeeping {
+  /** The sending peer. It sends a manifest only for a file that it holds whole. */
+  holder?: Holder;
+  /** Files whose fragments come from a store that completed them with our manifest's digest. */
+  trusted?: Set<string>;
+}
+
+function refusalOf(file: FileDoc, part: Part): ErrorBody | undefined {
+  if (file.state === 'deleted') return deletedError().body;
+  const message = contradiction(file, part);
+  return message ? { code: 'conflict', message } : undefined;
+}
+
+/** Clears the damage that these writes made good. A fragment that was absent from a complete file is damage too. */
+async function noteMending(store: Store, files: FileMap, writes: Write[]): Promise<Set<string>> {
+  const mending = writes.filter(({ part, fragment, result }) => {
+    const file = fileIn(files, part.id);
+    if (result === 'new') return file.storedAt || file.damaged;
+    return result === 'replaced' || (result === 'same' && file.damaged?.includes(fragment.index));
+  });
+  const byFile = groupBy(mending, (write) => write.part.id);
+  for (const [id, group] of byFile)
+    await markMended(
+      store,
+      id,
+      group.map((write) => write.fragment.index),
+    );
+  return new Set(byFile.keys());
+}
+
+function findingOf({ head, fragments }: Part): Finding {
+  const tally = new Tally(head.total);
+  for (const fragment of fragments) tally.add(fragment.index, fragment);
+  return tally.finish();
+}
+
+function outcomeOf(store: Store, part: Part, { file, missing }: Standing, refused: number[] = []): Outcome {
+  const outcome: Outcome = { id: part.id, state: file.state };
+  const refusal = refusalOf(file, part);
+  if (refusal) return { ...outcome, error: refusal };
+  if (refused.length > 0) {
+    const message = `other bytes are stored as fragment ${describeRanges(rangesOf(refused))} of this file`;
+    return { ...outcome, refused, error: { code: 'conflict', message } };
+  }
+  if (!part.manifest) return outcome;
+  if (file.state === 'complete') {
+    return {
+      ...outcome,
+      receipt: { sha256: part.manifest.sha256, stores: [{ node: store.name, storeId: store.storeId }] },
+    };
+  }
+  if (file.mismatch && missing.length === 0) {
+    return {
+      ...outcome,
+      refused,
+      error: { code: 'conflict', message: 'the stored fragments do not match the manifest' },
+    };
+  }
+  const message = `node ${store.name} lacks fragment ${describeRanges(missing)}`;
+  return { ...outcome, missing, error: { code: 'incomplete', message } };
+}
+
+/**
+ * The one path into a store: the file's record, the bytes, the fragments' records, the file's state. Each step waits
+ * for the journal, and a crash after any of them leaves an unfinished file that a repeat or a tick completes.
+ * A receipt in an outcome names this store alone.
+ */
+export async function put(
+  store: Store,
+  parts: Part[],
+  { holder, trusted, ...bookkeeping }: Origin,
+): Promise<Outcome[]> {
+  const files = await openFiles(store, parts);
+  const accepted = new Set(parts.filter((part) => !refusalOf(fileIn(files, part.id), part)));
+  const writes = await writeFragments(store, [...accepted], bookkeeping, trusted);
+  const mended = await noteMending(store, files, writes);
+  const refused = new Map<Part, number[]>();
+  for (const { part, fragment, result } of writes) {
+    if (result === 'refused') refused.set(part, [...(refused.get(part) ?? []), fragment.index]);
+  }
+
+  // A file that came whole is completed by a conditional write, which notices a tombstone by itself.
+  // The others are read again, as a tombstone or a manifest may have arrived while their bytes were written.
+  const known = new Map<string, Finding>();
+  for (const part of accepted) {
+    const whole = part.fragments.length === part.head.total && (part.manifest || part.head.bare);
+    if (whole && !refused.has(part) && !mended.has(part.id)) known.set(part.id, findingOf(part));
+  }
+  const touched = new Set([...accepted].map((part) => part.id));
+  const written = new Set(writes.map((write) => write.part.id));
+  const stale = [...written].filter((id) => !known.has(id));
+  for (const [id, file] of await findFiles(store, stale)) files.set(id, file);
+
+  const asked = new Set([...accepted].filter((part) => part.manifest).map((part) => part.id));
+  const candidates = [...touched]
+    .map((id) => fileIn(files, id))
+    .filter((file) => asked.has(file._id) || (file.state === 'receiving' && (file.manifest || file.bare)));
+  const thorough = (file: FileDoc): boolean => asked.has(file._id);
+  const standings = await seal(store, candidates, {
+    known,
+    thorough,
+    holderOf: (file) => (thorough(file) ? holder : undefined),
+  });
+  for (const { _id } of candidates) files.delete(_id);
+  const standingOf = (id: string): Standing => standings.get(id) ?? { file: fileIn(files, id), missing: [] };
+
+  await purgeAgain(
+    store,
+    [...written].filter((id) => standingOf(id).file.state === 'deleted'),
+  );
+  const producers = writes.filter((write) => write.result === 'new').map((write) => write.part.head.producer);
+  await countStored(store, producers, bookkeeping.syncedFromConsumer ?? store.name);
+  return parts.map((part) => outcomeOf(store, part, standingOf(part.id), refused.get(part)));
+}

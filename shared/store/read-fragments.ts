@@ -1,0 +1,109 @@
+import type { Filter, Hint } from 'mongodb';
+import { groupBy } from '../collections.ts';
+import { limits } from '../limits.ts';
+import { headerBytesOf } from '../protocol/batch.ts';
+import { headOf } from '../protocol/file.ts';
+import { crcMatches, type Fragment, type Part } from '../protocol/fragment.ts';
+import { markDamaged } from './damage.ts';
+import type { FragmentDoc } from './documents.ts';
+import { findFiles, manifestOf } from './files.ts';
+import { blobKey, fileIdIn, indexIn, keysBetween } from './keys.ts';
+import type { Store } from './store.ts';
+
+export interface Selection {
+  filter: Filter<FragmentDoc>;
+  hint?: Hint;
+  maxCount?: number;
+  maxBytes?: number;
+}
+
+/** The first records in key order, as many as make one batch. `full` says that there may be more. */
+export async function findRecords(
+  store: Store,
+  { filter, hint = { _id: 1 }, maxCount = limits.page, maxBytes = limits.passBytes }: Selection,
+): Promise<{ records: FragmentDoc[]; full: boolean }> {
+  const records: FragmentDoc[] = [];
+  let stored = 0;
+  let plain = 0;
+  const options = { sort: { _id: 1 }, hint, limit: maxCount, batchSize: limits.filePage } as const;
+  for await (const record of store.fragments.find(filter, options)) {
+    stored += record.length;
+    plain += record.size;
+    if (records.length > 0 && (stored > maxBytes || plain > 4 * maxBytes)) return { records, full: true };
+    records.push(record);
+  }
+  return { records, full: records.length === maxCount };
+}
+
+/** The records with their bytes, unchecked. Bytes that are gone come as empty ones, which fail any check. */
+export async function withBytes(store: Store, records: FragmentDoc[]): Promise<Fragment[]> {
+  const keys = records.filter((record) => !record.data).map((record) => blobKey(record._id, record));
+  const found = keys.length > 0 ? await store.blobs.find({ _id: { $in: keys } }).toArray() : [];
+  const blobs = new Map(found.map((blob) => [blob._id, blob.data]));
+  return records.map((record) => {
+    const { _id, size, checksum, codec, crc } = record;
+    const data = record.data ?? blobs.get(blobKey(_id, record));
+    return { index: indexIn(_id), size, checksum, codec, crc, data: Buffer.isBuffer(data) ? data : Buffer.alloc(0) };
+  });
+}
+
+export interface Outgoing {
+  parts: Part[];
+  /** Keys that were selected but cannot be sent: damaged, or of a deleted file. */
+  unusable: string[];
+  /** The last key looked at, if the selection may hold more. */
+  cut: string | undefined;
+}
+
+/** One batch for a peer. Damage that shows on the way is marked. A whole file's manifest rides on its last fragment. */
+export async function loadParts(store: Store, selection: Selection): Promise<Outgoing> {
+  let { records, full } = await findRecords(store, selection);
+  const files = await findFiles(store, [...new Set(records.map((record) => fileIdIn(record._id)))]);
+  const fragments = await withBytes(store, records);
+  const rows = records.map(({ _id }, i) => ({ key: _id, fragment: fragments[i] as Fragment }));
+  const outgoing: Outgoing = { parts: [], unusable: [], cut: undefined };
+  let headerBytes = 0;
+  let last: string | undefined;
+  for (const [id, group] of groupBy(rows, ({ key }) => fileIdIn(key))) {
+    if (headerBytes > limits.batchHeaderBytes / 4 || outgoing.parts.length === limits.page) {
+      full = true;
+      break;
+    }
+    last = group.at(-1)?.key;
+    const file = files.get(id);
+    const live = file && file.state !== 'deleted' ? group.filter(({ fragment }) => fragment.index <= file.total) : [];
+    const intact = new Set(live.filter(({ fragment }) => crcMatches(id, fragment)));
+    const damaged = live.filter((row) => !intact.has(row)).map(({ fragment }) => fragment.index);
+    outgoing.unusable.push(...group.filter((row) => !intact.has(row)).map(({ key }) => key));
+    if (damaged.length > 0) await markDamaged(store, id, damaged);
+    if (!file || intact.size === 0) continue;
+    const whole = file.state === 'complete' && damaged.length === 0 && live.at(-1)?.fragment.index === file.total;
+    const manifest = whole ? manifestOf(file) : undefined;
+    outgoing.parts.push({ id, head: headOf(file), fragments: [...intact].map((row) => row.fragment), manifest });
+    headerBytes += headerBytesOf(file);
+  }
+  return { ...outgoing, cut: full ? last : undefined };
+}
+
+export function inRanges(wants: { id: string; first: number; last: number }[]): Filter<FragmentDoc> {
+  const spans = wants.map(({ id, first, last }) => keysBetween(id, first, last));
+  const singles = spans.filter((span) => span.$gte === span.$lte).map((span) => span.$gte);
+  return {
+    $or: [{ _id: { $in: singles } }, ...spans.filter((span) => span.$gte !== span.$lte).map((_id) => ({ _id }))],
+  };
+}
+
+/** One page of a file's records, without their bytes. */
+export function listRecords(store: Store, id: string, after: number, limit: number): Promise<FragmentDoc[]> {
+  const filter = { _id: keysBetween(id, after + 1, limits.fileFragments) };
+  return store.fragments.find(filter, { sort: { _id: 1 }, limit, projection: { data: 0 } }).toArray();
+}
+
+export async function listChecksums(
+  store: Store,
+  id: string,
+  after: number,
+): Promise<{ index: number; checksum: string }[]> {
+  const records = await listRecords(store, id, after, limits.page);
+  return records.map(({ _id, checksum }) => ({ index: indexIn(_id), checksum }));
+}

@@ -1,0 +1,43 @@
+import { randomUUID } from 'node:crypto';
+import type { IndexDescription } from 'mongodb';
+import { hasCode } from '../errors.ts';
+import { limits } from '../limits.ts';
+import { formatVersion } from './documents.ts';
+import { type Collections, insertNew } from './store.ts';
+
+/** Matches an array with a name in it, and no empty one, so an index with this filter holds only open work. */
+export const anyName = { $gt: '' } as const;
+
+export const pendingIndex = { pending: 1, _id: 1 } as const;
+
+const fileIndexes: IndexDescription[] = [
+  { key: { state: 1, at: 1, _id: 1 } },
+  { key: { producer: 1, state: 1, at: 1, _id: 1 } },
+  { key: { filename: 1 } },
+  { key: pendingIndex, partialFilterExpression: { pending: anyName } },
+  { key: { conflicts: 1 }, partialFilterExpression: { conflicts: anyName } },
+  { key: { copies: 1 }, sparse: true },
+  { key: { unhashed: 1 }, sparse: true },
+  { key: { purgeAt: 1 }, sparse: true },
+  { key: { storedAt: 1 }, partialFilterExpression: { unloggedCompletion: true } },
+  { key: { deletedAt: 1 }, partialFilterExpression: { unloggedDeletion: true } },
+];
+
+const namespaceExists = '48';
+
+/** Makes an empty database a store. Several processes may do so at once. */
+export async function setUpStore({ db, files, fragments, stats, meta }: Collections): Promise<void> {
+  // Blobs are compressed already, or were found not to shrink.
+  const storageEngine = { wiredTiger: { configString: 'block_compressor=none' } };
+  await db.createCollection('blobs', { storageEngine }).catch((error) => {
+    if (!hasCode(error, namespaceExists)) throw error;
+  });
+  await files.createIndexes(fileIndexes);
+  await fragments.createIndex(pendingIndex, { partialFilterExpression: { pending: anyName } });
+  await stats.createIndexes([
+    { key: { at: 1 }, expireAfterSeconds: limits.statsKeptMs / 1000 },
+    { key: { producer: 1, at: 1 } },
+  ]);
+  // Last, so that a crash before it has the next request start over.
+  await insertNew(meta, [{ _id: 'store', format: formatVersion, storeId: randomUUID() }]);
+}

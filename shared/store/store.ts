@@ -1,0 +1,91 @@
+import { type Collection, type Db, MongoBulkWriteError, type WriteConcernSettings } from 'mongodb';
+import type {
+  BlobDoc,
+  ChangePageDoc,
+  FileDoc,
+  FragmentDoc,
+  LeaseDoc,
+  MetaDoc,
+  PeerState,
+  ReportDoc,
+  StatsDoc,
+} from './documents.ts';
+
+export interface PeerAddress {
+  name: string;
+  url: string;
+}
+
+export type Peer = PeerAddress & PeerState;
+
+/** A write through these waits for the journal, unless it passes `lazily`. */
+export interface Collections {
+  db: Db;
+  files: Collection<FileDoc>;
+  fragments: Collection<FragmentDoc>;
+  blobs: Collection<BlobDoc>;
+  meta: Collection<MetaDoc>;
+  leases: Collection<LeaseDoc>;
+  stats: Collection<StatsDoc>;
+  reports: Collection<ReportDoc>;
+  changes: Collection<ChangePageDoc>;
+  /** For bookkeeping whose loss only repeats some work. */
+  lazily: { writeConcern: WriteConcernSettings };
+}
+
+/** The store as one request, or one step of a tick, finds it. Never keep one for longer. */
+export interface Store extends Collections {
+  name: string;
+  storeId: string;
+  /** The database's clock. */
+  now: Date;
+  lastSync: Date | undefined;
+  peers: Peer[];
+  noDelete: boolean;
+}
+
+export function collectionsOf(db: Db, lazy: WriteConcernSettings): Collections {
+  return {
+    db,
+    files: db.collection('files'),
+    fragments: db.collection('fragments'),
+    blobs: db.collection('blobs'),
+    meta: db.collection('meta'),
+    leases: db.collection('leases'),
+    stats: db.collection('stats'),
+    reports: db.collection('reports'),
+    changes: db.collection('changes'),
+    lazily: { writeConcern: lazy },
+  };
+}
+
+export function peerNames(store: Store): string[] {
+  return store.peers.map((peer) => peer.name);
+}
+
+export function majorityOf(store: Store): number {
+  return Math.floor((store.peers.length + 1) / 2) + 1;
+}
+
+export function later(store: Store, ms: number): Date {
+  return new Date(store.now.getTime() + ms);
+}
+
+const duplicateKey = 11000;
+
+/** Inserts what is new, and returns the positions of the rest. MongoDB waits for the journal in both cases. */
+export async function insertNew<T extends { _id: string | number }>(
+  collection: Collection<T>,
+  docs: Parameters<Collection<T>['insertMany']>[0],
+): Promise<Set<number>> {
+  try {
+    if (docs.length > 0) await collection.insertMany(docs, { ordered: false });
+    return new Set();
+  } catch (error) {
+    if (!(error instanceof MongoBulkWriteError) || error.result.getWriteConcernError()) throw error;
+    const failures = error.result.getWriteErrors();
+    const accounted = error.result.insertedCount + failures.length === docs.length;
+    if (!accounted || failures.some((failure) => failure.code !== duplicateKey)) throw error;
+    return new Set(failures.map((failure) => failure.index));
+  }
+}

@@ -1,0 +1,87 @@
+import { limits } from '../limits.ts';
+import { type Fragment, type Part, unpackIfIntact } from '../protocol/fragment.ts';
+import type { FragmentDoc } from './documents.ts';
+import { blobKey, fragmentKey } from './keys.ts';
+import { withBytes } from './read-fragments.ts';
+import { insertNew, type Store } from './store.ts';
+
+export type Bookkeeping = Pick<FragmentDoc, 'pending' | 'notBefore' | 'syncedFromConsumer'>;
+
+export interface Write {
+  part: Part;
+  fragment: Fragment;
+  key: string;
+  result: 'new' | 'same' | 'replaced' | 'refused';
+}
+
+function isInline(fragment: Fragment): boolean {
+  return fragment.data.length <= limits.inlineBytes;
+}
+
+function contentOf(fragment: Fragment): Omit<FragmentDoc, '_id' | 'creationDate'> {
+  const { size, checksum, codec, crc, data } = fragment;
+  return { size, checksum, codec, crc, length: data.length, data: isInline(fragment) ? data : undefined };
+}
+
+/**
+ * Always inserts, and looks only at what was there already: a lookup first could see a write that is not in the
+ * journal yet. The bytes of a `trusted` file replace any others.
+ */
+export async function writeFragments(
+  store: Store,
+  parts: Part[],
+  bookkeeping: Bookkeeping,
+  trusted?: Set<string>,
+): Promise<Write[]> {
+  const writes = parts.flatMap((part) =>
+    part.fragments.map(
+      (fragment): Write => ({ part, fragment, key: fragmentKey(part.id, fragment.index), result: 'new' }),
+    ),
+  );
+  const large = writes.filter(({ fragment }) => !isInline(fragment));
+  const blobs = large.map(({ key, fragment }) => ({ _id: blobKey(key, fragment), data: fragment.data }));
+  const records = writes.map(({ key, fragment }) => {
+    return { _id: key, ...contentOf(fragment), creationDate: store.now, ...bookkeeping };
+  });
+  // A crash between these two leaves bytes without a record, which the sender's next try adopts.
+  const oldBlobs = await insertNew(store.blobs, blobs);
+  const oldRecords = await insertNew(store.fragments, records);
+  const repeats = writes.filter((_, position) => oldRecords.has(position));
+  for (const write of repeats) write.result = 'same';
+  const doubtful = new Set([...repeats, ...large.filter((_, position) => oldBlobs.has(position))]);
+  if (doubtful.size > 0) await compareWithStored(store, [...doubtful], trusted);
+  return writes;
+}
+
+async function compareWithStored(store: Store, writes: Write[], trusted?: Set<string>): Promise<void> {
+  const found = await store.fragments.find({ _id: { $in: writes.map((write) => write.key) } }).toArray();
+  const records = new Map(found.map((record) => [record._id, record]));
+  const equal = writes.flatMap(({ key, fragment }) => {
+    const record = records.get(key);
+    return record?.checksum === fragment.checksum ? [record] : [];
+  });
+  const stored = new Map((await withBytes(store, equal)).map((fragment, i) => [equal[i]?._id, fragment]));
+  const unused: string[] = [];
+  for (const write of writes) {
+    const { part, fragment, key } = write;
+    const record = records.get(key);
+    const twin = record?.checksum === fragment.checksum ? stored.get(key) : undefined;
+    let kept: Pick<Fragment, 'checksum' | 'crc'> | undefined = record;
+    if (!twin && !trusted?.has(part.id)) write.result = 'refused';
+    else if (!twin || !unpackIfIntact(part.id, twin)) {
+      await replace(store, write);
+      kept = fragment;
+    }
+    const keys = [fragment, record].flatMap((content) => (content ? [blobKey(key, content)] : []));
+    unused.push(...keys.filter((candidate) => !kept || candidate !== blobKey(key, kept)));
+  }
+  if (unused.length > 0) await store.blobs.deleteMany({ _id: { $in: unused } }, store.lazily);
+}
+
+async function replace(store: Store, write: Write): Promise<void> {
+  const { key, fragment } = write;
+  const inline = isInline(fragment);
+  if (!inline) await store.blobs.replaceOne({ _id: blobKey(key, fragment) }, { data: fragment.data }, { upsert: true });
+  await store.fragments.updateOne({ _id: key }, { $set: contentOf(fragment), $unset: inline ? {} : { data: true } });
+  if (write.result !== 'new') write.result = 'replaced';
+}
