@@ -1,0 +1,88 @@
+import { pipeline } from 'node:stream/promises';
+import { RESPONSE_ALREADY_SENT } from '@hono/node-server/utils/response';
+import { create as attachment } from 'content-disposition';
+import parseRange from 'range-parser';
+import { DropmeshError, hasCode } from '../../shared/errors.ts';
+import { classify, type RequestContext } from '../../shared/http/app.ts';
+import { limits } from '../../shared/limits.ts';
+import type { NodeContext } from '../../shared/node.ts';
+import type { Store } from '../../shared/store/store.ts';
+import { deletedError } from '../../shared/store/tombstones.ts';
+import { findAnywhere } from './lookup.ts';
+import { Reader } from './reader.ts';
+
+/** The one range that the request asks for. HTTP lets a server ignore several ranges, and a malformed one. */
+function rangeOf(c: RequestContext, size: number, etag: string): { start: number; end: number } | undefined {
+  const header = c.req.header('range');
+  if (!header || !/^bytes=\s*(\d+-\d*|-\d+)\s*$/.test(header) || (c.req.header('if-range') ?? etag) !== etag)
+    return undefined;
+  if (Number(/=\s*-(\d+)/.exec(header)?.[1]) >= size && size > 0) return { start: 0, end: size };
+  const ranges = parseRange(size, header);
+  if (Array.isArray(ranges) && ranges[0]) return { start: ranges[0].start, end: ranges[0].end + 1 };
+  c.header('content-range', `bytes */${size}`);
+  throw new DropmeshError('bad_range', `the range lies outside the file, which has ${size} bytes`);
+}
+
+/** Takes the first piece before any header is out, so that most failures still get a status. */
+async function stream(
+  c: RequestContext,
+  node: NodeContext,
+  pieces: AsyncGenerator<Buffer>,
+  init: { status: 200 | 206; headers: Record<string, string> },
+): Promise<Response> {
+  const first = await pieces.next();
+  async function* all(): AsyncGenerator<Buffer> {
+    if (!first.done) yield first.value;
+    yield* pieces;
+  }
+  const outgoing = c.env?.outgoing;
+  if (!outgoing) return new Response(ReadableStream.from(all()), init);
+  // Written here and not by the adapter, so that the handler lasts as long as the read, and a failure cuts the socket.
+  await pipeline(all(), outgoing.writeHead(init.status, init.headers).setTimeout(limits.requestMs)).catch((error) => {
+    if (!hasCode(error, 'ERR_STREAM_PREMATURE_CLOSE'))
+      node.log.warn(`a read broke off: ${classify(error, node.log).message}`);
+  });
+  await pieces.return(undefined);
+  return RESPONSE_ALREADY_SENT;
+}
+
+export function contentServer(node: NodeContext): (c: RequestContext, store: Store, id: string) => Promise<Response> {
+  let longReads = 0;
+  return async (c, store, id) => {
+    const { head, info, layout } = await findAnywhere(node, store, id, (local) => {
+      return local.layout !== null || local.info.state === 'deleted';
+    });
+    if (info.state === 'deleted') throw deletedError();
+    if (!layout) throw new DropmeshError('incomplete', 'no node that answers holds this file whole');
+
+    // A file without a manifest gets its sha256 late, and an ETag must not change.
+    const etag = `"${head.bare ? layout.digest : info.sha256}"`;
+    const known = c.req.header('if-none-match');
+    if (known === '*' || known?.includes(etag)) return c.body(null, 304, { etag });
+    const range = rangeOf(c, layout.size, etag);
+    const { start, end } = range ?? { start: 0, end: layout.size };
+    const status = range ? 206 : 200;
+    const headers = {
+      etag,
+      'content-type': 'application/octet-stream',
+      'content-length': String(end - start),
+      'content-disposition': attachment(head.filename.split(/[/\\]/).at(-1) || id),
+      'x-content-type-options': 'nosniff',
+      'accept-ranges': 'bytes',
+      ...(range && { 'content-range': `bytes ${start}-${end - 1}/${layout.size}` }),
+    };
+    if (c.req.method === 'HEAD') return c.body(null, status, headers);
+
+    const weight = layout.size > limits.readRunBytes ? 1 : 0;
+    if (longReads + weight > limits.longReads) throw new DropmeshError('busy', 'too many downloads at once; try again');
+    longReads += weight;
+    try {
+      return await stream(c, node, new Reader(node, store, { id, head, layout }).bytes(start, end), {
+        status,
+        headers,
+      });
+    } finally {
+      longReads -= weight;
+    }
+  };
+}

@@ -1,0 +1,47 @@
+import * as v from 'valibot';
+import { type App, createApp, type RequestContext } from '../../shared/http/app.ts';
+import { queryOf } from '../../shared/http/query.ts';
+import type { NodeContext } from '../../shared/node.ts';
+import { spreadTombstone } from '../../shared/peers/deletion.ts';
+import { FileId } from '../../shared/protocol/file.ts';
+import type { Right } from '../../shared/protocol/service.ts';
+import { majorityOf, type Store } from '../../shared/store/store.ts';
+import { bury, checkDeletionAllowed } from '../../shared/store/tombstones.ts';
+import { check } from '../../shared/values.ts';
+import { ChangesQuery, listChanges } from './changes.ts';
+import { contentServer } from './content.ts';
+import { FilesQuery, FragmentsQuery, listFiles, listFragments } from './list.ts';
+import { findAnywhere, notFound } from './lookup.ts';
+
+function idOf(c: RequestContext): string {
+  const id = c.req.param('id')?.toLowerCase();
+  if (!v.is(FileId, id)) throw notFound();
+  return id;
+}
+
+/** Lists, serves and deletes files. */
+export function createFiles(node: NodeContext): App {
+  const open = (c: RequestContext, right: Right): Promise<Store> => {
+    node.access.admit(c, right);
+    return node.database.open();
+  };
+  const serveContent = contentServer(node);
+
+  return createApp(node.log)
+    .get('/files', async (c) => c.json(await listFiles(await open(c, 'read'), check(FilesQuery, queryOf(c)))))
+    .get('/files/:id', async (c) => c.json((await findAnywhere(node, await open(c, 'read'), idOf(c))).info))
+    .get('/files/:id/content', async (c) => serveContent(c, await open(c, 'read'), idOf(c)))
+    .get('/files/:id/fragments', async (c) => {
+      const store = await open(c, 'read');
+      const { info } = await findAnywhere(node, store, idOf(c));
+      return c.json(await listFragments(store, info.id, check(FragmentsQuery, queryOf(c))));
+    })
+    .delete('/files/:id', async (c) => {
+      const store = await open(c, 'full');
+      checkDeletionAllowed(store);
+      const { head, info } = await findAnywhere(node, store, idOf(c));
+      await bury(store, [head]);
+      return c.body(null, (await spreadTombstone(node, store, info.id)) >= majorityOf(store) ? 204 : 202);
+    })
+    .get('/changes', async (c) => c.json(await listChanges(await open(c, 'read'), check(ChangesQuery, queryOf(c)))));
+}

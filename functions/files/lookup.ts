@@ -1,0 +1,27 @@
+import { DropmeshError } from '../../shared/errors.ts';
+import type { NodeContext } from '../../shared/node.ts';
+import { askPeers } from '../../shared/peers/ask.ts';
+import type { Description } from '../../shared/protocol/mesh-service.ts';
+import { describeFile } from '../../shared/store/files.ts';
+import type { Store } from '../../shared/store/store.ts';
+
+export function notFound(silent: string[] = []): DropmeshError {
+  const caveat = silent.length > 0 ? ` on the nodes that answered (${silent.join(', ')} did not)` : '';
+  return new DropmeshError('not_found', `no file has this id${caveat}`);
+}
+
+/** This store's description of a file if `suffices` accepts it, else the best that any node has. */
+export async function findAnywhere(
+  node: NodeContext,
+  store: Store,
+  id: string,
+  suffices: (local: Description) => boolean = () => true,
+): Promise<Description> {
+  const local = await describeFile(store, id);
+  if (local && suffices(local)) return local;
+  const { found, silent } = await askPeers(node, store, id);
+  const best =
+    found.find(({ info }) => info.state === 'deleted') ?? found.find(({ layout }) => layout) ?? local ?? found[0];
+  if (!best) throw notFound(silent);
+  return best;
+}

@@ -1,0 +1,116 @@
+import { DropmeshError, messageOf } from '../../shared/errors.ts';
+import { limits } from '../../shared/limits.ts';
+import type { NodeContext } from '../../shared/node.ts';
+import { Link } from '../../shared/peers/link.ts';
+import { pull } from '../../shared/peers/pull.ts';
+import type { FileHead } from '../../shared/protocol/file.ts';
+import type { Layout } from '../../shared/protocol/file-info.ts';
+import { type Fragment, unpackIfIntact } from '../../shared/protocol/fragment.ts';
+import { markDamaged } from '../../shared/store/damage.ts';
+import { describeFile } from '../../shared/store/files.ts';
+import { keysBetween } from '../../shared/store/keys.ts';
+import { peersInOrder } from '../../shared/store/peer-state.ts';
+import { put } from '../../shared/store/put.ts';
+import { findRecords, withBytes } from '../../shared/store/read-fragments.ts';
+import type { Store } from '../../shared/store/store.ts';
+
+export interface Source {
+  id: string;
+  head: FileHead;
+  layout: Layout;
+}
+
+/** Reads one file from the stores that completed it with one digest, so bytes that disagree are never mixed. */
+export class Reader {
+  readonly #node: NodeContext;
+  readonly #store: Store;
+  readonly #source: Source;
+
+  constructor(node: NodeContext, store: Store, source: Source) {
+    this.#node = node;
+    this.#store = store;
+    this.#source = source;
+  }
+
+  /** The bytes from `start` up to `end`, checked. It throws rather than end short. */
+  async *bytes(start: number, end: number): AsyncGenerator<Buffer> {
+    const { id, head, layout } = this.#source;
+    const { stride } = layout;
+    // Where fragments differ in size, a position is only found by reading up to it.
+    let index = stride ? Math.min(Math.floor(start / stride) + 1, head.total) : 1;
+    let position = stride ? (index - 1) * stride : 0;
+    const last = stride ? Math.min(Math.ceil(end / stride), head.total) : head.total;
+    const local = (await describeFile(this.#store, id))?.layout?.digest === layout.digest;
+    let next = position < end ? this.#run(index, last, local) : undefined;
+    try {
+      while (next) {
+        const run: Buffer[] = await next;
+        const pieces = run.map((plain) => {
+          if (stride && index < head.total && plain.length !== stride) throw this.#damaged(index);
+          const piece = plain.subarray(Math.max(start - position, 0), Math.max(end - position, 0));
+          position += plain.length;
+          index++;
+          return piece;
+        });
+        if (position < end && index > last) throw this.#damaged(last);
+        next = position < end ? this.#run(index, last, local) : undefined;
+        // Awaited in the next round, which may be a long while off.
+        next?.catch(() => undefined);
+        if (run.length <= limits.passesInFlight) yield* pieces;
+        else yield Buffer.concat(pieces);
+      }
+    } finally {
+      await next?.catch(() => undefined);
+    }
+  }
+
+  #damaged(index: number): DropmeshError {
+    return new DropmeshError('damaged', `no node that answers has fragment ${index} of this file intact`);
+  }
+
+  /** The plain bytes of the intact fragments that follow each other from `first` on. */
+  #leading(fragments: Fragment[], first: number): Buffer[] {
+    const run: Buffer[] = [];
+    for (const fragment of fragments) {
+      const plain = fragment.index === first + run.length && unpackIfIntact(this.#source.id, fragment);
+      if (!plain) break;
+      run.push(plain);
+    }
+    return run;
+  }
+
+  /** At least the fragment `first`. */
+  async #run(first: number, last: number, local: boolean): Promise<Buffer[]> {
+    const { id, layout } = this.#source;
+    if (layout.stride) last = Math.min(last, first + Math.ceil(limits.readRunBytes / layout.stride) - 1);
+    if (!local) return this.#fromPeers(first, last, false);
+    const selection = { filter: { _id: keysBetween(id, first, last) }, maxBytes: limits.readRunBytes };
+    const { records } = await findRecords(this.#store, selection);
+    const run = this.#leading(await withBytes(this.#store, records), first);
+    if (run.length > 0) return run;
+    this.#node.log.warn({ id }, `fragment ${first} is damaged`);
+    await markDamaged(this.#store, id, [first]);
+    return this.#fromPeers(first, last, true);
+  }
+
+  async #fromPeers(first: number, last: number, repair: boolean): Promise<Buffer[]> {
+    const { id, head, layout } = this.#source;
+    const wants = [{ id, digest: layout.digest, first, last }];
+    for (const peer of peersInOrder(this.#store)) {
+      const pulled = await new Link(this.#node, peer).attempt(this.#store, (link) => pull(link, wants));
+      const fragments = pulled?.parts[0]?.fragments ?? [];
+      const run = this.#leading(fragments, first);
+      if (run.length === 0) continue;
+      if (repair) await this.#repair({ id, head, fragments: fragments.slice(0, run.length) }, peer.name);
+      return run;
+    }
+    throw this.#damaged(first);
+  }
+
+  /** The reader gets its bytes even if they cannot be written back; the damage stays marked for a tick. */
+  async #repair(part: { id: string; head: FileHead; fragments: Fragment[] }, peer: string): Promise<void> {
+    await put(this.#store, [part], { syncedFromConsumer: peer, trusted: new Set([part.id]) }).catch((error) => {
+      this.#node.log.warn({ id: part.id }, `a repair failed: ${messageOf(error)}`);
+    });
+  }
+}

@@ -1,0 +1,11 @@
+import { type App, createApp } from '../../shared/http/app.ts';
+import { limits } from '../../shared/limits.ts';
+import type { NodeContext } from '../../shared/node.ts';
+
+/** 200 while the store answers. It needs no token, so it says nothing else. */
+export function createHealth(node: NodeContext): App {
+  return createApp(node.log).get('/health', async (c) => {
+    await node.database.open(limits.storeSelectMs);
+    return c.json({ status: 'ok' });
+  });
+}

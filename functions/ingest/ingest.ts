@@ -1,0 +1,26 @@
+import { limits } from '../../shared/limits.ts';
+import type { NodeContext } from '../../shared/node.ts';
+import type { Part } from '../../shared/protocol/fragment.ts';
+import type { Reply } from '../../shared/protocol/reply.ts';
+import { put } from '../../shared/store/put.ts';
+import { later, majorityOf, peerNames } from '../../shared/store/store.ts';
+import { forward } from './forward.ts';
+
+export interface Wish {
+  copies?: number | 'majority';
+  /** A floor under the majority, from a producer that has seen a larger mesh. */
+  atLeast?: number;
+}
+
+/** Stores the parts here, then on just enough peers. Ticks bring them to the rest. */
+export async function ingest(node: NodeContext, parts: Part[], wish: Wish): Promise<Reply> {
+  const store = await node.database.open();
+  if (parts.some((part) => part.fragments.length > 0)) await node.database.checkRoom(store);
+  // A receipt is leave to delete the original, so it never rests on one store unless the producer says so.
+  const asked = wish.copies ?? (parts.every((part) => part.head.bare) ? 1 : 'majority');
+  const copies = Math.max(asked === 'majority' ? majorityOf(store) : asked, wish.atLeast ?? 1);
+  const notBefore = copies > 1 ? later(store, limits.freshMs) : undefined;
+  const outcomes = await put(store, parts, { pending: peerNames(store), notBefore });
+  const files = copies > 1 ? await forward(node, store, parts, outcomes, copies) : outcomes;
+  return { node: store.name, storeId: store.storeId, copies, files };
+}

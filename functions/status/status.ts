@@ -1,0 +1,110 @@
+import { limits } from '../../shared/limits.ts';
+import type { Database, Space } from '../../shared/store/database.ts';
+import type { FileDoc } from '../../shared/store/documents.ts';
+import { listRecords } from '../../shared/store/read-fragments.ts';
+import { anyName, pendingIndex } from '../../shared/store/setup.ts';
+import { later, majorityOf, type Peer, peerNames, type Store } from '../../shared/store/store.ts';
+import { type ProducerStatus, readProducers } from './producers.ts';
+
+interface PeerStatus {
+  name: string;
+  url: string;
+  storeId: string | null;
+  /** As of the last call to it; null before the first. */
+  healthy: boolean | null;
+  lastSeen: Date | null;
+  lastError: string | null;
+  backlog: number;
+}
+
+interface FileName {
+  id: string;
+  producer: string;
+  filename: string;
+}
+
+interface Status extends Space {
+  name: string;
+  storeId: string;
+  lastSync: Date | null;
+  backlog: number;
+  peers: PeerStatus[];
+  producers: ProducerStatus[];
+  refill: { filesLeft: number };
+  filesShortOfCopies: number;
+  idleUploads: FileName[];
+  damaged: FileName[];
+  conflicts: (FileName & { peers: string[] })[];
+  warnings: string[];
+}
+
+function nameOf({ _id: id, producer, filename }: FileDoc): FileName {
+  return { id, producer, filename };
+}
+
+async function backlogFor(store: Store, names: string[]): Promise<number> {
+  return names.length > 0 ? store.fragments.countDocuments({ pending: { $in: names } }, { hint: pendingIndex }) : 0;
+}
+
+async function peerStatus(store: Store, peer: Peer): Promise<PeerStatus> {
+  const { name, url, storeId = null, lastSeen = null, lastError = null, failures } = peer;
+  const healthy = failures ? false : lastSeen && true;
+  return { name, url, storeId, healthy, lastSeen, lastError, backlog: await backlogFor(store, [name]) };
+}
+
+/** Among the oldest unfinished files: uploads that nobody is adding to, and complete files that were damaged. */
+async function readUnfinished(store: Store): Promise<Pick<Status, 'idleUploads' | 'damaged'>> {
+  const oldest = await store.files
+    .find({ state: 'receiving' }, { sort: { at: 1 }, limit: limits.listedProblems })
+    .toArray();
+  const quietSince = later(store, -limits.idleUploadMs);
+  const idleUploads: FileName[] = [];
+  for (const file of oldest.filter(({ storedAt, at }) => !storedAt && at < quietSince)) {
+    // Ticks keep `present` at the end of the fragments that arrived in order, where a live upload grows.
+    const records = await listRecords(store, file._id, Math.max((file.present ?? 0) - 1, 0), limits.listedProblems);
+    if (records.every((record) => record.creationDate < quietSince)) idleUploads.push(nameOf(file));
+  }
+  return { idleUploads, damaged: oldest.filter((file) => file.storedAt || file.mismatch).map(nameOf) };
+}
+
+function warningsOf(store: Store): string[] {
+  const members = [store, ...store.peers];
+  return store.peers.flatMap((peer) => {
+    const twin = members.find(({ storeId }) => storeId === peer.storeId);
+    return [
+      ...(peer.storeId && twin && twin !== peer
+        ? [`${twin.name} and ${peer.name} are the same store, and count once`]
+        : []),
+      ...(peer.answersAs ? [`the node at ${peer.url} is named ${peer.answersAs}, not ${peer.name}`] : []),
+    ];
+  });
+}
+
+export async function readStatus(database: Database): Promise<Status> {
+  const store = await database.open();
+  const { files, name, storeId, lastSync = null } = store;
+  const [backlog, peers, producers, space, filesLeft, filesShortOfCopies, unfinished, conflicting] = await Promise.all([
+    backlogFor(store, peerNames(store)),
+    Promise.all(store.peers.map((peer) => peerStatus(store, peer))),
+    readProducers(store),
+    database.space(store),
+    files.countDocuments({ state: 'receiving' }),
+    files.countDocuments({ copies: { $lt: majorityOf(store) } }),
+    readUnfinished(store),
+    files.find({ conflicts: anyName }, { limit: limits.listedProblems }).toArray(),
+  ]);
+  return {
+    name,
+    storeId,
+    lastSync,
+    backlog,
+    ...space,
+    peers,
+    producers,
+    refill: { filesLeft },
+    filesShortOfCopies,
+    ...unfinished,
+    conflicts: conflicting.map((file) => ({ ...nameOf(file), peers: file.conflicts ?? [] })),
+    warnings: warningsOf(store),
+  };
+}

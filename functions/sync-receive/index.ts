@@ -1,0 +1,39 @@
+import * as v from 'valibot';
+import { type App, createApp } from '../../shared/http/app.ts';
+import { fragmentRoutes } from '../../shared/http/fragment-routes.ts';
+import { serveService } from '../../shared/http/rpc-server.ts';
+import type { NodeContext } from '../../shared/node.ts';
+import { Producer, StoreId } from '../../shared/protocol/file.ts';
+import type { Part } from '../../shared/protocol/fragment.ts';
+import { hexRoute } from '../../shared/protocol/hex-envelope.ts';
+import { meshService } from '../../shared/protocol/mesh-service.ts';
+import type { Reply } from '../../shared/protocol/reply.ts';
+import { noteCaller } from '../../shared/store/peer-state.ts';
+import { put } from '../../shared/store/put.ts';
+import { check } from '../../shared/values.ts';
+import { meshHandlers } from './mesh.ts';
+
+// The Java system's consumers have freer names than our nodes.
+const Sender = v.object({ from: Producer, storeId: v.optional(StoreId) });
+type Sender = v.InferOutput<typeof Sender>;
+
+async function receive(node: NodeContext, parts: Part[], { from, storeId }: Sender): Promise<Reply> {
+  const store = await node.database.open();
+  if (parts.some((part) => part.fragments.length > 0)) await node.database.checkRoom(store);
+  const sender = storeId && storeId !== store.storeId ? { node: from, storeId } : undefined;
+  const holder = sender && (await noteCaller(store, sender)) && sender;
+  const files = await put(store, parts, { syncedFromConsumer: from, holder });
+  return { node: store.name, storeId: store.storeId, copies: 1, files };
+}
+
+/** Takes fragments from peers, never to be forwarded, and answers the peers' other calls. */
+export function createSyncReceive(node: NodeContext): App {
+  const routes = fragmentRoutes(node, {
+    right: 'full',
+    options: (c) => check(Sender, { ...c.req.query(), ...c.req.param() }),
+    store: (parts, sender) => receive(node, parts, sender),
+  });
+  const app = createApp(node.log).post('/sync-receive', routes.native).post(`${hexRoute}/sync/:from/:md5`, routes.hex);
+  serveService(app, node, meshService, meshHandlers(node));
+  return app;
+}

@@ -1,0 +1,80 @@
+import type { Handlers } from '../../shared/http/rpc-server.ts';
+import { limits } from '../../shared/limits.ts';
+import type { NodeContext } from '../../shared/node.ts';
+import { hasUnfinished, mend } from '../../shared/peers/mend.ts';
+import { encodeBatch } from '../../shared/protocol/batch.ts';
+import type { meshService } from '../../shared/protocol/mesh-service.ts';
+import { digestOfRows, entryOf, merge, readRows, recordTold } from '../../shared/store/catalogue.ts';
+import { describeFile, findFiles, layoutOf } from '../../shared/store/files.ts';
+import { fileIdIn, indexIn, keysOfFiles } from '../../shared/store/keys.ts';
+import { isTicking } from '../../shared/store/lease.ts';
+import { noteCaller } from '../../shared/store/peer-state.ts';
+import { inRanges, listChecksums, loadParts } from '../../shared/store/read-fragments.ts';
+import { pendingIndex } from '../../shared/store/setup.ts';
+import type { Store } from '../../shared/store/store.ts';
+
+/** Those of the files that this node's next ticks will send fragments of to the peer. */
+async function owedTo(store: Store, name: string, ids: string[]): Promise<Set<string>> {
+  const owed = new Set<string>();
+  const peer = store.peers.find((candidate) => candidate.name === name);
+  if (!peer || peer.failures || !(await isTicking(store))) return owed;
+  for (;;) {
+    const rest = ids.filter((id) => !owed.has(id));
+    if (rest.length === 0) return owed;
+    const options = { hint: pendingIndex, limit: limits.page, projection: { _id: 1 } };
+    const records = await store.fragments.find({ pending: name, _id: keysOfFiles(rest) }, options).toArray();
+    for (const { _id } of records) owed.add(fileIdIn(_id));
+    if (records.length < limits.page) return owed;
+  }
+}
+
+export function meshHandlers(node: NodeContext): Handlers<typeof meshService> {
+  const { database } = node;
+  return {
+    async greet() {
+      const store = await database.open();
+      const needsMending = (await hasUnfinished(store)) && !(await isTicking(store));
+      return { node: store.name, storeId: store.storeId, needsMending };
+    },
+
+    describe: async ({ id }) => describeFile(await database.open(), id),
+
+    async compare({ after, through, digest }) {
+      const rows = await readRows(await database.open(), after, through);
+      return digestOfRows(rows) === digest ? null : rows.map(({ holders: _, ...row }) => row);
+    },
+
+    async exchange({ ids, entries, ...caller }) {
+      const store = await database.open();
+      const { files, changed } = await merge(store, await noteCaller(store, caller), ids, entries);
+      await recordTold(store, [...files.values()], caller.node);
+      return { storeId: store.storeId, entries: [...files.values()].map(entryOf), changed };
+    },
+
+    async offers({ node: name, ids }) {
+      const store = await database.open();
+      const files = [...(await findFiles(store, ids)).values()].filter((file) => file.state !== 'deleted');
+      const owed = await owedTo(
+        store,
+        name,
+        files.map((file) => file._id),
+      );
+      return files.map((file) => ({ id: file._id, digest: layoutOf(file)?.digest ?? null, owed: owed.has(file._id) }));
+    },
+
+    checksums: async ({ id, after }) => listChecksums(await database.open(), id, after),
+
+    async pull({ wants }) {
+      const store = await database.open();
+      const files = await findFiles(store, [...new Set(wants.map((want) => want.id))]);
+      const granted = wants.filter(({ id, digest }) => {
+        const file = files.get(id);
+        return file && (digest === null || digest === layoutOf(file)?.digest);
+      });
+      const { parts, cut } = await loadParts(store, { filter: inRanges(granted) });
+      return { batch: Buffer.concat(encodeBatch(parts)), cut: cut ? { id: fileIdIn(cut), index: indexIn(cut) } : null };
+    },
+
+    mend: () => mend(node, node.stopping),
+  };
+}

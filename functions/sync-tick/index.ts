@@ -1,0 +1,11 @@
+import { type App, createApp } from '../../shared/http/app.ts';
+import type { NodeContext } from '../../shared/node.ts';
+import { tick } from './tick.ts';
+
+/** Does one bounded unit of background work whenever the scheduler asks. */
+export function createSyncTick(node: NodeContext): App {
+  return createApp(node.log).post('/sync-tick', async (c) => {
+    node.access.admit(c, 'full');
+    return c.json(await tick(node));
+  });
+}

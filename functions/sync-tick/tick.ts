@@ -1,0 +1,62 @@
+import { allFinished } from '../../shared/collections.ts';
+import { limits } from '../../shared/limits.ts';
+import type { NodeContext } from '../../shared/node.ts';
+import { Link } from '../../shared/peers/link.ts';
+import { mend } from '../../shared/peers/mend.ts';
+import { Shift } from '../../shared/peers/shift.ts';
+import { tickLeaseKey, withLease } from '../../shared/store/lease.ts';
+import { isBackedOff, notePeerAnswer } from '../../shared/store/peer-state.ts';
+import type { Peer, Store } from '../../shared/store/store.ts';
+import { purge } from '../../shared/store/tombstones.ts';
+import { announce, sendBacklog } from './backlog.ts';
+import { hashBareFile } from './hashing.ts';
+import { expire } from './retention.ts';
+import { sweep } from './sweep.ts';
+
+interface Counts {
+  /** Fragments of the backlog, once for each peer that took them. */
+  sent: number;
+  /** Files of which the sweep taught this store or a peer something. */
+  swept: number;
+  /** Fragments fetched into unfinished or damaged files. */
+  mended: number;
+}
+
+export type TickResult = { ran: false } | ({ ran: true; more: boolean; failing: string[] } & Counts);
+
+/** All that a tick does with one peer, most urgent first. */
+async function visit(shift: Shift, store: Store, peer: Peer, counts: Counts): Promise<void> {
+  await new Link(shift.node, peer, shift.signal).attempt(store, async (link) => {
+    const greeting = await link.mesh.greet(null, { timeoutMs: limits.greetingMs });
+    await notePeerAnswer(store, peer, greeting);
+    // A peer that refuses fragments, as a full one does, must still hear of deletions: they make its room.
+    await link.attempt(store, () => sendBacklog(shift, link, counts));
+    await announce(shift, link);
+    await sweep(shift, link, greeting.storeId, counts);
+    if (!greeting.needsMending) return;
+    const { mended, more } = await link.mesh.mend(null);
+    counts.mended += mended;
+    shift.more ||= more;
+  });
+}
+
+export async function tick(node: NodeContext): Promise<TickResult> {
+  const store = await node.database.open();
+  const job = { key: tickLeaseKey, leaseMs: node.settings.leaseMs, signal: node.stopping };
+  const result = await withLease(store, job, async (lease, signal): Promise<TickResult> => {
+    const shift = new Shift(node, lease, signal);
+    const counts = { sent: 0, swept: 0, mended: 0 };
+    const { retainMs } = node.settings;
+    if (retainMs !== undefined) await shift.repeat((store) => expire(store, retainMs));
+    const due = store.peers.filter((peer) => !isBackedOff(store, peer));
+    await allFinished(due.map((peer) => visit(shift, store, peer, counts)));
+    await shift.repeat(async (store) => (await purge(store)).more);
+    const { mended, more } = await mend(node, signal, shift.endsAt);
+    counts.mended += mended;
+    await shift.repeat(hashBareFile);
+    await store.meta.updateOne({ _id: 'store' }, { $currentDate: { lastSync: true } }, store.lazily);
+    const failing = store.peers.filter((peer) => peer.failures).map((peer) => peer.name);
+    return { ran: true, ...counts, more: more || shift.more, failing };
+  });
+  return result ?? { ran: false };
+}
