@@ -1,0 +1,216 @@
+import { createHash } from 'node:crypto';
+import { renameSync, unlinkSync } from 'node:fs';
+import { join } from 'node:path';
+import { Alarm, pause } from '../shared/alarm.ts';
+import { DropmeshError, hasCode, messageOf } from '../shared/errors.ts';
+import { limits, MiB } from '../shared/limits.ts';
+import type { Logger } from '../shared/log.ts';
+import { Breather } from './breather.ts';
+import type { Drop } from './drop.ts';
+import { type Home, syncFolder } from './home.ts';
+import type { WatcherOptions } from './options.ts';
+import { jobsOf } from './sender.ts';
+import { isReachedWithoutLinks, Source, sourceChanged } from './source.ts';
+import { isUnchanged, looksAlike, stampAt } from './stamp.ts';
+import { type Uplink, Upload } from './upload.ts';
+import { inodesBeingWritten } from './writers.ts';
+
+export interface ReleaseEvents {
+  /** The source is about to leave the drop folder. */
+  leaving(drop: Drop): void;
+  /** There is something new to plan or to report. */
+  changed(): void;
+}
+
+/** Takes sources with a receipt out of the folder: first a rename, and after the hold and its checks, the unlink. */
+export class Releaser {
+  /** The drops that wait for their checks. */
+  readonly waiting = new Set<Drop>();
+  readonly #uplink: Uplink;
+  readonly #home: Home;
+  readonly #options: WatcherOptions;
+  readonly #log: Logger;
+  readonly #events: ReleaseEvents;
+  readonly #alarm = new Alarm();
+
+  constructor(uplink: Uplink, home: Home, options: WatcherOptions, log: Logger, events: ReleaseEvents) {
+    this.#uplink = uplink;
+    this.#home = home;
+    this.#options = options;
+    this.#log = log;
+    this.#events = events;
+  }
+
+  #isKept(drop: Drop): boolean {
+    return this.#options.keep && !drop.moved;
+  }
+
+  /** For drops whose record has a receipt. */
+  async hold(drops: Drop[]): Promise<void> {
+    const { ledger } = this.#uplink;
+    for (const drop of drops) {
+      if (!this.#isKept(drop)) drop.record.heldAt ??= Date.now();
+      drop.busy = true;
+      ledger.save(drop);
+    }
+    // A held source has lost its name, so it moves only once the state has that name and its receipt.
+    const mayMove = (await ledger.sync()) && this.#home.usable;
+    for (const drop of drops) {
+      drop.busy = false;
+      if (this.#isKept(drop) || (mayMove && !drop.moved && !this.#move(drop))) continue;
+      const heldMs = Math.max(Date.now() - (drop.record.heldAt ?? 0), 0);
+      this.check(drop, Math.max(this.#options.holdMs - heldMs, 0));
+    }
+  }
+
+  /** Has the source's bytes compared with its receipt. */
+  check(drop: Drop, afterMs: number): void {
+    drop.dueAt = performance.now() + afterMs;
+    this.waiting.add(drop);
+    this.#alarm.ring();
+  }
+
+  /** False if the source is no longer the one that was sent. One that cannot move is held where it is. */
+  #move(drop: Drop): boolean {
+    const { ledger } = this.#uplink;
+    const path = ledger.pathOf(drop);
+    try {
+      if (!isReachedWithoutLinks(path) || !looksAlike(drop.record.stamp, stampAt(path))) throw sourceChanged();
+      renameSync(path, join(this.#home.heldPath, drop.key));
+      this.#events.leaving(drop);
+      ledger.moved(drop);
+    } catch (error) {
+      if (!hasCode(error, 'source_changed')) return true;
+      ledger.forget(drop);
+      return false;
+    }
+    return true;
+  }
+
+  async run(): Promise<void> {
+    const { signal } = this.#uplink;
+    while (!signal.aborted) {
+      const now = performance.now();
+      const due: Drop[] = [];
+      let next = Number.POSITIVE_INFINITY;
+      for (const drop of this.waiting) {
+        if (drop.dueAt > now) next = Math.min(next, drop.dueAt);
+        else if (due.length < limits.passFiles) due.push(drop);
+      }
+      if (due.length === 0) await this.#alarm.wait(next, signal);
+      else if (this.#home.fault) await pause(limits.probeEveryMs, signal);
+      else await this.#release(due);
+      // Drops that come due one by one are worth gathering into one request.
+      if (due.length < limits.passFiles) await pause(Math.min(this.waiting.size / 50, 250), signal);
+    }
+  }
+
+  async #release(due: Drop[]): Promise<void> {
+    for (const drop of due) drop.busy = true;
+    const breather = new Breather();
+    const verified: Drop[] = [];
+    for (const drop of this.#withoutWriters(due)) {
+      try {
+        await this.#verify(drop, breather);
+        if (this.#isKept(drop)) this.waiting.delete(drop);
+        else verified.push(drop);
+      } catch (error) {
+        this.#uplink.signal.throwIfAborted();
+        this.#fail(drop, error);
+      }
+    }
+    for (const job of verified.length > 0 ? jobsOf(verified, this.#uplink) : []) {
+      const verdicts = await new Upload(this.#uplink, this.#uplink.nodes.route(job[0]?.record.node), 1).run(job);
+      const confirmed = job.filter((drop) => {
+        const verdict = verdicts.get(drop);
+        // A file that is deleted after its receipt was deleted on purpose.
+        if (typeof verdict === 'number' || verdict?.code === 'deleted') return true;
+        this.#fail(drop, verdict);
+        return false;
+      });
+      this.#unlink(this.#withoutWriters(confirmed));
+    }
+    for (const drop of due) drop.busy = false;
+    await this.#uplink.ledger.sync();
+    this.#events.changed();
+  }
+
+  #withoutWriters(drops: Drop[]): Drop[] {
+    const { ledger } = this.#uplink;
+    const written = inodesBeingWritten(drops.map((drop) => ledger.pathOf(drop)));
+    return drops.filter((drop) => {
+      if (!written.has(drop.record.stamp.ino)) return true;
+      ledger.postpone(drop, 'open for writing', 'waiting');
+      return false;
+    });
+  }
+
+  /** Throws unless the source's bytes are those of its receipt. Its stamp is then the one under which they were. */
+  async #verify(drop: Drop, breather: Breather): Promise<void> {
+    const { ledger, signal } = this.#uplink;
+    const path = ledger.pathOf(drop);
+    const stamp = stampAt(path);
+    if (!stamp || stamp.size !== drop.record.receipt?.size) throw sourceChanged();
+    if (!drop.moved && !looksAlike(drop.record.stamp, stamp)) throw sourceChanged();
+    const hash = createHash('sha256');
+    const source = new Source(path, stamp);
+    try {
+      for (let index = 1; index <= Math.ceil(stamp.size / MiB); index++) {
+        if (breather.due) await breather.breathe(signal);
+        hash.update(source.read(index, MiB));
+      }
+    } finally {
+      source.close();
+    }
+    if (hash.digest('hex') !== drop.record.receipt.sha256) throw sourceChanged();
+    drop.record.stamp = stamp;
+    if (this.#isKept(drop)) ledger.save(drop);
+  }
+
+  #unlink(drops: Drop[]): void {
+    if (this.#home.fault) return;
+    const { ledger } = this.#uplink;
+    const gone = drops.filter((drop) => {
+      const path = ledger.pathOf(drop);
+      try {
+        // The receipt took a while. Nothing may come between this look and the unlink.
+        if (!isReachedWithoutLinks(path) || !isUnchanged(drop.record.stamp, stampAt(path))) {
+          ledger.postpone(drop, 'it changed during its checks', 'waiting');
+          return false;
+        }
+        unlinkSync(path);
+        if (!drop.moved) this.#events.leaving(drop);
+        return true;
+      } catch (error) {
+        ledger.postpone(drop, `it is stored, but cannot be removed: ${messageOf(error)}`);
+        // Each try reads the whole file, and the cause is seldom gone a moment later.
+        drop.dueAt += drop.failures * this.#options.rescanMs;
+        return false;
+      }
+    });
+    // Else a power cut could bring a held source back after the state has forgotten its name.
+    if (gone.some((drop) => drop.moved)) syncFolder(this.#home.heldPath);
+    for (const drop of gone) {
+      this.waiting.delete(drop);
+      ledger.forget(drop);
+    }
+  }
+
+  #fail(drop: Drop, error: unknown): void {
+    const { ledger } = this.#uplink;
+    if (this.#home.fault) return;
+    if (!(error instanceof DropmeshError) || !hasCode(error, 'source_changed', 'conflict')) {
+      ledger.postpone(drop, messageOf(error));
+      return;
+    }
+    this.waiting.delete(drop);
+    const stamp = drop.moved && stampAt(ledger.pathOf(drop));
+    if (stamp) {
+      this.#log.warn(
+        { filename: drop.record.filename },
+        'the held original differs from its receipt, and is sent again',
+      );
+      ledger.restart(drop, stamp);
+    } else ledger.forget(drop);
+  }
+}

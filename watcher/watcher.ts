@@ -1,0 +1,193 @@
+import { setMaxListeners } from 'node:events';
+import { Alarm, pause } from '../shared/alarm.ts';
+import type { DropmeshError } from '../shared/errors.ts';
+import type { Client } from '../shared/http/client.ts';
+import { limits } from '../shared/limits.ts';
+import type { Logger } from '../shared/log.ts';
+import { fileId } from '../shared/protocol/file.ts';
+import type { Report } from '../shared/protocol/uploads-service.ts';
+import type { Drop } from './drop.ts';
+import { Hints } from './hints.ts';
+import { Home } from './home.ts';
+import { Inventory } from './inventory.ts';
+import { Ledger } from './ledger.ts';
+import { Liaison } from './liaison.ts';
+import { Nodes } from './nodes.ts';
+import type { WatcherOptions } from './options.ts';
+import { createPacer, Window } from './pace.ts';
+import { Plan, type Scene } from './plan.ts';
+import { Releaser } from './release.ts';
+import { reportOf } from './report.ts';
+import { Sender } from './sender.ts';
+import type { Uplink, Verdict } from './upload.ts';
+import { batchWire, hexWire } from './wire.ts';
+import { seesAllWriters } from './writers.ts';
+
+export interface Summary {
+  /** Everything that the scans found has a receipt. */
+  safe: boolean;
+  report: Report;
+}
+
+/** Watches a folder until `stopping` aborts or, with `once`, until nothing more can be done. */
+export async function watch(
+  options: WatcherOptions,
+  client: Client,
+  log: Logger,
+  stopping: AbortSignal,
+): Promise<Summary> {
+  const home = new Home(options.folder, options.producer);
+  try {
+    await home.establish();
+    return await new Watcher(home, options, client, log).run(stopping);
+  } finally {
+    home.close();
+  }
+}
+
+class Watcher {
+  readonly #home: Home;
+  readonly #log: Logger;
+  readonly #scene: Scene;
+  readonly #hints: Hints;
+  readonly #sender: Sender;
+  readonly #liaison: Liaison;
+  readonly #alarm = new Alarm();
+  readonly #end = new AbortController();
+  #scanAt = 0;
+  #crash: { error: unknown } | undefined;
+
+  constructor(home: Home, options: WatcherOptions, client: Client, log: Logger) {
+    this.#home = home;
+    this.#log = log;
+    setMaxListeners(0, this.#end.signal);
+    const ledger = new Ledger(home, options, log);
+    const inventory = new Inventory(home.root, options);
+    const uplink: Uplink = {
+      ledger,
+      nodes: new Nodes(options.nodes, log),
+      window: new Window(options),
+      wire: options.protocol === 'hex' ? hexWire(client) : batchWire(client, ledger, options.copies),
+      pacer: options.bytesPerSecond ? createPacer(options.bytesPerSecond) : undefined,
+      signal: this.#end.signal,
+    };
+    this.#hints = new Hints(() => this.#wantScan(), log);
+    const releaser = new Releaser(uplink, home, options, log, {
+      leaving: ({ record: { filename } }) => {
+        inventory.files.delete(filename);
+        this.#hints.expect(filename);
+      },
+      changed: () => this.#alarm.ring(),
+    });
+    this.#scene = { root: home.root, options, inventory, ledger, releaser };
+    this.#sender = new Sender(
+      uplink,
+      (verdicts) => this.#onVerdicts(verdicts),
+      (error) => this.#stop(error),
+    );
+    this.#liaison = new Liaison(uplink, client, options, log, () => reportOf(this.#scene, home.fault));
+  }
+
+  /** An error that nothing expected ends the watcher: its state is safe to start again from. */
+  #stop(error?: unknown): void {
+    if (error !== undefined && !this.#end.signal.aborted) this.#crash = { error };
+    this.#end.abort();
+  }
+
+  #wantScan(): void {
+    this.#scanAt = 0;
+    this.#alarm.ring();
+  }
+
+  async run(stopping: AbortSignal): Promise<Summary> {
+    const { ledger, releaser, inventory, root } = this.#scene;
+    if (stopping.aborted) this.#stop();
+    stopping.addEventListener('abort', () => this.#stop());
+    this.#log.info(`watching ${root}`);
+    if (!seesAllWriters())
+      this.#log.warn("other users' open files cannot be seen from here; see --settle and --marker");
+    const helpers = [releaser.run(), this.#liaison.run()].map((loop) => loop.catch((error) => this.#stop(error)));
+    await this.#loop().then(
+      () => this.#stop(),
+      (error) => this.#stop(error),
+    );
+    await Promise.all([...helpers, this.#sender.idle(), this.#hints.close()]);
+    await ledger.sync();
+    if (this.#crash) throw this.#crash.error;
+    const report = reportOf(this.#scene, this.#home.fault);
+    const unsent = [...inventory.files.keys()].some((filename) => !ledger.inFolder.has(filename));
+    const stored = [...ledger.drops].every((drop) => drop.record.receipt && drop.problem?.state !== 'waiting');
+    return { safe: stored && !unsent && report.skipped === 0 && report.scanAgeMs !== null, report };
+  }
+
+  async #loop(): Promise<void> {
+    const { options, releaser } = this.#scene;
+    const { signal } = this.#end;
+    while (!signal.aborted) {
+      const scanMs = !this.#home.fault && performance.now() >= this.#scanAt ? await this.#scan() : 0;
+      const startedAt = performance.now();
+      this.#liaison.nudge();
+      // Checked after the scan too: an unmounted folder looks empty, and must not be taken for that.
+      const plan = this.#home.fault ? undefined : new Plan(this.#scene);
+      if (options.once && !plan?.unfinished) return this.#liaison.talk();
+      if (!plan) {
+        this.#scanAt = 0;
+        await pause(limits.probeEveryMs, signal);
+        continue;
+      }
+      if (plan.wantsScan) this.#wantScan();
+      this.#sender.submit(plan.send);
+      // A large or busy folder gets a tenth of the time, and a short settle a quick answer.
+      const restMs = Math.max(9 * (scanMs + performance.now() - startedAt), Math.min(options.settleMs / 10, 200));
+      if (plan.hold.length > 0) await releaser.hold(plan.hold).then(() => this.#alarm.ring());
+      await pause(Math.min(restMs, options.rescanMs), signal);
+      await this.#alarm.wait(Math.min(plan.wakeAt, this.#scanAt), signal);
+    }
+  }
+
+  async #scan(): Promise<number> {
+    const { inventory, options } = this.#scene;
+    await this.#home.establish();
+    this.#scanAt = performance.now() + options.rescanMs;
+    const workedMs = await inventory.scan(this.#end.signal);
+    if (options.once) inventory.only ??= new Set(inventory.files.keys());
+    else this.#hints.follow(inventory.folders);
+    return workedMs;
+  }
+
+  async #onVerdicts(verdicts: Map<Drop, Verdict>): Promise<void> {
+    const stored: Drop[] = [];
+    for (const [drop, verdict] of verdicts) {
+      if (typeof verdict !== 'number') {
+        this.#onFailure(drop, verdict);
+        continue;
+      }
+      const { record } = Object.assign(drop, { failures: 0, problem: undefined });
+      record.receipt = drop.manifest;
+      this.#log.info(
+        { filename: record.filename, id: fileId(record), size: record.stamp.size, copies: verdict },
+        'stored',
+      );
+      stored.push(drop);
+    }
+    await this.#scene.releaser.hold(stored);
+    this.#alarm.ring();
+  }
+
+  #onFailure(drop: Drop, { code, message }: DropmeshError): void {
+    const { ledger, inventory, options } = this.#scene;
+    const { filename, stamp, fragmentSize } = drop.record;
+    drop.busy = false;
+    if (code === 'conflict' || (code === 'too_large' && fragmentSize !== options.fragmentSize))
+      ledger.restart(drop, stamp);
+    if (code === 'source_changed') {
+      // The next plan sees the change and starts over; a scan sees what else became of the path.
+      if (!drop.moved) inventory.refresh(filename);
+      this.#wantScan();
+      ledger.postpone(drop, message, 'waiting');
+    } else if (code === 'deleted') {
+      ledger.postpone(drop, 'it was deleted from the mesh before its receipt; touch it to send it again');
+      drop.dueAt = Number.POSITIVE_INFINITY;
+    } else ledger.postpone(drop, message);
+  }
+}

@@ -1,0 +1,38 @@
+import { constants, lstatSync, readdirSync, readlinkSync, statSync } from 'node:fs';
+import { basename } from 'node:path';
+
+function entriesOf(path: string): string[] {
+  try {
+    return readdirSync(path);
+  } catch {
+    return [];
+  }
+}
+
+/** Only Linux shows open files, and only root sees everyone's. */
+export function seesAllWriters(): boolean {
+  return process.platform === 'linux' && process.getuid?.() === 0;
+}
+
+/**
+ * The inodes of those of the files that some visible process has open for writing. Names only preselect, since a
+ * process in a container knows the file under another path; a stat of every handle could hang on a dead mount.
+ */
+export function inodesBeingWritten(paths: string[]): Set<number> {
+  const inodes = new Set<number>();
+  if (process.platform !== 'linux' || paths.length === 0) return inodes;
+  const names = new Set(paths.map((path) => basename(path)));
+  for (const pid of entriesOf('/proc').filter((name) => /^\d+$/.test(name) && Number(name) !== process.pid)) {
+    for (const fd of entriesOf(`/proc/${pid}/fd`)) {
+      const link = `/proc/${pid}/fd/${fd}`;
+      try {
+        // The link's own permissions show the mode in which the file was opened.
+        if (names.has(basename(readlinkSync(link))) && lstatSync(link).mode & constants.S_IWUSR)
+          inodes.add(statSync(link).ino);
+      } catch {
+        // The handle was closed meanwhile.
+      }
+    }
+  }
+  return inodes;
+}
