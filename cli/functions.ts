@@ -1,0 +1,27 @@
+import { createFiles } from '../functions/files/index.ts';
+import { createHealth } from '../functions/health/index.ts';
+import { createIngest } from '../functions/ingest/index.ts';
+import { createStatus } from '../functions/status/index.ts';
+import { createSyncReceive } from '../functions/sync-receive/index.ts';
+import { createSyncTick } from '../functions/sync-tick/index.ts';
+import { type App, createApp } from '../shared/http/app.ts';
+import type { NodeContext } from '../shared/node.ts';
+
+const factories = {
+  ingest: createIngest,
+  'sync-receive': createSyncReceive,
+  'sync-tick': createSyncTick,
+  files: createFiles,
+  status: createStatus,
+  health: createHealth,
+};
+
+export type FunctionName = keyof typeof factories;
+export const functionNames = Object.keys(factories) as FunctionName[];
+
+/** The chosen functions as one app. /health is always there. */
+export function assemble(node: NodeContext, names: FunctionName[] = functionNames): App {
+  const app = createApp(node.log);
+  for (const name of new Set<FunctionName>([...names, 'health'])) app.route('/', factories[name](node));
+  return app;
+}

@@ -1,0 +1,75 @@
+import { execFile } from 'node:child_process';
+import { existsSync, mkdirSync, rmSync, writeFileSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { join } from 'node:path';
+import { promisify } from 'node:util';
+import which from 'which';
+import { DropmeshError, messageOf } from '../../shared/errors.ts';
+
+const series = '8.3';
+const downloadVersion = `${series}.7`;
+
+const cache = join(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'dropmesh');
+const condaPrefix = join(cache, 'conda-mongodb');
+const condaBinary = join(condaPrefix, process.platform === 'win32' ? 'Library/bin/mongod.exe' : 'bin/mongod');
+// An installation that was cut short can have the program and lack its libraries.
+const condaDone = join(condaPrefix, 'installed');
+const download = { version: downloadVersion, downloadDir: join(cache, 'download') };
+
+async function cached(): Promise<string | undefined> {
+  if (existsSync(condaDone)) return condaBinary;
+  if (!existsSync(download.downloadDir)) return undefined;
+  const { DryMongoBinary } = await import('mongodb-memory-server-core');
+  return DryMongoBinary.locateBinary(download);
+}
+
+async function fromConda(tool: string): Promise<string> {
+  rmSync(condaPrefix, { recursive: true, force: true });
+  mkdirSync(cache, { recursive: true });
+  const args = [
+    'create',
+    '-q',
+    '-y',
+    '-p',
+    condaPrefix,
+    '--override-channels',
+    '-c',
+    'conda-forge',
+    `mongodb=${series}`,
+  ];
+  await promisify(execFile)(tool, args);
+  writeFileSync(condaDone, '');
+  return condaBinary;
+}
+
+async function fromMongoDb(): Promise<string> {
+  const { MongoBinary } = await import('mongodb-memory-server-core');
+  return MongoBinary.getPath(download);
+}
+
+/** A mongod to run, installed into the user's cache if the machine has none. */
+export async function findMongod(say: (text: string) => void): Promise<string> {
+  const { MONGOD_BIN } = process.env;
+  const found = which.sync(MONGOD_BIN || 'mongod', { nothrow: true });
+  if (MONGOD_BIN && !found)
+    throw new DropmeshError('cannot_start', `MONGOD_BIN is ${MONGOD_BIN}, which is not a program`);
+  const ready = found ?? (await cached());
+  if (ready) return ready;
+
+  const tool = ['micromamba', 'mamba', 'conda'].map((name) => which.sync(name, { nothrow: true })).find(Boolean);
+  const sources = { ...(tool && { 'conda-forge': () => fromConda(tool) }), 'mongodb.com': fromMongoDb };
+  const failures: string[] = [];
+  for (const [name, install] of Object.entries(sources)) {
+    say(`Installing MongoDB from ${name} into ${cache}. This happens once, and can take a few minutes.`);
+    try {
+      return await install();
+    } catch (error) {
+      failures.push(`${name}: ${messageOf(error).trim().split('\n')[0]}`);
+    }
+  }
+  const advice = 'Install MongoDB 8 and put mongod on PATH or in MONGOD_BIN, or install micromamba';
+  throw new DropmeshError(
+    'cannot_start',
+    `found no mongod, and could not fetch one (${failures.join('; ')}). ${advice}.`,
+  );
+}

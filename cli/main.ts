@@ -1,0 +1,35 @@
+#!/usr/bin/env node
+import manifest from '../package.json' with { type: 'json' };
+import { DropmeshError } from '../shared/errors.ts';
+import type { Command } from './command.ts';
+
+const commands: Record<string, { summary: string; load(): Promise<{ command: Command }> }> = {
+  up: { summary: 'Run a whole mesh on this machine', load: () => import('./up.ts') },
+  node: { summary: 'Run one node', load: () => import('./node.ts') },
+  watch: { summary: 'Move the files of a folder into the mesh', load: () => import('./watch.ts') },
+  tick: { summary: 'Run the scheduler', load: () => import('./tick.ts') },
+};
+
+const usage = `Usage: dropmesh COMMAND [FLAGS]
+
+${Object.entries(commands)
+  .map(([name, { summary }]) => `  ${name.padEnd(8)}${summary}`)
+  .join('\n')}
+
+dropmesh COMMAND --help lists the flags of a command.`;
+
+async function main([name = '--help', ...args]: string[]): Promise<number> {
+  if (['--help', '-h', 'help', '--version'].includes(name)) {
+    console.log(name === '--version' ? manifest.version : usage);
+    return 0;
+  }
+  const entry = Object.hasOwn(commands, name) ? commands[name] : undefined;
+  if (!entry) throw new DropmeshError('bad_request', `unknown command ${JSON.stringify(name)}; see dropmesh --help`);
+  return (await entry.load()).command(args);
+}
+
+const exitCode = await main(process.argv.slice(2)).catch((error) => {
+  console.error(error instanceof DropmeshError ? `dropmesh: ${error.message}` : error);
+  return error instanceof DropmeshError && error.code === 'bad_request' ? 2 : 1;
+});
+process.stdout.write('', () => process.exit(exitCode));

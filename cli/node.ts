@@ -1,0 +1,173 @@
+import * as v from 'valibot';
+import { hasCode, messageOf } from '../shared/errors.ts';
+import { Access, isLoopback } from '../shared/http/access.ts';
+import { Budget } from '../shared/http/body.ts';
+import { Client } from '../shared/http/client.ts';
+import { limits } from '../shared/limits.ts';
+import { createLogger } from '../shared/log.ts';
+import type { NodeContext } from '../shared/node.ts';
+import { NodeName, Producer } from '../shared/protocol/file.ts';
+import { Database } from '../shared/store/database.ts';
+import { digits, duration, size } from '../shared/values.ts';
+import { defineCommand, type Flags, usageError, type Values } from './command.ts';
+import { checkRetention, commonFlags, listOf, Secret, Switch, storageFlags, Text, Url } from './flags.ts';
+import { assemble, functionNames } from './functions.ts';
+import { serve } from './server.ts';
+import { stopped, stopSignal } from './signals.ts';
+
+const Peer = v.pipe(
+  v.string(),
+  v.includes('=', 'must read name=URL,name=URL'),
+  v.transform((text) => ({
+    name: text.slice(0, text.indexOf('=')).trim(),
+    url: text.slice(text.indexOf('=') + 1).trim(),
+  })),
+  v.object({ name: NodeName, url: Url }),
+);
+
+const IngestToken = v.pipe(
+  v.string(),
+  v.includes(':', 'must read producer:secret,producer:secret'),
+  v.transform((text) => ({ producer: text.slice(0, text.indexOf(':')), secret: text.slice(text.indexOf(':') + 1) })),
+  v.object({ producer: Producer, secret: Secret }),
+);
+
+const flags = {
+  name: { schema: NodeName, value: 'NAME', help: "This node's name" },
+  mongo: {
+    schema: v.pipe(v.string(), v.regex(/^mongodb(\+srv)?:\/\/./, 'must start with mongodb://')),
+    value: 'URI',
+    secret: true,
+    help: "Its MongoDB. The database is the URI's, else dropmesh_NAME",
+  },
+  port: { schema: digits(1, 65535), value: 'PORT', default: '7400', help: 'The port to listen on' },
+  host: { schema: Text, value: 'HOST', default: '127.0.0.1', help: 'The address to listen on' },
+  peers: {
+    schema: listOf(Peer),
+    value: 'NAME=URL,...',
+    list: true,
+    help: "The other nodes; this node's own entry is passed over",
+  },
+  functions: {
+    schema: listOf(v.picklist(functionNames, `must be among ${functionNames.join(', ')}`)),
+    value: 'NAME,NAME',
+    list: true,
+    help: `Serve only some of ${functionNames.join(', ')}`,
+  },
+  'max-fragment': {
+    schema: size(1, limits.fragmentBytes),
+    value: 'SIZE',
+    default: '8MiB',
+    help: 'The largest fragment to take',
+  },
+  'sync-batch': {
+    schema: digits(1, limits.batchFragments),
+    value: 'N',
+    default: '1000',
+    help: 'Fragments in one batch of a tick',
+  },
+  'tick-time': {
+    schema: duration(0, 30_000),
+    value: 'TIME',
+    default: '5s',
+    help: 'A tick starts no new step after this long',
+  },
+  lease: {
+    schema: duration(300, 3_600_000),
+    value: 'TIME',
+    default: '10s',
+    help: "How long a dead tick's lease blocks the next",
+  },
+  ...storageFlags,
+  ...commonFlags,
+  'ingest-tokens': {
+    schema: listOf(IngestToken),
+    value: 'NAME:SECRET,...',
+    list: true,
+    secret: true,
+    help: 'Tokens that may only send, each as one producer',
+  },
+  'read-tokens': {
+    schema: listOf(Secret),
+    value: 'SECRET,...',
+    list: true,
+    secret: true,
+    help: 'Tokens that may only read',
+  },
+  'no-auth': { schema: Switch, help: 'Listen beyond loopback without a token' },
+  'tls-cert': { schema: v.optional(Text), value: 'FILE', help: 'Serve HTTPS with this certificate (PEM)' },
+  'tls-key': { schema: v.optional(Text), value: 'FILE', help: 'And this key' },
+} satisfies Flags;
+
+type Options = Values<typeof flags>;
+
+function checkTogether(options: Options): void {
+  const { token, host, peers } = options;
+  checkRetention(options);
+  if (!token && options['ingest-tokens'].length + options['read-tokens'].length > 0) {
+    throw usageError('ingest and read tokens need DROPMESH_TOKEN too, which peers and the scheduler use');
+  }
+  if (!token && !isLoopback(host) && !options['no-auth']) {
+    throw usageError(`--host ${host} would let anyone read and delete files: set DROPMESH_TOKEN, or pass --no-auth`);
+  }
+  const secrets = [
+    token,
+    ...new Set(options['ingest-tokens'].map(({ secret }) => secret)),
+    ...new Set(options['read-tokens']),
+  ];
+  if (new Set(secrets).size < secrets.length) throw usageError('the full, ingest and read tokens must differ');
+  if (!options['tls-cert'] !== !options['tls-key']) throw usageError('--tls-cert and --tls-key go together');
+  const twice = peers.find(({ name }, i) => peers.findIndex((peer) => peer.name === name) < i);
+  if (twice) throw usageError(`--peers names ${twice.name} twice`);
+}
+
+function databaseFor(options: Options): Database {
+  const { name, mongo: uri } = options;
+  const peers = options.peers.filter((peer) => peer.name !== name);
+  try {
+    return new Database({ name, uri, peers, minFreeBytes: options['min-free'], noDelete: options['no-delete'] });
+  } catch (error) {
+    throw usageError(`--mongo is not a valid URI: ${messageOf(error).replaceAll(uri, '...')}`);
+  }
+}
+
+export const command = defineCommand({
+  usage: 'node --name a --mongo mongodb://127.0.0.1:27017 --port 7400 --peers b=URL,c=URL',
+  about: 'Runs one process of a node. Any number of processes may serve the same node.',
+  flags,
+  async run(options) {
+    checkTogether(options);
+    const { name, host, port, token, functions, 'tls-cert': cert, 'tls-key': key } = options;
+    const node: NodeContext = {
+      database: databaseFor(options),
+      client: new Client(token),
+      access: new Access({
+        token,
+        ingestTokens: options['ingest-tokens'],
+        readTokens: options['read-tokens'],
+        anyHost: options['no-auth'],
+      }),
+      budget: new Budget(),
+      settings: {
+        maxFragmentBytes: options['max-fragment'],
+        syncBatch: options['sync-batch'],
+        tickMs: options['tick-time'],
+        leaseMs: options.lease,
+        retainMs: options.retain,
+      },
+      log: await createLogger(`node ${name}`, options['log-level']),
+      stopping: stopSignal(),
+    };
+    await node.database.open().catch((error) => {
+      if (hasCode(error, 'store_format')) throw error;
+      node.log.warn(`MongoDB does not answer, so requests get 503 until it does: ${messageOf(error)}`);
+    });
+    const tls = cert && key ? { cert, key } : undefined;
+    const close = await serve(assemble(node, functions.length > 0 ? functions : undefined), { host, port, tls });
+    node.log.info(`listening on ${tls ? 'https' : 'http'}://${host}:${port}`);
+    await stopped(node.stopping);
+    await close();
+    await Promise.race([node.database.close(), stopped(AbortSignal.timeout(1000))]);
+    return 0;
+  },
+});

@@ -1,0 +1,48 @@
+import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
+import { createServer, type Server } from 'node:http';
+import { createServer as createTlsServer } from 'node:https';
+import type { Server as NetServer } from 'node:net';
+import { getRequestListener } from '@hono/node-server';
+import { DropmeshError, hasCode, messageOf } from '../shared/errors.ts';
+import type { App } from '../shared/http/app.ts';
+import { limits } from '../shared/limits.ts';
+
+export interface Address {
+  host: string;
+  port: number;
+  tls?: { cert: string; key: string };
+}
+
+export async function listen(server: NetServer, { host, port }: Address): Promise<void> {
+  await once(server.listen(port, host), 'listening').catch((error) => {
+    const busy = hasCode(error, 'EADDRINUSE') && `port ${port} is in use; stop what uses it, or choose another --port`;
+    throw new DropmeshError('cannot_start', busy || `cannot listen on ${host}:${port}: ${messageOf(error)}`);
+  });
+}
+
+function serverFor(app: App, { tls }: Address): Server {
+  // Node's defaults drop a gateway's idle connections and end a slow upload. The body reader has its own idle limit.
+  const options = { keepAliveTimeout: limits.keepAliveMs, requestTimeout: 0, headersTimeout: limits.bodyIdleMs };
+  const listener = getRequestListener(app.fetch);
+  if (!tls) return createServer(options, listener);
+  try {
+    return createTlsServer({ ...options, cert: readFileSync(tls.cert), key: readFileSync(tls.key) }, listener);
+  } catch (error) {
+    throw new DropmeshError('cannot_start', `cannot use --tls-cert and --tls-key: ${messageOf(error)}`);
+  }
+}
+
+/** Resolves with a function that lets running requests finish, for a while, and then cuts the rest. */
+export async function serve(app: App, address: Address): Promise<() => Promise<void>> {
+  const server = serverFor(app, address);
+  server.maxConnections = limits.connections;
+  await listen(server, address);
+  return async () => {
+    const idle = setInterval(() => server.closeIdleConnections(), 50);
+    const deadline = setTimeout(() => server.closeAllConnections(), limits.shutdownMs / 2);
+    await once(server.close(), 'close');
+    clearInterval(idle);
+    clearTimeout(deadline);
+  };
+}

@@ -1,0 +1,24 @@
+import { setMaxListeners } from 'node:events';
+import { DropmeshError } from '../shared/errors.ts';
+import { limits } from '../shared/limits.ts';
+
+/**
+ * Aborts when the process is told to stop, or when the `dropmesh up` that started it is gone.
+ * Work that will not end in time is abandoned: every step is safe to crash after.
+ */
+export function stopSignal(graceMs: number = limits.shutdownMs): AbortSignal {
+  const controller = new AbortController();
+  setMaxListeners(0, controller.signal);
+  const stop = (): void => {
+    controller.abort(new DropmeshError('busy', 'the process is stopping'));
+    setTimeout(() => process.exit(1), graceMs).unref();
+  };
+  for (const event of ['SIGINT', 'SIGTERM', 'SIGHUP', 'disconnect']) process.on(event, stop);
+  // Whoever read the log has gone, which is no reason to crash.
+  process.stdout.on('error', () => undefined);
+  return controller.signal;
+}
+
+export function stopped(signal: AbortSignal): Promise<void> {
+  return new Promise((resolve) => (signal.aborted ? resolve() : signal.addEventListener('abort', () => resolve())));
+}

@@ -1,0 +1,124 @@
+import { once } from 'node:events';
+import { existsSync, mkdirSync, readdirSync, realpathSync } from 'node:fs';
+import { createServer } from 'node:net';
+import { join, sep } from 'node:path';
+import { createInterface } from 'node:readline/promises';
+import { DropmeshError, messageOf } from '../shared/errors.ts';
+import { FolderLock } from '../shared/folder-lock.ts';
+import { limits } from '../shared/limits.ts';
+import { createLogger } from '../shared/log.ts';
+import { Producer } from '../shared/protocol/file.ts';
+import { digits } from '../shared/values.ts';
+import { Home, homeName } from '../watcher/home.ts';
+import { defineCommand, type Flags, usageError, type Values } from './command.ts';
+import {
+  checkProtocol,
+  checkRetention,
+  commonFlags,
+  Switch,
+  schedulerFlags,
+  storageFlags,
+  Text,
+  watcherFlags,
+} from './flags.ts';
+import { findMongod } from './local/find-mongod.ts';
+import { LocalMesh, type Member } from './local/mesh.ts';
+import { listen } from './server.ts';
+import { stopped, stopSignal } from './signals.ts';
+
+const flags = {
+  dir: { schema: Text, value: 'FOLDER', default: './data', help: 'Where the stores are kept' },
+  drop: { schema: Text, value: 'FOLDER', default: './drop', help: 'The drop folder' },
+  'node-count': { schema: digits(1, 26), value: 'N', default: '3', help: 'How many nodes to run' },
+  port: { schema: digits(1, 65_500), value: 'PORT', default: '7400', help: "The first node's port; the others follow" },
+  name: { schema: Producer, value: 'NAME', default: 'local', help: "The watcher's name as a producer" },
+  yes: { schema: Switch, help: 'Adopt a drop folder that already holds files without asking' },
+  ...watcherFlags,
+  ...schedulerFlags,
+  ...storageFlags,
+  ...commonFlags,
+} satisfies Flags;
+
+function makeFolder(path: string): string {
+  try {
+    mkdirSync(path, { recursive: true });
+    return realpathSync.native(path);
+  } catch (error) {
+    throw new DropmeshError('cannot_start', `cannot use ${path} as a folder: ${messageOf(error)}`);
+  }
+}
+
+async function checkPortFree(port: number): Promise<void> {
+  const server = createServer();
+  await listen(server, { host: '127.0.0.1', port });
+  await once(server.close(), 'close');
+}
+
+async function mayAdopt(drop: string, { yes, keep }: Values<typeof flags>): Promise<boolean> {
+  if (yes || keep || !process.stdin.isTTY || existsSync(join(drop, homeName)) || readdirSync(drop).length === 0)
+    return true;
+  const terminal = createInterface(process.stdin, process.stdout);
+  const question = `${drop} is not empty. Its files will be stored in the mesh and then REMOVED from it. Go on? [y/N] `;
+  const answer = await terminal.question(question).catch(() => 'no');
+  terminal.close();
+  return /^y(es)?$/i.test(answer.trim());
+}
+
+function welcome(dir: string, drop: string, members: Member[], { keep, token }: Values<typeof flags>): string {
+  const url = members[0]?.url;
+  const curl = token ? 'curl -H "Authorization: Bearer $DROPMESH_TOKEN"' : 'curl';
+  return `
+dropmesh is up. Ctrl-C stops it.
+
+  Drop files in   ${drop}
+  List them       ${curl} ${url}/files
+  Get one back    ${curl} -OJ ${url}/files/ID/content
+  See the status  ${curl} ${url}/status
+  Nodes           ${members.map((member) => `${member.name} ${member.url}`).join(', ')}
+  Data            ${dir}
+
+Originals are ${keep ? 'kept, as --keep asks' : 'removed from the drop folder once they are stored'}.
+All copies share this machine, so they are no safer than its disk.
+`;
+}
+
+export const command = defineCommand({
+  usage: 'up [--dir ./data] [--drop ./drop]',
+  about: 'Runs a whole mesh on this machine: a mongod and a node process for each node, a scheduler and a watcher.',
+  flags,
+  async run(options, given) {
+    checkProtocol(options);
+    checkRetention(options);
+    const { port, copies = 0, 'node-count': count, 'log-level': level } = options;
+    if (copies > count) throw usageError(`--copies ${copies} needs a --node-count of at least ${copies}`);
+    const [dir, drop] = [makeFolder(options.dir), makeFolder(options.drop)];
+    if (join(dir, sep).startsWith(join(drop, sep)))
+      throw usageError('--dir must not lie in --drop: the stores would be sent and removed');
+    const members = Array.from({ length: count }, (_, i): Member => {
+      return { name: String.fromCharCode(97 + i), port: port + i, url: `http://127.0.0.1:${port + i}` };
+    });
+    for (const member of members) await checkPortFree(member.port);
+    if (!(await mayAdopt(drop, options))) return 1;
+    const mongod = await findMongod(console.log);
+
+    // A watcher that cannot start should stop us now, with its message, and not be restarted for ever.
+    const home = new Home(drop, options.name);
+    await home.establish().finally(() => home.close());
+    const lock = await FolderLock.take(dir, 'dropmesh up');
+    const stopping = stopSignal(4 * limits.shutdownMs);
+    const mesh = new LocalMesh(await createLogger('up', level), stopping);
+    try {
+      const quietly = { ...given, 'log-level': level === 'info' ? 'warn' : level };
+      const nodes = members.map(({ url }) => url).join(',');
+      await mesh.startNodes(mongod, dir, members, quietly);
+      if (!stopping.aborted) console.log(welcome(dir, drop, members, options));
+      mesh.startClient('the scheduler', ['tick'], { ...quietly, nodes });
+      mesh.startClient('the watcher', ['watch', drop], { ...given, nodes, name: options.name, once: undefined });
+      await stopped(stopping);
+      return 0;
+    } finally {
+      await mesh.stop();
+      lock.release();
+    }
+  },
+});
