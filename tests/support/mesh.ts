@@ -1,0 +1,102 @@
+import { randomUUID } from 'node:crypto';
+import { mkdirSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
+import { Api } from './api.ts';
+import { tempFolder } from './files.ts';
+import { withMongo } from './mongod.ts';
+import { reservePort } from './ports.ts';
+import { dropmesh } from './process.ts';
+import { until } from './wait.ts';
+
+export function freshDatabase(mongoUri) {
+  return `${mongoUri}/test_${randomUUID().slice(0, 8)}`;
+}
+
+/** One real `dropmesh node` process and its routes. */
+export class NodeProcess extends Api {
+  constructor({ name, port, uri, peers = '', flags = [], env = {} }) {
+    super(`http://127.0.0.1:${port}`, { token: env.DROPMESH_TOKEN });
+    const args = ['node', '--name', name, '--port', port, '--mongo', uri, '--peers', peers, '--min-free', 0, ...flags];
+    Object.assign(this, { name, port, uri, peers, process: dropmesh(args, { env }) });
+  }
+
+  async start() {
+    this.process.start();
+    await this.healthy();
+    return this;
+  }
+
+  async healthy() {
+    await until(`node ${this.name} is healthy`, async () => (await this.request('/health')).ok).catch((error) => {
+      throw new Error(`${error.message}:\n${this.process.output}`);
+    });
+  }
+
+  withStore(use) {
+    return withMongo(this.uri, use);
+  }
+}
+
+/** Real processes: nodes a, b, c..., and the watchers and schedulers that a test asks for. `close` ends them all. */
+export class Mesh {
+  root = tempFolder();
+  processes = [];
+
+  /** One node for each database URI. */
+  static async start(uris, { flags, env } = {}) {
+    const mesh = new Mesh();
+    const ports = await Promise.all(uris.map(() => reservePort()));
+    const names = uris.map((_, i) => String.fromCharCode(97 + i));
+    const peers = names.map((name, i) => `${name}=http://127.0.0.1:${ports[i]}`).join(',');
+    mesh.env = env;
+    mesh.nodes = names.map((name, i) => new NodeProcess({ name, port: ports[i], uri: uris[i], peers, flags, env }));
+    mesh.processes.push(...mesh.nodes.map((node) => node.process));
+    await Promise.all(mesh.nodes.map((node) => node.start()));
+    return mesh;
+  }
+
+  get urls() {
+    return this.nodes.map((node) => node.url).join(',');
+  }
+
+  run(args) {
+    const process = dropmesh(args, { env: this.env }).start();
+    this.processes.push(process);
+    return process;
+  }
+
+  /** A further process for a node. */
+  twin({ name, uri, peers }, flags) {
+    return reservePort().then((port) => {
+      const twin = new NodeProcess({ name, port, uri, peers, flags, env: this.env });
+      this.processes.push(twin.process);
+      return twin.start();
+    });
+  }
+
+  folder() {
+    const folder = join(this.root, randomUUID().slice(0, 8));
+    mkdirSync(folder);
+    return folder;
+  }
+
+  /** `flags` override the quick defaults; true stands for a switch. */
+  watch(folder, flags = {}) {
+    const all = Object.entries({ name: 'p1', nodes: this.urls, settle: '0s', hold: '0s', ...flags });
+    return this.run(['watch', folder, ...all.map(([name, value]) => `--${name}=${value}`)]);
+  }
+
+  /** Ticks the nodes until each lists `count` complete files and has no backlog. */
+  converge(count, nodes = this.nodes) {
+    return until(`every node has ${count} files`, async () => {
+      await Promise.all(nodes.map((node) => node.tick()));
+      const done = async (node) => (await node.status()).backlog === 0 && (await node.files()).length === count;
+      return (await Promise.all(nodes.map(done))).every(Boolean);
+    });
+  }
+
+  async close() {
+    await Promise.all(this.processes.map((process) => process.kill()));
+    rmSync(this.root, { recursive: true, force: true });
+  }
+}
