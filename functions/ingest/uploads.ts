@@ -18,7 +18,8 @@ async function withdraw(node: NodeContext, head: FileHead): Promise<boolean> {
   const known = [await describeFile(store, id), ...found].filter((description) => description !== null);
   if (known.some(({ info }) => info.storedAt !== null)) return false;
   if (silent.length > 0) throw new DropmeshError('busy', `cannot withdraw while ${silent.join(', ')} does not answer`);
-  if (known.length > 0) await bury(store, [head], 'unfinished');
+  // Also if no store knows the file yet: a pass may still be on its way.
+  await bury(store, [head], 'unfinished');
   if ((await describeFile(store, id))?.info.state !== 'deleted') return false;
   await spreadTombstone(node, store, id);
   return true;
