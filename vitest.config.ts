@@ -7,6 +7,15 @@ export default defineConfig({
     // Most tests wait on other processes, so more workers than cores pay off.
     maxWorkers: 3,
     projects: [
+      {
+        test: {
+          ...shared,
+          name: 'faults',
+          include: ['tests/faults/*.test.ts'],
+          testTimeout: 600_000,
+          maxConcurrency: 2,
+        },
+      },
       { test: { ...shared, name: 'core', include: ['tests/{unit,functions,watcher,mesh}/**/*.test.ts'] } },
       { test: { ...shared, name: 'clusters', include: ['tests/clusters/*.test.ts'], testTimeout: 240_000 } },
       {
