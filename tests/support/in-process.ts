@@ -1,0 +1,178 @@
+import { once } from 'node:events';
+import { createAdaptorServer } from '@hono/node-server';
+import { MongoClient } from 'mongodb';
+import { pino } from 'pino';
+import { afterAll, beforeAll, beforeEach, inject } from 'vitest';
+import { assemble } from '../../cli/functions.ts';
+import { Access } from '../../shared/http/access.ts';
+import { Budget } from '../../shared/http/body.ts';
+import { Client } from '../../shared/http/client.ts';
+import { limits } from '../../shared/limits.ts';
+import { batchType, encodeBatch } from '../../shared/protocol/batch.ts';
+import { Database } from '../../shared/store/database.ts';
+import { Api } from './api.ts';
+import { freshDatabase } from './mesh.ts';
+import { until } from './wait.ts';
+
+const collections = ['meta', 'files', 'fragments', 'blobs', 'leases', 'stats', 'reports', 'changes'];
+
+// Long enough that a busy machine never ends a tick or a lease that a test did not mean to end.
+const settings = { maxFragmentBytes: limits.fragmentBytes, syncBatch: 1000, tickMs: 60_000, leaseMs: 60_000 };
+
+/** A node inside the test's process. The test calls its app directly; its peers reach it over loopback. */
+export class InProcessNode extends Api {
+  /** The paths that were asked for over HTTP. */
+  calls = [];
+  /** While set, every HTTP request has its connection cut. */
+  down = false;
+  /** Awaited with the path before each HTTP request is served. */
+  gate = undefined;
+
+  constructor(name) {
+    super('', { request: (path, init) => this.app.request(path, init) });
+    this.name = name;
+    this.server = createAdaptorServer({ fetch: (request, env) => this.#serve(request, env) });
+    this.server.keepAliveTimeout = 0;
+  }
+
+  async #serve(request, env) {
+    const { pathname } = new URL(request.url);
+    this.calls.push(pathname);
+    await this.gate?.(pathname);
+    if (!this.down) return this.app.fetch(request, env);
+    env.incoming.destroy();
+    return new Response();
+  }
+
+  async listen() {
+    this.ownUri = freshDatabase(inject('mongoUri'));
+    this.mongo = new MongoClient(this.ownUri, { promoteBuffers: true });
+    this.db = this.mongo.db();
+    await once(this.server.listen(0, '127.0.0.1'), 'listening');
+    this.url = `http://127.0.0.1:${this.server.address().port}`;
+  }
+
+  /** Like a restart with other flags: what is not named goes back to its default. */
+  async configure({ uri = this.ownUri, peers = this.peers, minFreeBytes = 0, noDelete = false, access, ...rest } = {}) {
+    await this.context?.database.close();
+    const addresses = peers.map(({ name, url }) => ({ name, url }));
+    this.context = {
+      database: new Database({ name: this.name, uri, peers: addresses, minFreeBytes, noDelete }),
+      client: new Client(access?.token),
+      access: new Access(access),
+      budget: new Budget(),
+      settings: { ...settings, ...rest },
+      log: pino({ level: 'error' }),
+      stopping: new AbortController().signal,
+    };
+    this.app = assemble(this.context);
+  }
+
+  /** Empties the collections and keeps their indexes, which take far longer to make than most tests to run. */
+  async empty() {
+    await Promise.all(collections.map((name) => this.db.collection(name).deleteMany()));
+  }
+
+  /** Resolves with a function that puts the store back as it is now. */
+  async backUp() {
+    const saved = await Promise.all(collections.map((name) => this.db.collection(name).find().toArray()));
+    return async () => {
+      await this.empty();
+      for (const [i, docs] of saved.entries())
+        if (docs.length) await this.db.collection(collections[i]).insertMany(docs);
+    };
+  }
+
+  /** How many documents hold fragments or their bytes. */
+  async storedPieces() {
+    const count = (name) => this.db.collection(name).countDocuments();
+    return (await count('fragments')) + (await count('blobs'));
+  }
+
+  postBatch(parts, path = '/ingest', headers = {}) {
+    return this.post(path, Buffer.concat(encodeBatch(parts)), { 'content-type': batchType, ...headers });
+  }
+
+  /** Posts a batch to /ingest, and resolves with each file's outcome. */
+  async ingest(parts, copies = 1) {
+    const response = await this.postBatch(parts, `/ingest?copies=${copies}`);
+    if (!response.ok) throw new Error(`/ingest gave ${response.status}: ${await response.text()}`);
+    return (await response.json()).files;
+  }
+
+  /** Sends whole samples, and insists that each is complete. */
+  async store(samples, copies = 1) {
+    const parts = [samples].flat().map((sample) => sample.whole());
+    const failed = (await this.ingest(parts, copies)).find(({ state, error }) => error || state !== 'complete');
+    if (failed) throw new Error(`a file was not stored: ${JSON.stringify(failed)}`);
+  }
+
+  info(id) {
+    return this.json(`/files/${id}`);
+  }
+
+  async fragments(id) {
+    return (await this.json(`/files/${id}/fragments?limit=1000`)).fragments;
+  }
+
+  /** The file as this node serves it while its peers are away. */
+  async contentAlone(id) {
+    const live = this.peers.filter((peer) => !peer.down);
+    for (const peer of live) peer.down = true;
+    try {
+      return await this.content(id);
+    } finally {
+      for (const peer of live) peer.down = false;
+    }
+  }
+
+  async close() {
+    this.server.closeAllConnections();
+    await Promise.all([once(this.server.close(), 'close'), this.context.database.close(), this.mongo.close()]);
+  }
+}
+
+/** The nodes of one test file, each a peer of the others. Every test finds them empty, with default settings. */
+export function useNodes(...names) {
+  const nodes = names.map((name) => new InProcessNode(name));
+  for (const node of nodes) node.peers = nodes.filter((other) => other !== node);
+  beforeAll(() => Promise.all(nodes.map((node) => node.listen())));
+  beforeEach(async () => {
+    for (const node of nodes) Object.assign(node, { calls: [], down: false, gate: undefined });
+    await Promise.all(nodes.map((node) => node.configure().then(() => node.empty())));
+  });
+  afterAll(() => Promise.all(nodes.map((node) => node.close())));
+  return nodes;
+}
+
+/** Ticks the nodes in turn, round after round, until `check` stops throwing. */
+export function tickUntil(nodes, check) {
+  const round = async () => {
+    for (const node of nodes) await node.tick();
+    await check();
+    return true;
+  };
+  return until('ticks have done their work', round, 20_000);
+}
+
+/** Holds a node's HTTP requests for `path` (or all of them) until `release` is called. */
+export function stall(node, path) {
+  const stalled = {};
+  const released = new Promise((resolve) => {
+    stalled.release = resolve;
+  });
+  stalled.reached = new Promise((resolve) => {
+    node.gate = (asked) => {
+      if (path !== undefined && asked !== path) return undefined;
+      resolve();
+      return released;
+    };
+  });
+  return stalled;
+}
+
+/** A refusal as `[status, code]`. */
+export async function refusal(request) {
+  const response = await request;
+  return [response.status, response.ok ? undefined : (await response.json()).error.code];
+}
