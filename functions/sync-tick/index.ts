@@ -6,6 +6,11 @@ import { tick } from './tick.ts';
 export function createSyncTick(node: NodeContext): App {
   return createApp(node.log).post('/sync-tick', async (c) => {
     node.access.admit(c, 'full');
-    return c.json(await tick(node));
+    try {
+      return c.json(await tick(node));
+    } catch (error) {
+      node.database.recheckSetUp();
+      throw error;
+    }
   });
 }

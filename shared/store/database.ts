@@ -26,6 +26,8 @@ export class Database {
   readonly #options: DatabaseOptions;
   readonly #client: MongoClient;
   #connecting: Promise<Collections> | undefined;
+  #settingUp: Promise<void> | undefined;
+  #isSetUp = false;
   #space: { at: number; freeBytes: number } | undefined;
 
   constructor(options: DatabaseOptions) {
@@ -73,13 +75,17 @@ export class Database {
       .aggregate<MetaDoc & { now: Date }>([{ $set: { now: '$$NOW' } }], { timeoutMS })
       .toArray();
     const own = docs.find((doc) => doc._id === 'store');
-    if (!own?.storeId) {
-      await setUpStore(collections);
-      return this.open(timeoutMS);
-    }
-    if (own.format !== formatVersion) {
+    if (own && own.format !== formatVersion) {
       const found = `the store has format ${own.format}, and this release reads format ${formatVersion}`;
       throw new DropmeshError('store_format', `${found}: upgrade dropmesh`);
+    }
+    if (!own?.storeId || !this.#isSetUp) {
+      this.#settingUp ??= setUpStore(collections).finally(() => {
+        this.#settingUp = undefined;
+      });
+      await this.#settingUp;
+      this.#isSetUp = true;
+      return this.open(timeoutMS);
     }
     const { name, noDelete } = this.#options;
     const peers = this.#options.peers.map((peer) => ({
@@ -87,6 +93,11 @@ export class Database {
       ...peer,
     }));
     return { ...collections, name, noDelete, peers, storeId: own.storeId, now: own.now, lastSync: own.lastSync };
+  }
+
+  /** Has the next `open` make sure of the indexes, which a restore can leave out. */
+  recheckSetUp(): void {
+    this.#isSetUp = false;
   }
 
   async space({ db }: Store): Promise<Space> {

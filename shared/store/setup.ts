@@ -25,7 +25,7 @@ const fileIndexes: IndexDescription[] = [
 
 const namespaceExists = '48';
 
-/** Makes an empty database a store. Several processes may do so at once. */
+/** Makes an empty database a store, and adds what an existing one lacks. Several processes may do so at once. */
 export async function setUpStore({ db, files, fragments, stats, meta }: Collections): Promise<void> {
   // Blobs are compressed already, or were found not to shrink.
   const storageEngine = { wiredTiger: { configString: 'block_compressor=none' } };
@@ -39,5 +39,6 @@ export async function setUpStore({ db, files, fragments, stats, meta }: Collecti
     { key: { producer: 1, at: 1 } },
   ]);
   // Last, so that a crash before it has the next request start over.
-  await insertNew(meta, [{ _id: 'store', format: formatVersion, storeId: randomUUID() }]);
+  await insertNew(meta, [{ _id: 'store', format: formatVersion }]);
+  await meta.updateOne({ _id: 'store', storeId: { $exists: false } }, { $set: { storeId: randomUUID() } });
 }
