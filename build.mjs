@@ -8,7 +8,12 @@ await build({
   bundle: true,
   // A command loads only its own code: the watcher never loads the MongoDB driver.
   splitting: true,
-  packages: 'external',
+  // Libraries are bundled, since finding their hundreds of files would take most of a start. These few are seldom
+  // loaded, or look for files of their own.
+  external: ['mongodb-memory-server-core', 'pino-pretty'],
+  banner: {
+    js: "import { createRequire as requireFrom } from 'node:module'; const require = requireFrom(import.meta.url);",
+  },
   format: 'esm',
   platform: 'node',
   target: 'node20',

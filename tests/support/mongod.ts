@@ -7,11 +7,21 @@ import { reservePort } from './ports.ts';
 import { Process } from './process.ts';
 import { until } from './wait.ts';
 
+// Smaller journal files make a start and a recovery cheaper, and are as durable.
+const frugal = [
+  ...['--wiredTigerEngineConfigString', 'log=(file_max=20MB,prealloc=false)'],
+  ...['--setParameter', 'diagnosticDataCollectionEnabled=false'],
+];
+
 /** A real mongod with its own folder, found and started as `dropmesh up` does it. */
 export class Mongod extends Process {
   static async start(extraArgs = []) {
     const [folder, port] = [tempFolder(), await reservePort()];
-    const mongod = new Mongod(await findMongod(console.log), [...mongodArguments(folder, port), ...extraArgs]);
+    const mongod = new Mongod(await findMongod(console.log), [
+      ...mongodArguments(folder, port),
+      ...frugal,
+      ...extraArgs,
+    ]);
     Object.assign(mongod, { folder, port, uri: `mongodb://127.0.0.1:${port}` });
     return mongod.start().ready();
   }
