@@ -80,7 +80,8 @@ const finished = new WeakSet<AbortController>();
 async function watchHealth(url: string, attempt: AbortController): Promise<void> {
   while (!finished.has(attempt)) {
     const alive = await $fetch.raw(`${url}/health`, { signal: AbortSignal.timeout(limits.probeMs) }).then(
-      (response) => response.status !== 503,
+      // Even a 503: if the store is really down, the request fails by itself.
+      () => true,
       // A node that is shutting down refuses connections, yet finishes its requests.
       (error: Error) => (error.cause as Error | undefined)?.name !== 'AbortError',
     );
