@@ -1,6 +1,6 @@
 import { Readable } from 'node:stream';
 import { DropmeshError } from '../errors.ts';
-import { limits } from '../limits.ts';
+import { KiB, limits } from '../limits.ts';
 import { tooLarge } from '../protocol/batch.ts';
 import type { RequestContext } from './app.ts';
 
@@ -30,6 +30,13 @@ function sourceOf(c: RequestContext): Readable {
   return c.req.raw.body ? Readable.fromWeb(c.req.raw.body) : Readable.from([]);
 }
 
+/** Each Buffer costs heap that the budget does not see, so a body that comes in crumbs is kept in larger pieces. */
+export function append(chunks: Buffer[], chunk: Buffer): void {
+  const last = chunks.at(-1);
+  if (last && last.length + chunk.length <= 2 * KiB) chunks[chunks.length - 1] = Buffer.concat([last, chunk]);
+  else chunks.push(chunk);
+}
+
 /** `admit` sees the running length, and throws to refuse. The connection stays open for the refusal. */
 function collect(source: Readable, admit: (length: number) => void): Promise<Buffer> {
   return new Promise((resolve, reject) => {
@@ -46,7 +53,7 @@ function collect(source: Readable, admit: (length: number) => void): Promise<Buf
       try {
         length += chunk.length;
         admit(length);
-        chunks.push(chunk);
+        append(chunks, chunk);
         idle.refresh();
       } catch (error) {
         finish(error);
@@ -61,24 +68,32 @@ function collect(source: Readable, admit: (length: number) => void): Promise<Buf
   });
 }
 
-/** The one body reader. Room is taken as bytes arrive, never for a declared length, and kept until `use` ends. */
+/** Raises the room that a request holds to `bytes` in all, or throws. */
+type Claim = (bytes: number) => void;
+
+/**
+ * The one body reader. Room is taken as bytes arrive, never for a declared length, and kept until `use` ends.
+ * `use` claims more for a body that is larger once it is decoded.
+ */
 export async function withBody<T>(
   c: RequestContext,
   budget: Budget,
   { maxBytes, peer }: BodyRules,
-  use: (body: Buffer) => Promise<T>,
+  use: (body: Buffer, claim: Claim) => Promise<T>,
 ): Promise<T> {
   if (Number(c.req.header('content-length')) > maxBytes) throw tooLarge('the body', maxBytes);
   let taken = 0;
+  const claim: Claim = (bytes) => {
+    if (bytes <= Math.max(taken, limits.unmeteredBodyBytes)) return;
+    if (!budget.take(bytes - taken, peer)) throw new DropmeshError('busy', 'too many bytes are in flight; try again');
+    taken = bytes;
+  };
   try {
     const body = await collect(sourceOf(c), (length) => {
       if (length > maxBytes) throw tooLarge('the body', maxBytes);
-      if (length <= limits.unmeteredBodyBytes) return;
-      if (!budget.take(length - taken, peer))
-        throw new DropmeshError('busy', 'too many bytes are in flight; try again');
-      taken = length;
+      claim(length);
     });
-    return await use(body);
+    return await use(body, claim);
   } finally {
     budget.give(taken);
   }

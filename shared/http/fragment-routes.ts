@@ -1,3 +1,4 @@
+import { sum } from '../collections.ts';
 import { DropmeshError } from '../errors.ts';
 import { GroupCommit } from '../group-commit.ts';
 import { limits } from '../limits.ts';
@@ -19,6 +20,9 @@ export interface Intake<Options> {
   store(parts: Part[], options: Options): Promise<Reply>;
 }
 
+/** A fragment's objects take a few KiB, however few its bytes. At this rate the fullest batch fits the peers' room. */
+const heapPerFragment = Math.floor(limits.peerReserveBytes / (limits.batchFragments + limits.page));
+
 type Route = (c: RequestContext) => Promise<Response>;
 
 /** The way from any of the three wire formats to `intake.store`. */
@@ -38,10 +42,11 @@ export function fragmentRoutes<Options>(node: NodeContext, intake: Intake<Option
   function receive(c: RequestContext, decode: (body: Buffer) => Part | Part[]): Promise<Reply> {
     const caller = node.access.admit(c, intake.right);
     const options = intake.options(c);
-    return withBody(c, node.budget, { maxBytes: limits.bodyBytes, peer: intake.right === 'full' }, (body) => {
+    return withBody(c, node.budget, { maxBytes: limits.bodyBytes, peer: intake.right === 'full' }, (body, claim) => {
       const decoded = decode(body);
       for (const part of [decoded].flat()) checkProducer(caller, part.head.producer);
       if (!Array.isArray(decoded)) return storeOne(decoded, options);
+      claim(heapPerFragment * sum(decoded, (part) => Math.max(part.fragments.length, 1)));
       for (const part of decoded) intake.verify?.(part);
       return intake.store(decoded, options);
     });
