@@ -53,7 +53,9 @@ function readArguments(args: string[], flags: Flags, positional?: string): Recor
   const given: Record<string, string> = {};
   for (const token of parseArgs({ args, options, strict: false, tokens: true }).tokens) {
     if (token.kind === 'positional') {
-      if (!positional || positional in given) throw usageError(`unexpected argument ${JSON.stringify(token.value)}`);
+      // Named by its place, as it may be the second half of a secret.
+      if (!positional || positional in given)
+        throw usageError(`unexpected argument ${token.index + 1} after the command; quote a value that has spaces`);
       given[positional] = token.value;
     }
     if (token.kind !== 'option') continue;
@@ -84,8 +86,11 @@ export function defineCommand<F extends Flags>(definition: Definition<F>): Comma
       if (!result.success && text === undefined) {
         throw usageError(`${name === definition.positional ? flag.value : `--${name}`} is required`);
       }
-      if (!result.success)
-        throw usageError(`${source}${flag.secret ? '' : ` ${JSON.stringify(text)}`} ${result.issues[0].message}`);
+      if (!result.success) {
+        // A URL may carry a password before its host, or a token in its query.
+        const shown = flag.secret || /[@?]/.test(text ?? '') ? '' : ` ${JSON.stringify(text)}`;
+        throw usageError(`${source}${shown} ${result.issues[0].message}`);
+      }
       values[name] = result.output;
     }
     return definition.run(values as Values<F>, given);

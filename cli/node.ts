@@ -126,8 +126,9 @@ function databaseFor(options: Options): Database {
   const peers = options.peers.filter((peer) => peer.name !== name);
   try {
     return new Database({ name, uri, peers, minFreeBytes: options['min-free'], noDelete: options['no-delete'] });
-  } catch (error) {
-    throw usageError(`--mongo is not a valid URI: ${messageOf(error).replaceAll(uri, '...')}`);
+  } catch {
+    // The driver's own message can quote any part of the URI.
+    throw usageError('--mongo is not a valid MongoDB URI; check its options, and percent-encode its password');
   }
 }
 
