@@ -1,8 +1,9 @@
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
-import { createServer, type Server } from 'node:http';
+import { createServer, type RequestListener, type Server } from 'node:http';
 import { createServer as createTlsServer } from 'node:https';
 import type { Server as NetServer } from 'node:net';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { getRequestListener } from '@hono/node-server';
 import { DropmeshError, hasCode, messageOf } from '../shared/errors.ts';
 import type { App } from '../shared/http/app.ts';
@@ -21,10 +22,9 @@ export async function listen(server: NetServer, { host, port }: Address): Promis
   });
 }
 
-function serverFor(app: App, { tls }: Address): Server {
+function serverFor(listener: RequestListener, { tls }: Address): Server {
   // Node's defaults drop a gateway's idle connections and end a slow upload. The body reader has its own idle limit.
   const options = { keepAliveTimeout: limits.keepAliveMs, requestTimeout: 0, headersTimeout: limits.bodyIdleMs };
-  const listener = getRequestListener(app.fetch);
   if (!tls) return createServer(options, listener);
   try {
     return createTlsServer({ ...options, cert: readFileSync(tls.cert), key: readFileSync(tls.key) }, listener);
@@ -35,14 +35,21 @@ function serverFor(app: App, { tls }: Address): Server {
 
 /** Resolves with a function that lets running requests finish, for a while, and then cuts the rest. */
 export async function serve(app: App, address: Address): Promise<() => Promise<void>> {
-  const server = serverFor(app, address);
+  // A handler outlives a caller that has gone, and may still have a lease to give up.
+  const running = new Set<Promise<Response>>();
+  const listener = getRequestListener((request, env) => {
+    const reply = Promise.resolve(app.fetch(request, env)).finally(() => running.delete(reply));
+    running.add(reply);
+    return reply;
+  });
+  const server = serverFor(listener, address);
   server.maxConnections = limits.connections;
   await listen(server, address);
   return async () => {
     const idle = setInterval(() => server.closeIdleConnections(), 50);
-    const deadline = setTimeout(() => server.closeAllConnections(), limits.shutdownMs / 2);
-    await once(server.close(), 'close');
+    const finished = once(server.close(), 'close').then(() => Promise.allSettled(running));
+    await Promise.race([finished, sleep(limits.shutdownMs / 2)]);
     clearInterval(idle);
-    clearTimeout(deadline);
+    server.closeAllConnections();
   };
 }

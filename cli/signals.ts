@@ -14,6 +14,8 @@ export function stopSignal(graceMs: number = limits.shutdownMs): AbortSignal {
     setTimeout(() => process.exit(1), graceMs).unref();
   };
   for (const event of ['SIGINT', 'SIGTERM', 'SIGHUP', 'disconnect']) process.on(event, stop);
+  // It may have gone while this process was still loading.
+  if (process.connected === false) stop();
   // Whoever read the log has gone, which is no reason to crash.
   process.stdout.on('error', () => undefined);
   return controller.signal;

@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { existsSync, mkdirSync, readdirSync, realpathSync } from 'node:fs';
 import { createServer } from 'node:net';
-import { join, sep } from 'node:path';
+import { join, relative, sep } from 'node:path';
 import { createInterface } from 'node:readline/promises';
 import { DropmeshError, messageOf } from '../shared/errors.ts';
 import { FolderLock } from '../shared/folder-lock.ts';
@@ -48,6 +48,12 @@ function makeFolder(path: string): string {
   }
 }
 
+/** Stores are the folders a to z in `dir`, whatever today's --node-count. */
+function checkApart(dir: string, drop: string): void {
+  if (join(dir, sep).startsWith(join(drop, sep)) || /^[a-z]$/i.test(relative(dir, drop).split(sep)[0] ?? ''))
+    throw usageError("--drop must not hold --dir or lie in a node's folder: the stores would be sent and removed");
+}
+
 async function checkPortFree(port: number): Promise<void> {
   const server = createServer();
   await listen(server, { host: '127.0.0.1', port });
@@ -92,11 +98,10 @@ export const command = defineCommand({
     const { port, copies = 0, 'node-count': count, 'log-level': level } = options;
     if (copies > count) throw usageError(`--copies ${copies} needs a --node-count of at least ${copies}`);
     const [dir, drop] = [makeFolder(options.dir), makeFolder(options.drop)];
-    if (join(dir, sep).startsWith(join(drop, sep)))
-      throw usageError('--dir must not lie in --drop: the stores would be sent and removed');
     const members = Array.from({ length: count }, (_, i): Member => {
       return { name: String.fromCharCode(97 + i), port: port + i, url: `http://127.0.0.1:${port + i}` };
     });
+    checkApart(dir, drop);
     for (const member of members) await checkPortFree(member.port);
     if (!(await mayAdopt(drop, options))) return 1;
     const mongod = await findMongod(console.log);

@@ -12,6 +12,10 @@ export interface Program {
   options: SpawnOptions;
 }
 
+// Outside the terminal's process group, or Ctrl-C would take the mongods away from nodes that are still finishing.
+// On Windows the same option opens a console for each child.
+const detached = process.platform !== 'win32';
+
 /** A process that is started again whenever it dies. */
 export class Child {
   /** How often it has died in quick succession. */
@@ -30,10 +34,10 @@ export class Child {
     const { signal } = this.#ending;
     while (!signal.aborted && !stopping.aborted) {
       const startedAt = performance.now();
-      this.#process = spawn(command, args, options);
+      this.#process = spawn(command, args, { ...options, detached });
       const [code, cause] = await once(this.#process, 'exit').catch((error: Error) => [null, error.message]);
       this.deaths = performance.now() - startedAt > limits.backoffMaxMs ? 1 : this.deaths + 1;
-      // Ctrl-C reaches the children too, and one may be gone before this process has heard it.
+      // A signal may reach the children too, and one may be gone before this process has heard it.
       await pause(backoffMs(this.deaths + 1), signal);
       if (!signal.aborted && !stopping.aborted)
         log.warn(`${name} ended (${cause ?? `exit code ${code}`}); starting it again`);

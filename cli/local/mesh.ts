@@ -14,6 +14,9 @@ export interface Member {
   url: string;
 }
 
+/** The environment may hold twins that were meant for some other node. */
+const plainNode = { functions: undefined, 'tls-cert': undefined, 'tls-key': undefined };
+
 /** The processes of `dropmesh up`. They stop in the reverse order of their start, so each can still finish its work. */
 export class LocalMesh {
   readonly #log: Logger;
@@ -66,7 +69,7 @@ export class LocalMesh {
         new Child({ ...program, options: { stdio: ['ignore', 'ignore', 'inherit'] } }, this.#log, this.#stopping),
       );
       const own = { name, peers, port: String(port), mongo: `mongodb://127.0.0.1:${mongoPort}`, host: '127.0.0.1' };
-      this.#nodes.push(this.#dropmesh(`node ${name}`, ['node'], { ...flags, ...own }));
+      this.#nodes.push(this.#dropmesh(`node ${name}`, ['node'], { ...flags, ...own, ...plainNode }));
     }
     for (const member of members) await this.#untilHealthy(member, dir);
   }

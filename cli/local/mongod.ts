@@ -1,6 +1,8 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { MongoClient } from 'mongodb';
+import { limits } from '../../shared/limits.ts';
 
 export function mongodArguments(folder: string, port: number): string[] {
   return [
@@ -14,21 +16,33 @@ export function mongodArguments(folder: string, port: number): string[] {
 
 export const portFile = 'port';
 
+function isRunning(pid: number): boolean {
+  try {
+    return process.kill(pid, 0);
+  } catch {
+    return false;
+  }
+}
+
 /**
  * A `dropmesh up` that was killed outright leaves its mongods running, and they keep their folders locked.
  * This asks one to shut down, once it has shown that it serves this very folder.
  */
 export async function stopLeftover(folder: string): Promise<void> {
-  const read = (name: string): string =>
-    existsSync(join(folder, name)) ? readFileSync(join(folder, name), 'utf8').trim() : '';
-  if (!read('mongod.lock') || !read(portFile)) return;
-  const client = new MongoClient(`mongodb://127.0.0.1:${Number(read(portFile))}`, { serverSelectionTimeoutMS: 500 });
-  try {
-    const { parsed } = await client.db('admin').command({ getCmdLineOpts: 1 });
-    if (parsed.storage?.dbPath === folder) await client.db('admin').command({ shutdown: 1 });
-  } catch {
-    // Nothing listens there, or it hung up, which is how a mongod answers a shutdown.
-  } finally {
-    await client.close();
-  }
+  const read = (name: string): number =>
+    existsSync(join(folder, name)) ? Number(readFileSync(join(folder, name), 'utf8')) : 0;
+  // The lock file has the mongod's process id, and a clean shutdown empties it.
+  const locked = (): boolean => read('mongod.lock') > 0 && isRunning(read('mongod.lock'));
+  if (!locked() || !read(portFile)) return;
+  const client = new MongoClient(`mongodb://127.0.0.1:${read(portFile)}`, {
+    serverSelectionTimeoutMS: limits.storeSilentMs,
+  });
+  const admin = client.db('admin');
+  const options = await admin.command({ getCmdLineOpts: 1 }).catch(() => undefined);
+  const ours = options?.parsed.storage?.dbPath === folder;
+  // A mongod answers a shutdown by hanging up.
+  if (ours) await admin.command({ shutdown: 1 }).catch(() => undefined);
+  await client.close();
+  const deadline = performance.now() + limits.requestMs;
+  while (ours && locked() && performance.now() < deadline) await sleep(50);
 }
