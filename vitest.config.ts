@@ -7,6 +7,7 @@ export default defineConfig({
     // Most tests wait on other processes, so more workers than cores pay off.
     maxWorkers: 3,
     projects: [
+      { test: { ...shared, name: 'fixture', include: ['tests/durability/make-fixture.ts'] } },
       {
         test: {
           ...shared,
@@ -16,7 +17,7 @@ export default defineConfig({
           maxConcurrency: 2,
         },
       },
-      { test: { ...shared, name: 'core', include: ['tests/{unit,functions,watcher,mesh}/**/*.test.ts'] } },
+      { test: { ...shared, name: 'core', include: ['tests/{unit,functions,watcher,mesh,durability}/**/*.test.ts'] } },
       { test: { ...shared, name: 'clusters', include: ['tests/clusters/*.test.ts'], testTimeout: 240_000 } },
       {
         test: {
