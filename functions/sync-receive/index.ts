@@ -8,7 +8,7 @@ import type { Part } from '../../shared/protocol/fragment.ts';
 import { hexRoute } from '../../shared/protocol/hex-envelope.ts';
 import { meshService } from '../../shared/protocol/mesh-service.ts';
 import type { Reply } from '../../shared/protocol/reply.ts';
-import { noteCaller } from '../../shared/store/peer-state.ts';
+import { noteStoreId } from '../../shared/store/peer-state.ts';
 import { put } from '../../shared/store/put.ts';
 import { check } from '../../shared/values.ts';
 import { meshHandlers } from './mesh.ts';
@@ -21,7 +21,7 @@ async function receive(node: NodeContext, parts: Part[], { from, storeId }: Send
   const store = await node.database.open();
   if (parts.some((part) => part.fragments.length > 0)) await node.database.checkRoom(store);
   const sender = storeId && storeId !== store.storeId ? { node: from, storeId } : undefined;
-  const holder = sender && (await noteCaller(store, sender)) && sender;
+  const holder = sender && (await noteStoreId(store, sender)) && sender;
   const files = await put(store, parts, { syncedFromConsumer: from, holder });
   return { node: store.name, storeId: store.storeId, copies: 1, files };
 }

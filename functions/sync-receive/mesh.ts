@@ -8,7 +8,7 @@ import { digestOfRows, entryOf, merge, readRows, recordTold } from '../../shared
 import { describeFile, findFiles, layoutOf } from '../../shared/store/files.ts';
 import { fileIdIn, indexIn, keysOfFiles } from '../../shared/store/keys.ts';
 import { isTicking } from '../../shared/store/lease.ts';
-import { noteCaller } from '../../shared/store/peer-state.ts';
+import { noteStoreId } from '../../shared/store/peer-state.ts';
 import { inRanges, listChecksums, loadParts } from '../../shared/store/read-fragments.ts';
 import { pendingIndex } from '../../shared/store/setup.ts';
 import type { Store } from '../../shared/store/store.ts';
@@ -46,7 +46,7 @@ export function meshHandlers(node: NodeContext): Handlers<typeof meshService> {
 
     async exchange({ ids, entries, ...caller }) {
       const store = await database.open();
-      const { files, changed } = await merge(store, await noteCaller(store, caller), ids, entries);
+      const { files, changed } = await merge(store, await noteStoreId(store, caller), ids, entries);
       await recordTold(store, [...files.values()], caller.node);
       return { storeId: store.storeId, entries: [...files.values()].map(entryOf), changed };
     },

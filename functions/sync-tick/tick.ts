@@ -5,7 +5,7 @@ import { Link } from '../../shared/peers/link.ts';
 import { mend } from '../../shared/peers/mend.ts';
 import { Shift } from '../../shared/peers/shift.ts';
 import { tickLeaseKey, withLease } from '../../shared/store/lease.ts';
-import { isBackedOff, notePeerAnswer } from '../../shared/store/peer-state.ts';
+import { isBackedOff, notePeerAnswer, noteStoreId } from '../../shared/store/peer-state.ts';
 import type { Peer, Store } from '../../shared/store/store.ts';
 import { purge } from '../../shared/store/tombstones.ts';
 import { announce, sendBacklog } from './backlog.ts';
@@ -28,9 +28,12 @@ export type TickResult = { ran: false } | ({ ran: true; more: boolean; failing: 
 async function visit(shift: Shift, store: Store, peer: Peer, counts: Counts): Promise<void> {
   await new Link(shift.node, peer, shift.signal).attempt(store, async (link) => {
     const greeting = await link.mesh.greet(null, { timeoutMs: limits.greetingMs });
-    await notePeerAnswer(store, peer, greeting);
+    await noteStoreId(store, { node: peer.name, storeId: greeting.storeId });
     // A peer that refuses fragments, as a full one does, must still hear of deletions: they make its room.
-    await link.attempt(store, () => sendBacklog(shift, link, counts));
+    await link.attempt(store, async () => {
+      await sendBacklog(shift, link, counts);
+      await notePeerAnswer(store, peer, greeting);
+    });
     await announce(shift, link);
     await sweep(shift, link, greeting.storeId, counts);
     if (!greeting.needsMending) return;

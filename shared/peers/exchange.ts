@@ -1,6 +1,6 @@
 import { entryOf, merge, recordTold } from '../store/catalogue.ts';
 import { findFiles } from '../store/files.ts';
-import { noteCaller } from '../store/peer-state.ts';
+import { noteStoreId } from '../store/peer-state.ts';
 import type { Store } from '../store/store.ts';
 import type { Link } from './link.ts';
 
@@ -21,7 +21,7 @@ export async function exchange(store: Store, link: Link, ids: string[]): Promise
     ids,
     entries: files.map(entryOf),
   });
-  const peer = await noteCaller(store, { node: link.peer.name, storeId: reply.storeId });
+  const peer = await noteStoreId(store, { node: link.peer.name, storeId: reply.storeId });
   const { changed } = await merge(store, peer, ids, reply.entries);
   await recordTold(store, files, link.peer.name);
   const deleted = reply.entries.filter((entry) => entry.state === 'deleted').length;

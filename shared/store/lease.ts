@@ -7,6 +7,8 @@ import { later, type Store } from './store.ts';
 
 /** The right to do one job, for a while, by the database's clock. Each grant of a key has a higher fence. */
 export class Lease {
+  /** Aborts once the lease is known to be lost. */
+  readonly ended = new AbortController();
   readonly #store: Store;
   readonly #grant: LeaseDoc;
 
@@ -58,7 +60,8 @@ export class Lease {
   async saveCursor(name: string, value: unknown): Promise<void> {
     const update = { $set: { [`cursors.${name}`]: value } };
     const { matchedCount } = await this.#store.leases.updateOne(this.#stillOurs, update, this.#store.lazily);
-    if (matchedCount === 0) throw leaseLost();
+    if (matchedCount === 0) this.ended.abort(leaseLost());
+    this.ended.signal.throwIfAborted();
   }
 }
 
@@ -74,7 +77,7 @@ export async function withLease<T>(
 ): Promise<T | null> {
   const lease = await Lease.take(store, key, leaseMs);
   if (!lease) return null;
-  const ended = new AbortController();
+  const { ended } = lease;
   const stop = (): void => ended.abort(signal.reason);
   signal.addEventListener('abort', stop);
   if (signal.aborted) stop();

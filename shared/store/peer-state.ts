@@ -11,8 +11,8 @@ export async function notePeerAnswer(store: Store, peer: Peer, { node, storeId }
   Object.assign(peer, state, { failures: 0, lastError: undefined, retryAt: undefined });
 }
 
-/** A peer that calls us has shown its storeId, but not that we can reach it. Unknown names hold nothing for us. */
-export async function noteCaller(store: Store, { node, storeId }: Holder): Promise<Peer | undefined> {
+/** Records which store a peer has, and nothing about its health. Undefined for a name that is no peer of ours. */
+export async function noteStoreId(store: Store, { node, storeId }: Holder): Promise<Peer | undefined> {
   const peer = store.peers.find(({ name }) => name === node);
   if (peer && peer.storeId !== storeId) {
     await store.meta.updateOne({ _id: `peer:${node}` }, { $set: { storeId } }, { upsert: true, ...store.lazily });
