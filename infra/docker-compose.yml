@@ -1,0 +1,174 @@
+# Three nodes, two watchers, the scheduler and a gateway. Settings are in .env; see docs/containers.md.
+name: dropmesh
+
+x-service: &service
+  restart: unless-stopped
+  security_opt: ["no-new-privileges:true"]
+  logging:
+    driver: json-file
+    options: { max-size: 10m, max-file: "3" }
+
+# The image's entry point starts as root, hands the volume to the user mongodb, and becomes that user.
+x-mongo: &mongo
+  <<: *service
+  image: mongo:8
+  command: [mongod, --quiet, --wiredTigerCacheSizeGB, "${MONGO_CACHE_GB:-0.5}"]
+  stop_grace_period: 1m
+  healthcheck:
+    # Starting mongosh every few seconds would cost more than an idle mesh does.
+    test: [CMD, bash, -c, ": </dev/tcp/127.0.0.1/27017"]
+    interval: 5s
+    start_period: 2m
+
+x-dropmesh: &dropmesh
+  <<: *service
+  # Built once, by node-a.
+  image: ${COMPOSE_PROJECT_NAME}:local
+  pull_policy: never
+  read_only: true
+  cap_drop: [ALL]
+  networks: [mesh]
+
+x-node-environment: &node-environment
+  DROPMESH_HOST: 0.0.0.0
+  DROPMESH_PEERS: a=http://node-a:7400,b=http://node-b:7400,c=http://node-c:7400
+  DROPMESH_TOKEN: ${DROPMESH_TOKEN:?set it in infra/.env}
+  DROPMESH_INGEST_TOKENS: p1:${P1_TOKEN:?set it in infra/.env},p2:${P2_TOKEN:?set it in infra/.env},${DROPMESH_INGEST_TOKENS:-}
+  DROPMESH_READ_TOKENS:
+  DROPMESH_MIN_FREE:
+  DROPMESH_RETAIN:
+  DROPMESH_NO_DELETE:
+  DROPMESH_LOG_LEVEL:
+
+x-client-environment: &client-environment
+  # Not the gateway: a watcher keeps each file on one node, and the scheduler must reach every node.
+  DROPMESH_NODES: http://node-a:7400,http://node-b:7400,http://node-c:7400
+  DROPMESH_LOG_LEVEL:
+
+x-watcher-environment: &watcher-environment
+  <<: *client-environment
+  DROPMESH_SETTLE:
+  DROPMESH_HOLD:
+  DROPMESH_RESCAN:
+  DROPMESH_COPIES:
+  DROPMESH_KEEP:
+  DROPMESH_MARKER:
+  DROPMESH_IGNORE:
+
+x-watcher: &watcher
+  <<: *dropmesh
+  user: ${DROP_UID:-1000}:${DROP_GID:-1000}
+  healthcheck:
+    # A live watcher touches its lock every second.
+    test: [CMD-SHELL, "find /drop/.dropmesh -maxdepth 1 -name 'lock+*' -mmin -1 | grep -q ."]
+    interval: 5s
+    start_period: 30s
+
+x-drop-folder: &drop-folder
+  type: bind
+  target: /drop
+  # A folder made by the engine would be root's, and neither the user nor the watcher could write to it.
+  bind: { create_host_path: false }
+
+services:
+  mongo-a:
+    <<: *mongo
+    networks: [store-a]
+    volumes: ["store-a:/data/db"]
+  mongo-b:
+    <<: *mongo
+    networks: [store-b]
+    volumes: ["store-b:/data/db"]
+  mongo-c:
+    <<: *mongo
+    networks: [store-c]
+    volumes: ["store-c:/data/db"]
+
+  node-a:
+    <<: *dropmesh
+    build: { context: .., dockerfile: infra/Dockerfile }
+    command: [node, --name, a, --mongo, "mongodb://mongo-a:27017"]
+    environment: *node-environment
+    networks: [mesh, store-a]
+    depends_on: [mongo-a]
+  node-b:
+    <<: *dropmesh
+    command: [node, --name, b, --mongo, "mongodb://mongo-b:27017"]
+    environment: *node-environment
+    networks: [mesh, store-b]
+    depends_on: [mongo-b]
+  node-c:
+    <<: *dropmesh
+    command: [node, --name, c, --mongo, "mongodb://mongo-c:27017"]
+    environment: *node-environment
+    networks: [mesh, store-c]
+    depends_on: [mongo-c]
+
+  watcher-p1:
+    <<: *watcher
+    command: [watch, /drop, --name, p1]
+    environment:
+      <<: *watcher-environment
+      DROPMESH_TOKEN: ${P1_TOKEN}
+    volumes:
+      - <<: *drop-folder
+        source: ${P1_FOLDER:-./drop/p1}
+  watcher-p2:
+    <<: *watcher
+    command: [watch, /drop, --name, p2]
+    environment:
+      <<: *watcher-environment
+      DROPMESH_TOKEN: ${P2_TOKEN}
+    volumes:
+      - <<: *drop-folder
+        source: ${P2_FOLDER:-./drop/p2}
+
+  scheduler:
+    <<: *dropmesh
+    command: [tick]
+    environment:
+      <<: *client-environment
+      DROPMESH_TOKEN: ${DROPMESH_TOKEN}
+      DROPMESH_EVERY:
+    healthcheck:
+      # Healthy while some node has finished a tick in the last five minutes.
+      test:
+        - CMD
+        - node
+        - -e
+        - |
+          const headers = { authorization: 'Bearer ' + process.env.DROPMESH_TOKEN };
+          for (const url of process.env.DROPMESH_NODES.split(',')) {
+            fetch(url + '/status', { headers })
+              .then((response) => response.json())
+              .then(({ lastSync }) => Date.now() - Date.parse(lastSync) < 300000 && process.exit(0), () => {});
+          }
+          process.exitCode = 1;
+      interval: 10s
+      start_period: 2m
+
+  gateway:
+    <<: *service
+    image: nginx:stable
+    user: nginx
+    cap_drop: [ALL]
+    networks: [mesh, edge]
+    ports: ["127.0.0.1:${GATEWAY_PORT:-7400}:8080"]
+    volumes: ["./nginx.conf:/etc/nginx/nginx.conf:ro"]
+    healthcheck:
+      # Its own state, not the nodes'.
+      test: [CMD, bash, -c, ": </dev/tcp/127.0.0.1/8080"]
+      interval: 5s
+
+networks:
+  edge:
+  mesh: { internal: true }
+  # MongoDB has no password here, so each shares a network with its own node only.
+  store-a: { internal: true }
+  store-b: { internal: true }
+  store-c: { internal: true }
+
+volumes:
+  store-a:
+  store-b:
+  store-c:
