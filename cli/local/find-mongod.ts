@@ -64,7 +64,13 @@ export async function findMongod(say: (text: string) => void): Promise<string> {
     try {
       return await install();
     } catch (error) {
-      failures.push(`${name}: ${messageOf(error).trim().split('\n')[0]}`);
+      // The cause is on the second line, after the command or the URL.
+      failures.push(
+        `${name}: ${messageOf(error)
+          .trim()
+          .split(/\s*\n\s*/, 2)
+          .join(' ')}`,
+      );
     }
   }
   const advice = 'Install MongoDB 8 and put mongod on PATH or in MONGOD_BIN, or install micromamba';
