@@ -4,7 +4,10 @@ import type { Problem } from '../shared/protocol/uploads-service.ts';
 import type { Reading } from './reading.ts';
 import { Stamp } from './stamp.ts';
 
-/** What survives a crash. It is saved before the first fragment leaves, so a restart continues the same file. */
+/**
+ * What survives a crash. It is saved before the first fragment leaves, so a restart continues the same file.
+ * Its timestamp is 0 until the reading begins.
+ */
 export const DropRecord = v.object({
   ...FileKey.entries,
   fragmentSize: Index,

@@ -1,4 +1,14 @@
-import { closeSync, existsSync, fsyncSync, mkdirSync, openSync, realpathSync, rmSync, writeFileSync } from 'node:fs';
+import {
+  closeSync,
+  existsSync,
+  fsyncSync,
+  lstatSync,
+  mkdirSync,
+  openSync,
+  realpathSync,
+  rmSync,
+  writeFileSync,
+} from 'node:fs';
 import { join } from 'node:path';
 import { DropmeshError, hasCode, messageOf } from '../shared/errors.ts';
 import { FolderLock } from '../shared/folder-lock.ts';
@@ -45,6 +55,10 @@ export class Home {
   async establish(): Promise<void> {
     try {
       if (!this.#lock) {
+        const link = [this.path, this.heldPath].find((path) =>
+          lstatSync(path, { throwIfNoEntry: false })?.isSymbolicLink(),
+        );
+        if (link) throw new DropmeshError('cannot_start', `${link} is a link, which is never followed`);
         mkdirSync(this.heldPath, { recursive: true, mode: 0o700 });
         this.#lock = await FolderLock.take(this.path, this.#label);
       }

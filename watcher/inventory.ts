@@ -21,6 +21,8 @@ export interface Sighting {
   reason?: string;
 }
 
+const unreadable = 'cannot be read: ';
+
 /** What is in the drop folder, as the scans found it. */
 export class Inventory {
   readonly files = new Map<string, Sighting>();
@@ -56,7 +58,7 @@ export class Inventory {
       else this.files.delete(filename);
     } catch (error) {
       this.files.delete(filename);
-      this.skipped.set(filename, `cannot be read: ${messageOf(error)}`);
+      this.skipped.set(filename, unreadable + messageOf(error));
     }
     return this.files.get(filename);
   }
@@ -64,7 +66,8 @@ export class Inventory {
   /** Whether the last scan could not tell if this file is there. */
   isObscured(filename: string): boolean {
     const names = filename.split('/');
-    return this.skipped.has('.') || names.some((_, i) => this.skipped.has(names.slice(0, i + 1).join('/')));
+    const paths = ['.', ...names.map((_, i) => names.slice(0, i + 1).join('/'))];
+    return paths.some((path) => this.skipped.get(path)?.startsWith(unreadable));
   }
 
   /** Returns the time that it worked. */
@@ -78,7 +81,7 @@ export class Inventory {
         const reason = look();
         if (reason) skipped.set(filename, reason);
       } catch (error) {
-        if (!hasCode(error, 'ENOENT')) skipped.set(filename, `cannot be read: ${messageOf(error)}`);
+        if (!hasCode(error, 'ENOENT')) skipped.set(filename, unreadable + messageOf(error));
       }
     };
     const queue = [''];

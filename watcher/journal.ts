@@ -61,6 +61,11 @@ export class Journal {
     if (this.values.delete(key)) this.#dirty.add(key);
   }
 
+  /** False while saving fails. */
+  get durable(): boolean {
+    return this.#failedAt === undefined && this.#home.usable;
+  }
+
   /** True once everything set so far is on disk. False if it cannot be saved: the caller goes on with more care. */
   async sync(): Promise<boolean> {
     return (await this.#commits.join('', null, () => this.#commit())).result;

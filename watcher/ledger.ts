@@ -35,7 +35,7 @@ export class Ledger {
       if (kind === 'withdraw' && v.is(FileHead, value)) this.withdrawals.set(key, { ...value, bare: false });
       if (kind !== 'drop' || !v.is(DropRecord, value)) continue;
       const drop = this.#add(key, value, held.delete(key));
-      drop.begun = true;
+      drop.begun = value.timestamp > 0;
       drop.manifest = value.receipt;
       if (value.bare !== (options.protocol === 'hex')) this.restart(drop, value.stamp);
     }
@@ -90,6 +90,10 @@ export class Ledger {
     return this.#journal.sync();
   }
 
+  get durable(): boolean {
+    return this.#journal.durable;
+  }
+
   moved(drop: Drop): void {
     drop.moved = true;
     this.inFolder.delete(drop.record.filename);
@@ -116,8 +120,9 @@ export class Ledger {
   restart(drop: Drop, stamp: Stamp): void {
     this.#withdrawIfUnfinished(drop);
     const record = this.#recordFor(drop.record.filename, stamp);
-    // The saved record stays until the new one begins: it is all that knows a held source's name.
     Object.assign(drop, { record, begun: false, reading: undefined, manifest: undefined, problem: undefined });
+    // Saved with the withdrawal, or a restart would resume the file that was withdrawn.
+    this.save(drop);
   }
 
   forget(drop: Drop): void {

@@ -6,6 +6,7 @@ import type { Inventory, Sighting } from './inventory.ts';
 import type { Ledger } from './ledger.ts';
 import type { WatcherOptions } from './options.ts';
 import type { Releaser } from './release.ts';
+import { isMarker, runOf } from './runs.ts';
 import { isUnchanged, looksAlike, stampAt } from './stamp.ts';
 import { inodesBeingWritten } from './writers.ts';
 
@@ -19,12 +20,6 @@ export interface Scene {
 
 const writerPollMs = 500;
 
-/** The top-level subfolder that a file is in. */
-function runOf(filename: string): string | undefined {
-  const slash = filename.indexOf('/');
-  return slash < 0 ? undefined : filename.slice(0, slash);
-}
-
 /** One round of decisions: compares what is in the folder with the ledger, and says what to do next. */
 export class Plan {
   readonly send: Drop[] = [];
@@ -36,14 +31,24 @@ export class Plan {
   unfinished = false;
   readonly #scene: Scene;
   readonly #now = performance.now();
+  readonly #durable: boolean;
+  readonly #retries: Drop[] = [];
   #unsafeByRun: Map<string, Set<string>> | undefined;
 
   constructor(scene: Scene) {
     this.#scene = scene;
     const { ledger, inventory } = scene;
+    this.#durable = ledger.durable;
     for (const drop of ledger.drops) {
       if (drop.busy) this.unfinished = true;
       else this.#review(drop);
+    }
+    // Only now is it known what is unsafe, and a marker's run may have grown since its first attempt.
+    for (const drop of this.#retries) {
+      const { filename } = drop.record;
+      const sighting = !drop.moved && isMarker(filename, scene.options.marker) && inventory.files.get(filename);
+      if (!sighting || this.#isCleared(filename, sighting)) this.send.push(drop);
+      else if (sighting.reason) drop.problem = { state: 'waiting', reason: sighting.reason };
     }
     const settled = [...inventory.files].filter(([filename, sighting]) => {
       return (
@@ -74,7 +79,8 @@ export class Plan {
     const { ledger, inventory, releaser, options } = this.#scene;
     const { filename, stamp, receipt } = drop.record;
     if (releaser.waiting.has(drop) && (drop.moved || looksAlike(stamp, inventory.files.get(filename)?.stamp))) {
-      if (drop.dueAt <= this.#now && drop.failures === 0) this.unfinished = true;
+      // A hold that is not saved cannot be left to a later run.
+      if ((drop.dueAt <= this.#now || !this.#durable) && drop.failures === 0) this.unfinished = true;
       return;
     }
     if (drop.moved) {
@@ -97,7 +103,7 @@ export class Plan {
 
   #retry(drop: Drop): void {
     if (drop.dueAt === Number.POSITIVE_INFINITY || this.#givenUp(drop.failures)) return;
-    if (this.#isDue(drop.dueAt)) this.send.push(drop);
+    if (this.#isDue(drop.dueAt)) this.#retries.push(drop);
   }
 
   /** A held source that is being sent again settles where it is. */

@@ -9,6 +9,7 @@ import { Breather } from './breather.ts';
 import type { Drop } from './drop.ts';
 import { type Home, syncFolder } from './home.ts';
 import type { WatcherOptions } from './options.ts';
+import { isMarker, markersBehind } from './runs.ts';
 import { jobsOf } from './sender.ts';
 import { isReachedWithoutLinks, Source, sourceChanged } from './source.ts';
 import { isUnchanged, looksAlike, stampAt } from './stamp.ts';
@@ -55,9 +56,23 @@ export class Releaser {
     }
     // A held source has lost its name, so it moves only once the state has that name and its receipt.
     const mayMove = (await ledger.sync()) && this.#home.usable;
-    for (const drop of drops) {
-      drop.busy = false;
-      if (this.#isKept(drop) || (mayMove && !drop.moved && !this.#move(drop))) continue;
+    const [files, markers] = this.#markersLast(drops);
+    for (const drop of files) this.#startHold(drop, mayMove);
+    const behind = markersBehind(markers, ledger.inFolder.values(), this.#options.marker);
+    for (const drop of markers) this.#startHold(drop, mayMove && !behind.has(drop));
+  }
+
+  #markersLast(drops: Drop[]): [files: Drop[], markers: Drop[]] {
+    const marks = ({ record }: Drop): boolean => isMarker(record.filename, this.#options.marker);
+    return [drops.filter((drop) => !marks(drop)), drops.filter(marks)];
+  }
+
+  #startHold(drop: Drop, mayMove: boolean): void {
+    drop.busy = false;
+    if (this.#isKept(drop)) return;
+    if (drop.moved && !looksAlike(drop.record.stamp, stampAt(this.#uplink.ledger.pathOf(drop)))) {
+      this.#fail(drop, sourceChanged());
+    } else if (drop.moved || !mayMove || this.#move(drop)) {
       const heldMs = Math.max(Date.now() - (drop.record.heldAt ?? 0), 0);
       this.check(drop, Math.max(this.#options.holdMs - heldMs, 0));
     }
@@ -106,13 +121,27 @@ export class Releaser {
   }
 
   async #release(due: Drop[]): Promise<void> {
+    const { ledger } = this.#uplink;
     for (const drop of due) drop.busy = true;
+    const [files, markers] = this.#markersLast(due);
+    await this.#checkAndUnlink(files);
+    const behind = markersBehind(markers, ledger.drops, this.#options.marker);
+    const mustWait = (drop: Drop): boolean => behind.has(drop) && !this.#options.keep;
+    for (const drop of markers.filter(mustWait))
+      ledger.postpone(drop, 'the rest of its folder is released first', 'waiting');
+    await this.#checkAndUnlink(markers.filter((drop) => !mustWait(drop)));
+    for (const drop of due) drop.busy = false;
+    await ledger.sync();
+    this.#events.changed();
+  }
+
+  async #checkAndUnlink(due: Drop[]): Promise<void> {
     const breather = new Breather();
     const verified: Drop[] = [];
     for (const drop of this.#withoutWriters(due)) {
       try {
         await this.#verify(drop, breather);
-        if (this.#isKept(drop)) this.waiting.delete(drop);
+        if (this.#isKept(drop)) this.waiting.delete(Object.assign(drop, { failures: 0, problem: undefined }));
         else verified.push(drop);
       } catch (error) {
         this.#uplink.signal.throwIfAborted();
@@ -130,9 +159,6 @@ export class Releaser {
       });
       this.#unlink(this.#withoutWriters(confirmed));
     }
-    for (const drop of due) drop.busy = false;
-    await this.#uplink.ledger.sync();
-    this.#events.changed();
   }
 
   #withoutWriters(drops: Drop[]): Drop[] {
@@ -211,6 +237,7 @@ export class Releaser {
         'the held original differs from its receipt, and is sent again',
       );
       ledger.restart(drop, stamp);
+      drop.dueAt = performance.now() + this.#options.settleMs;
     } else ledger.forget(drop);
   }
 }

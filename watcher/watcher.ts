@@ -24,7 +24,7 @@ import { batchWire, hexWire } from './wire.ts';
 import { seesAllWriters } from './writers.ts';
 
 export interface Summary {
-  /** Everything that the scans found has a receipt. */
+  /** Everything that the scans found has a receipt, and no check has failed since. */
   safe: boolean;
   report: Report;
 }
@@ -105,7 +105,7 @@ class Watcher {
     stopping.addEventListener('abort', () => this.#stop());
     this.#log.info(`watching ${root}`);
     if (!seesAllWriters())
-      this.#log.warn("other users' open files cannot be seen from here; see --settle and --marker");
+      this.#log.warn("other users' and containers' open files cannot be seen from here; see --settle and --marker");
     const helpers = [releaser.run(), this.#liaison.run()].map((loop) => loop.catch((error) => this.#stop(error)));
     await this.#loop().then(
       () => this.#stop(),
@@ -116,7 +116,7 @@ class Watcher {
     if (this.#crash) throw this.#crash.error;
     const report = reportOf(this.#scene, this.#home.fault);
     const unsent = [...inventory.files.keys()].some((filename) => !ledger.inFolder.has(filename));
-    const stored = [...ledger.drops].every((drop) => drop.record.receipt && drop.problem?.state !== 'waiting');
+    const stored = [...ledger.drops].every((drop) => drop.record.receipt && !drop.problem);
     return { safe: stored && !unsent && report.skipped === 0 && report.scanAgeMs !== null, report };
   }
 

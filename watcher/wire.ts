@@ -12,7 +12,10 @@ export type Wire = (url: string, parts: Part[], call: Call) => Promise<Outcome[]
 export function batchWire(client: Client, ledger: Ledger, copies: number | undefined): Wire {
   return async (url, parts, call) => {
     const query = copies ? { copies } : { copies: 'majority', atLeast: ledger.majority };
-    const reply = await client.postBatch(url, '/ingest', parts, { ...call, query });
+    const reply = await client.postBatch(url, '/ingest', parts, { ...call, query }).catch((error) => {
+      // A node says these of one file. For a whole batch they come from something else, such as a gateway.
+      throw hasCode(error, 'conflict', 'deleted') ? new DropmeshError('bad_reply', error.message) : error;
+    });
     if (!copies) ledger.majority = reply.copies;
     // The node has counted already. This is the last check before an original goes, so it is made twice.
     return reply.files.map(({ receipt, ...outcome }, i): Outcome => {

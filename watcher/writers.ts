@@ -9,9 +9,16 @@ function entriesOf(path: string): string[] {
   }
 }
 
-/** Only Linux shows open files, and only root sees everyone's. */
+// The kernel gives the machine's own namespaces these fixed numbers.
+const hostNamespaces = { pid: 'pid:[4026531836]', user: 'user:[4026531837]' };
+
+/** Only Linux shows open files, and only root outside any container sees everyone's. */
 export function seesAllWriters(): boolean {
-  return process.platform === 'linux' && process.getuid?.() === 0;
+  if (process.platform !== 'linux' || process.getuid?.() !== 0) return false;
+  const kinds = entriesOf('/proc/self/ns');
+  return Object.entries(hostNamespaces).every(
+    ([kind, host]) => !kinds.includes(kind) || readlinkSync(`/proc/self/ns/${kind}`) === host,
+  );
 }
 
 /**
