@@ -40,8 +40,7 @@ x-node-environment: &node-environment
   DROPMESH_NO_DELETE:
   DROPMESH_LOG_LEVEL:
 
-x-client-environment: &client-environment
-  # Not the gateway: a watcher keeps each file on one node, and the scheduler must reach every node.
+x-client-environment: &client-environment # Not the gateway: a watcher keeps each file on one node, and the scheduler must reach every node.
   DROPMESH_NODES: http://node-a:7400,http://node-b:7400,http://node-c:7400
   DROPMESH_LOG_LEVEL:
 

@@ -17,9 +17,9 @@ export async function markMismatch(store: Store, file: FileDoc): Promise<void> {
 }
 
 /** After the bytes are back. The file is complete again only once a new survey has checked its digest. */
-export async function markMended(store: Store, id: string, indexes: number[]): Promise<void> {
+export async function markMended(store: Store, id: string, indexes: number[], unproven?: true): Promise<void> {
   await store.files.updateOne(
     { _id: id, state: { $ne: 'deleted' } },
-    { $set: { state: 'receiving' }, $pullAll: { damaged: indexes }, $unset: { mismatch: true } },
+    { $set: { state: 'receiving', unproven }, $pullAll: { damaged: indexes }, $unset: { mismatch: true } },
   );
 }

@@ -22,6 +22,8 @@ export interface FileDoc extends FileHead {
   damaged?: number[];
   /** Every fragment is here, but together they do not match the manifest. */
   mismatch?: true;
+  /** A lost fragment was filled in by a source that does not vouch for the digest, which has yet to be checked. */
+  unproven?: true;
   /** Peers that hold other bytes under this id. */
   conflicts?: string[];
 

@@ -76,7 +76,7 @@ export function manifestOf({ manifest }: FileDoc): Manifest | undefined {
 
 /** Set if this store once held the file whole: each fragment that is still intact can then be trusted. */
 export function layoutOf(file: FileDoc): Layout | null {
-  if (!file.storedAt || !file.manifest || file.mismatch || file.state === 'deleted') return null;
+  if (!file.storedAt || !file.manifest || file.mismatch || file.unproven || file.state === 'deleted') return null;
   return { size: file.manifest.size, digest: file.manifest.digest, stride: file.stride ?? null };
 }
 

@@ -24,7 +24,7 @@ export async function noteStoreId(store: Store, { node, storeId }: Holder): Prom
 /** The pause grows with the time that failures cost: a refused connection is retried at once, a hanging peer is not. */
 export async function notePeerFailure(store: Store, peer: Peer, lastError: string, costMs: number): Promise<void> {
   const failures = (peer.failures ?? 0) + 1;
-  const pauseMs = Math.min(costMs * Math.min(failures, 5), limits.backoffMaxMs);
+  const pauseMs = Math.min(costMs, limits.requestMs) * Math.min(failures, 5);
   const state = { failures, lastError, retryAt: later(store, costMs + pauseMs) };
   await store.meta.updateOne({ _id: `peer:${peer.name}` }, { $set: state }, { upsert: true, ...store.lazily });
   Object.assign(peer, state);

@@ -27,19 +27,18 @@ function refusalOf(file: FileDoc, part: Part): ErrorBody | undefined {
 }
 
 /** Clears the damage that these writes made good. A fragment that was absent from a complete file is damage too. */
-async function noteMending(store: Store, files: FileMap, writes: Write[]): Promise<Set<string>> {
+async function noteMending(store: Store, files: FileMap, writes: Write[], trusted?: Set<string>): Promise<Set<string>> {
   const mending = writes.filter(({ part, fragment, result }) => {
     const file = fileIn(files, part.id);
     if (result === 'new') return file.storedAt || file.damaged;
     return result === 'replaced' || (result === 'same' && file.damaged?.includes(fragment.index));
   });
   const byFile = groupBy(mending, (write) => write.part.id);
-  for (const [id, group] of byFile)
-    await markMended(
-      store,
-      id,
-      group.map((write) => write.fragment.index),
-    );
+  for (const [id, group] of byFile) {
+    const indexes = group.map((write) => write.fragment.index);
+    const unproven = !trusted?.has(id) && group.some((write) => write.result === 'new');
+    await markMended(store, id, indexes, unproven || undefined);
+  }
   return new Set(byFile.keys());
 }
 
@@ -88,7 +87,7 @@ export async function put(
   const files = await openFiles(store, parts);
   const accepted = new Set(parts.filter((part) => !refusalOf(fileIn(files, part.id), part)));
   const writes = await writeFragments(store, [...accepted], bookkeeping, trusted);
-  const mended = await noteMending(store, files, writes);
+  const mended = await noteMending(store, files, writes, trusted);
   const refused = new Map<Part, number[]>();
   for (const { part, fragment, result } of writes) {
     if (result === 'refused') refused.set(part, [...(refused.get(part) ?? []), fragment.index]);

@@ -59,7 +59,7 @@ async function apply(store: Store, changes: Change[]): Promise<boolean> {
       'damaged.0': { $exists: false },
       ...(file.manifest && { 'manifest.digest': { $in: group.map((change) => change.file.manifest?.digest) } }),
     };
-    return { updateMany: { filter, update: { $set: set, $unset: { present: true, mismatch: true } } } };
+    return { updateMany: { filter, update: { $set: set, $unset: { present: true, mismatch: true, unproven: true } } } };
   });
   if (operations.length === 0) return true;
   return (await store.files.bulkWrite(operations, { ordered: false })).matchedCount === changes.length;
