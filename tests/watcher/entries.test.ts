@@ -14,7 +14,9 @@ test('case 9: names that are not UTF-8 both stay, and are reported apart', async
   // What both would be called if they were decoded.
   site.drop('caf\ufffd', 'valid');
   site.watch();
-  const { problems } = await site.reports(({ waiting, sending, held }) => waiting + sending + held === 0);
+  const { problems } = await site.reports(
+    ({ skipped, waiting, sending, held }) => skipped && !(waiting + sending + held),
+  );
   expect(problems.map(({ filename, reason }) => `${filename}: ${reason}`).sort()).toEqual([
     'caf\\xe8: its name is not UTF-8; rename it',
     'caf\\xe9: its name is not UTF-8; rename it',
