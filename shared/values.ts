@@ -66,30 +66,36 @@ const latestMs = 253_402_300_799_999; // the end of the year 9999
 export const epochMs = integer(0, latestMs);
 
 function parseIso(text: string): number {
-  const day = /^(\d{4}-\d\d-\d\d)T\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:?\d\d)$/.exec(text)?.[1];
+  const day = /^(\d{4}-\d\d-\d\d)T\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d(:?\d\d)?)$/.exec(text)?.[1];
   // Date.parse would turn 30 February into 2 March.
-  return day && new Date(day).toJSON()?.startsWith(day) ? Date.parse(text) : Number.NaN;
+  return day && new Date(day).toJSON()?.startsWith(day) ? Date.parse(text.replace(/[+-]\d\d$/, '$&:00')) : Number.NaN;
 }
 
-function moment(rule: string, rewrite: (text: string) => string): v.GenericSchema<unknown, number> {
-  const parse = (text: string): number => (/^\d+$/.test(text) ? Number(text) : parseIso(text));
+function moment(rule: string, parse: (text: string) => number): v.GenericSchema<unknown, number> {
   return v.pipe(
     v.union([v.string(), v.number()], rule),
-    v.transform((input) => (typeof input === 'number' ? input : parse(rewrite(input)))),
+    v.transform((input) => (typeof input === 'number' ? input : parse(input))),
     v.check((time) => v.is(epochMs, time), rule),
   );
 }
 
 /** A moment that names a file, so nothing is left to a time zone. */
-export const timestamp = moment('must be ISO 8601 with an offset, or epoch milliseconds', (text) => text);
+export const timestamp = moment('must be ISO 8601 with an offset, or epoch milliseconds', (text) =>
+  /^\d+$/.test(text) ? Number(text) : parseIso(text),
+);
 
 /** A moment in a query, which may also be a UTC day or UTC yyyyMMddHHmmss. */
 export const queryDate = moment(
-  'must be a day (2026-01-31), ISO 8601 with an offset, yyyyMMddHHmmss or epoch milliseconds',
-  (text) =>
-    text
-      .replace(/^(\d{4})(\d\d)(\d\d)(\d\d)(\d\d)(\d\d)$/, '$1-$2-$3T$4:$5:$6Z')
-      .replace(/^\d{4}-\d\d-\d\d$/, '$&T00:00Z')
-      // An unescaped plus sign reaches us as a space.
-      .replace(/ (\d\d:?\d\d)$/, '+$1'),
+  'must be a day (2026-01-31), ISO 8601 with an offset, yyyyMMddHHmmss or epoch milliseconds (13 digits)',
+  (text) => {
+    // Fewer digits are epoch seconds or a compact day, which as milliseconds would quietly mean the 1970s.
+    if (/^(0|\d{13})$/.test(text)) return Number(text);
+    return parseIso(
+      text
+        .replace(/^(\d{4})(\d\d)(\d\d)(\d\d)(\d\d)(\d\d)$/, '$1-$2-$3T$4:$5:$6Z')
+        .replace(/^\d{4}-\d\d-\d\d$/, '$&T00:00Z')
+        // An unescaped plus sign reaches us as a space.
+        .replace(/ (\d\d(:?\d\d)?)$/, '+$1'),
+    );
+  },
 );
