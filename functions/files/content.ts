@@ -23,6 +23,11 @@ function rangeOf(c: RequestContext, size: number, etag: string): { start: number
   throw new DropmeshError('bad_range', `the range lies outside the file, which has ${size} bytes`);
 }
 
+/** No file system takes a longer name, and escaped, a longer one can outgrow the 4 KiB that nginx allows for headers. */
+function downloadName(filename: string): string {
+  return (filename.split(/[/\\]/).at(-1) ?? '').slice(-255).toWellFormed();
+}
+
 /** Takes the first piece before any header is out, so that most failures still get a status. */
 async function stream(
   c: RequestContext,
@@ -66,7 +71,7 @@ export function contentServer(node: NodeContext): (c: RequestContext, store: Sto
       etag,
       'content-type': 'application/octet-stream',
       'content-length': String(end - start),
-      'content-disposition': attachment(head.filename.split(/[/\\]/).at(-1) || id),
+      'content-disposition': attachment(downloadName(head.filename) || id),
       'x-content-type-options': 'nosniff',
       'accept-ranges': 'bytes',
       ...(range && { 'content-range': `bytes ${start}-${end - 1}/${layout.size}` }),

@@ -1,3 +1,4 @@
+import type { Filter } from 'mongodb';
 import { limits } from '../../shared/limits.ts';
 import type { Database, Space } from '../../shared/store/database.ts';
 import type { FileDoc } from '../../shared/store/documents.ts';
@@ -52,8 +53,8 @@ async function peerStatus(store: Store, peer: Peer): Promise<PeerStatus> {
   return { name, url, storeId, healthy, lastSeen, lastError, backlog: await backlogFor(store, [name]) };
 }
 
-/** Among the oldest unfinished files: uploads that nobody is adding to, and complete files that were damaged. */
-async function readUnfinished(store: Store): Promise<Pick<Status, 'idleUploads' | 'damaged'>> {
+/** Among the oldest unfinished files, the uploads that nobody is adding to. */
+async function readIdleUploads(store: Store): Promise<FileName[]> {
   const oldest = await store.files
     .find({ state: 'receiving' }, { sort: { at: 1 }, limit: limits.listedProblems })
     .toArray();
@@ -64,7 +65,13 @@ async function readUnfinished(store: Store): Promise<Pick<Status, 'idleUploads' 
     const records = await listRecords(store, file._id, Math.max((file.present ?? 0) - 1, 0), limits.listedProblems);
     if (records.every((record) => record.creationDate < quietSince)) idleUploads.push(nameOf(file));
   }
-  return { idleUploads, damaged: oldest.filter((file) => file.storedAt || file.mismatch).map(nameOf) };
+  return idleUploads;
+}
+
+/** Files that were complete here once, or whose fragments are all here and do not match their manifest. */
+function findDamaged(store: Store): Promise<FileDoc[]> {
+  const filter: Filter<FileDoc> = { state: 'receiving', $or: [{ storedAt: { $exists: true } }, { mismatch: true }] };
+  return store.files.find(filter, { limit: limits.listedProblems }).toArray();
 }
 
 function warningsOf(store: Store): string[] {
@@ -83,16 +90,18 @@ function warningsOf(store: Store): string[] {
 export async function readStatus(database: Database): Promise<Status> {
   const store = await database.open();
   const { files, name, storeId, lastSync = null } = store;
-  const [backlog, peers, producers, space, filesLeft, filesShortOfCopies, unfinished, conflicting] = await Promise.all([
-    backlogFor(store, peerNames(store)),
-    Promise.all(store.peers.map((peer) => peerStatus(store, peer))),
-    readProducers(store),
-    database.space(store),
-    files.countDocuments({ state: 'receiving' }),
-    files.countDocuments({ copies: { $lt: majorityOf(store) } }),
-    readUnfinished(store),
-    files.find({ conflicts: anyName }, { limit: limits.listedProblems }).toArray(),
-  ]);
+  const [backlog, peers, producers, space, filesLeft, filesShortOfCopies, idleUploads, damaged, conflicting] =
+    await Promise.all([
+      backlogFor(store, peerNames(store)),
+      Promise.all(store.peers.map((peer) => peerStatus(store, peer))),
+      readProducers(store),
+      database.space(store),
+      files.countDocuments({ state: 'receiving' }),
+      files.countDocuments({ copies: { $lt: majorityOf(store) } }),
+      readIdleUploads(store),
+      findDamaged(store),
+      files.find({ conflicts: anyName }, { limit: limits.listedProblems }).toArray(),
+    ]);
   return {
     name,
     storeId,
@@ -103,7 +112,8 @@ export async function readStatus(database: Database): Promise<Status> {
     producers,
     refill: { filesLeft },
     filesShortOfCopies,
-    ...unfinished,
+    idleUploads,
+    damaged: damaged.map(nameOf),
     conflicts: conflicting.map((file) => ({ ...nameOf(file), peers: file.conflicts ?? [] })),
     warnings: warningsOf(store),
   };
