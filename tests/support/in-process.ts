@@ -1,4 +1,5 @@
 import { once } from 'node:events';
+import { isDeepStrictEqual } from 'node:util';
 import { createAdaptorServer } from '@hono/node-server';
 import { MongoClient } from 'mongodb';
 import { pino } from 'pino';
@@ -46,7 +47,7 @@ export class InProcessNode extends Api {
 
   async listen() {
     this.ownUri = freshDatabase(inject('mongoUri'));
-    this.mongo = new MongoClient(this.ownUri, { promoteBuffers: true });
+    this.mongo = new MongoClient(this.ownUri, { promoteBuffers: true, writeConcern: { w: 1, journal: false } });
     this.db = this.mongo.db();
     await once(this.server.listen(0, '127.0.0.1'), 'listening');
     this.url = `http://127.0.0.1:${this.server.address().port}`;
@@ -54,10 +55,19 @@ export class InProcessNode extends Api {
 
   /** Like a restart with other flags: what is not named goes back to its default. */
   async configure({ uri = this.ownUri, peers = this.peers, minFreeBytes = 0, noDelete = false, access, ...rest } = {}) {
-    await this.context?.database.close();
-    const addresses = peers.map(({ name, url }) => ({ name, url }));
+    const options = {
+      name: this.name,
+      uri,
+      peers: peers.map(({ name, url }) => ({ name, url })),
+      minFreeBytes,
+      noDelete,
+    };
+    if (!isDeepStrictEqual(options, this.databaseOptions)) {
+      await this.database?.close();
+      Object.assign(this, { database: new Database(options), databaseOptions: options });
+    }
     this.context = {
-      database: new Database({ name: this.name, uri, peers: addresses, minFreeBytes, noDelete }),
+      database: this.database,
       client: new Client(access?.token),
       access: new Access(access),
       budget: new Budget(),
@@ -71,6 +81,14 @@ export class InProcessNode extends Api {
   /** Empties the collections and keeps their indexes, which take far longer to make than most tests to run. */
   async empty() {
     await Promise.all(collections.map((name) => this.db.collection(name).deleteMany()));
+  }
+
+  /** The store is set up here, since a peer that had to wait for that on a busy machine would call this node dead. */
+  async reset() {
+    Object.assign(this, { calls: [], down: false, gate: undefined });
+    await this.configure();
+    await this.empty();
+    await this.database.open();
   }
 
   /** Resolves with a function that puts the store back as it is now. */
@@ -128,7 +146,7 @@ export class InProcessNode extends Api {
 
   async close() {
     this.server.closeAllConnections();
-    await Promise.all([once(this.server.close(), 'close'), this.context.database.close(), this.mongo.close()]);
+    await Promise.all([once(this.server.close(), 'close'), this.database?.close(), this.mongo.close()]);
   }
 }
 
@@ -137,10 +155,7 @@ export function useNodes(...names) {
   const nodes = names.map((name) => new InProcessNode(name));
   for (const node of nodes) node.peers = nodes.filter((other) => other !== node);
   beforeAll(() => Promise.all(nodes.map((node) => node.listen())));
-  beforeEach(async () => {
-    for (const node of nodes) Object.assign(node, { calls: [], down: false, gate: undefined });
-    await Promise.all(nodes.map((node) => node.configure().then(() => node.empty())));
-  });
+  beforeEach(() => Promise.all(nodes.map((node) => node.reset())));
   afterAll(() => Promise.all(nodes.map((node) => node.close())));
   return nodes;
 }
@@ -152,7 +167,7 @@ export function tickUntil(nodes, check) {
     await check();
     return true;
   };
-  return until('ticks have done their work', round, 20_000);
+  return until('ticks have done their work', round);
 }
 
 /** Holds a node's HTTP requests for `path` (or all of them) until `release` is called. */

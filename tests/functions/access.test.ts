@@ -1,0 +1,136 @@
+import request from 'supertest';
+import { beforeEach, describe, expect, test } from 'vitest';
+import { toMsgpack } from '../../shared/http/msgpack.ts';
+import { encodeBatch } from '../../shared/protocol/batch.ts';
+import { meshService } from '../../shared/protocol/mesh-service.ts';
+import { refusal, useNodes } from '../support/in-process.ts';
+import { envelope, Sample } from '../support/sample.ts';
+
+const [a] = useNodes('a');
+const file = new Sample({ producer: 'p1', bare: true });
+const { body: hex, checksum } = envelope(file.json(1));
+const report = {
+  waiting: 0,
+  sending: 0,
+  held: 0,
+  kept: 0,
+  stuck: 0,
+  skipped: 0,
+  scanAgeMs: 0,
+  error: null,
+  problems: [],
+};
+const { id } = file;
+const meshInputs = {
+  describe: { id },
+  compare: { after: '', through: null, digest: file.sha256 },
+  exchange: { node: 'b', storeId: 'b', ids: [], entries: [] },
+  offers: { node: 'b', ids: [] },
+  checksums: { id, after: 0 },
+  pull: { wants: [] },
+};
+
+/** The right that each route needs. DELETE is last, so that the others find the file. */
+const routes = [
+  ['send', 'POST', '/ingest', file.json(1)],
+  ['send', 'POST', '/ingest', Buffer.concat(encodeBatch([file.whole()]))],
+  ['send', 'POST', '/api/consumer/fragment/:md5', hex],
+  ['send', 'POST', '/rpc/uploads/withdraw', toMsgpack(file.head)],
+  ['send', 'POST', '/rpc/uploads/report', toMsgpack({ producer: 'p1', report })],
+  ...['/files', '/files/:id', '/files/:id/content', '/files/:id/fragments', '/changes', '/stats', '/status'].map(
+    (path) => ['read', 'GET', path],
+  ),
+  ['read', 'HEAD', '/files/:id/content'],
+  ['full', 'POST', '/sync-receive', file.json(1)],
+  ['full', 'POST', '/api/consumer/fragment/sync/:from/:md5', hex],
+  ['full', 'POST', '/sync-tick'],
+  ...Object.keys(meshService.methods).map((name) => [
+    'full',
+    'POST',
+    `/rpc/mesh/${name}`,
+    toMsgpack(meshInputs[name] ?? null),
+  ]),
+  ['full', 'DELETE', '/files/:id'],
+];
+
+/** Calls every route, and compares its status with what `statusFor` says of its right. */
+async function expectStatuses(headers, statusFor) {
+  for (const [right, method, pattern, body] of routes) {
+    const path = `${pattern.replace(':id', id).replace(':md5', checksum).replace(':from', 'b')}?${pattern === '/sync-receive' ? 'from=b' : ''}`;
+    const response = await a.request(path, { method, body, headers });
+    await response.arrayBuffer();
+    expect(`${method} ${pattern} ${response.ok ? 'ok' : response.status}`).toBe(
+      `${method} ${pattern} ${statusFor(right)}`,
+    );
+  }
+}
+
+beforeEach(() => a.store(file));
+
+test('the table above has every route but /health', () => {
+  const served = new Set(a.app.routes.map(({ method, path }) => `${method} ${path}`));
+  for (const [, method, pattern] of routes) served.delete(`${method} ${pattern}`);
+  expect([...served]).toEqual(['GET /health']);
+});
+
+describe('with tokens', () => {
+  const bearer = (secret) => ({ authorization: `Bearer ${secret}` });
+  const basic = (secret) => ({ authorization: `Basic ${btoa(`anyone:${secret}`)}` });
+  const only = (allowed) => (right) => (right === allowed ? 'ok' : 403);
+  const ingestTokens = [
+    { producer: 'p1', secret: 'secret-of-p1' },
+    { producer: 'p2', secret: 'secret-of-p2' },
+  ];
+  beforeEach(() => a.configure({ access: { token: 'full:secret', ingestTokens, readTokens: ['read-secret'] } }));
+
+  test.each([
+    ['no token opens nothing', {}, () => 401],
+    ['a wrong token opens nothing', bearer('full:secre'), () => 401],
+    ['an empty Basic password opens nothing', basic(''), () => 401],
+    ['a read token may only read', bearer('read-secret'), only('read')],
+    ['also as a Basic password', basic('read-secret'), only('read')],
+    ['an ingest token may only send', bearer('secret-of-p1'), only('send')],
+    ["another producer's ingest token opens nothing of this one's", bearer('secret-of-p2'), () => 403],
+    ['the full token opens everything, under any Host', { ...bearer('full:secret'), host: 'mesh.example' }, () => 'ok'],
+    ['also as a Basic password with a colon', basic('full:secret'), () => 'ok'],
+    ["but not from another site's page", { ...basic('full:secret'), origin: 'https://other.example' }, () => 403],
+  ])('%s', (_name, headers, statusFor) => expectStatuses(headers, statusFor));
+
+  test("a batch with one file of another producer's is refused whole", async () => {
+    const parts = [new Sample({ producer: 'p2' }).whole(), new Sample({ producer: 'p1' }).whole()];
+    expect(await refusal(a.postBatch(parts, '/ingest', bearer('secret-of-p2')))).toEqual([403, 'forbidden']);
+    expect(await a.storedPieces()).toBe(1);
+  });
+
+  test('/health needs none, and a 401 lets a browser ask for the password', async () => {
+    await request(a.server).get('/health').expect(200);
+    await request(a.server)
+      .get('/files')
+      .expect(401)
+      .expect('www-authenticate', /^Basic /);
+  });
+});
+
+describe('without a token', () => {
+  test.each([
+    ['a foreign Host', { host: 'other.example' }],
+    ['a Host that only starts like loopback', { host: '127.0.0.1.other.example' }],
+    ['a foreign Origin', { origin: 'http://other.example' }],
+    ['the Origin of another local port', { host: 'localhost:7400', origin: 'http://localhost:3000' }],
+    ['the Origin of a sandboxed page', { origin: 'null' }],
+  ])('%s is refused on every route', (_name, headers) => expectStatuses(headers, () => 403));
+
+  test("loopback names and the node's own Origin are served", async () => {
+    for (const host of ['localhost:7400', '127.0.0.1:7400', '[::1]:7400']) {
+      await request(a.server)
+        .get('/files')
+        .set({ host, origin: `http://${host}` })
+        .expect(200);
+    }
+  });
+
+  test('--no-auth serves any Host', async () => {
+    await a.configure({ access: { anyHost: true } });
+    await request(a.server).get('/files').set('host', 'mesh.example').expect(200);
+  });
+});

@@ -1,0 +1,116 @@
+import { describe, expect, test } from 'vitest';
+import { toMsgpack } from '../../shared/http/msgpack.ts';
+import { limits } from '../../shared/limits.ts';
+import { refusal, useNodes } from '../support/in-process.ts';
+import { flipStoredBit } from '../support/mongod.ts';
+import { Sample } from '../support/sample.ts';
+
+const [a] = useNodes('a');
+const ago = (ms) => new Date(Date.now() - ms);
+
+test('/health says ok and nothing else', async () => {
+  expect(await a.json('/health')).toEqual({ status: 'ok' });
+});
+
+describe('/status', () => {
+  test('describes the store, and a peer that was never called', async () => {
+    await a.configure({ peers: [{ name: 'b', url: a.url }] });
+    await a.store(new Sample({ sizes: [50_000, 9] }));
+    const status = await a.status();
+    expect(status).toEqual({
+      name: 'a',
+      storeId: expect.stringMatching(/^[\w-]{36}$/),
+      lastSync: null,
+      backlog: 2,
+      storedBytes: expect.toSatisfy((bytes) => bytes > 50_000),
+      freeBytes: expect.toSatisfy((bytes) => bytes > 0),
+      peers: [{ name: 'b', url: a.url, storeId: null, healthy: null, lastSeen: null, lastError: null, backlog: 2 }],
+      producers: [{ name: 'p1', lastSeen: expect.any(String), reportedAt: null, safeToWipe: 'unknown' }],
+      refill: { filesLeft: 0 },
+      filesShortOfCopies: 1,
+      idleUploads: [],
+      damaged: [],
+      conflicts: [],
+      warnings: [],
+    });
+    await a.tick();
+    expect((await a.status()).warnings).toContain(`the node at ${a.url} is named a, not b`);
+  });
+
+  test('lists an upload that nobody adds to, and not one that is still growing', async () => {
+    const [idle, growing] = Sample.many(2, { sizes: [9, 9, 9] });
+    await a.ingest([idle.part(1), growing.part(1)]);
+    await a.db.collection('files').updateMany({}, { $set: { at: ago(2 * limits.idleUploadMs) } });
+    await a.db.collection('fragments').updateMany({}, { $set: { creationDate: ago(2 * limits.idleUploadMs) } });
+    await a.ingest([growing.part(2)]);
+    expect((await a.status()).idleUploads).toEqual([{ id: idle.id, producer: 'p1', filename: idle.head.filename }]);
+  });
+
+  test('lists a damaged file, however many older uploads are unfinished', async () => {
+    const file = new Sample();
+    await a.ingest(Sample.many(limits.listedProblems, { sizes: [1, 1] }).map((upload) => upload.part(1)));
+    await a.store(file);
+    await flipStoredBit(a.db, file.id);
+    await a.request(`/files/${file.id}/content`);
+    expect((await a.status()).damaged).toMatchObject([{ id: file.id }]);
+  });
+
+  test('calls a site safe to wipe only after a recent, complete scan with nothing left', async () => {
+    const clean = {
+      waiting: 0,
+      sending: 0,
+      held: 0,
+      kept: 0,
+      stuck: 0,
+      skipped: 0,
+      scanAgeMs: 5,
+      error: null,
+      problems: [],
+    };
+    const verdict = async () => (await a.status()).producers[0].safeToWipe;
+    const after = (changes) =>
+      a.post('/rpc/uploads/report', toMsgpack({ producer: 'p1', report: { ...clean, ...changes } })).then(verdict);
+    for (const count of ['waiting', 'sending', 'held', 'stuck', 'skipped'])
+      expect(await after({ [count]: 1 })).toBe('no');
+    expect(await after({ error: 'the folder is gone' })).toBe('no');
+    expect(await after({ scanAgeMs: null })).toBe('unknown');
+    expect(await after({ scanAgeMs: 2 * limits.reportStaleMs })).toBe('unknown');
+    expect(await after({ kept: 3 })).toBe('yes');
+    await a.db.collection('reports').updateMany({}, { $set: { at: ago(2 * limits.reportStaleMs) } });
+    expect(await verdict()).toBe('unknown');
+  });
+});
+
+describe('/stats', () => {
+  test('counts each fragment once, by producer and by the node it came through', async () => {
+    const file = new Sample({ sizes: [9, 9, 9] });
+    await a.store(file);
+    await a.store(file);
+    await a.postBatch([new Sample({ producer: 'p2' }).whole()], '/sync-receive?from=b');
+    const total = async (query) => (await a.json(`/stats?${query}`)).reduce((sum, { count }) => sum + count, 0);
+    const queries = ['', 'producer=p1', 'consumer=b', 'consumer=a', 'producer=p1&consumer=b'];
+    expect(await Promise.all(queries.map(total))).toEqual([4, 3, 1, 3, 0]);
+  });
+
+  test('groups by interval, and takes both forms of date', async () => {
+    // In the future, where the index that expires old counts cannot take them.
+    const rows = ['10:00:00', '10:00:59', '10:01:00', '11:30:00'].map((time) => {
+      return { at: new Date(`2200-03-01T${time}Z`), producer: 'p1', consumer: 'a', count: 2 };
+    });
+    await a.db.collection('stats').insertMany(rows);
+    expect(await a.json('/stats?from=22000301100000&to=2200-03-01T12:01:00+02:00')).toEqual([
+      { startDate: '22000301100000', endDate: '22000301100100', count: 4 },
+      { startDate: '22000301100100', endDate: '22000301100200', count: 2 },
+    ]);
+    expect(await a.json('/stats?from=22000301100001&to=2200-03-02&interval=1h')).toEqual([
+      { startDate: '22000301100000', endDate: '22000301110000', count: 4 },
+      { startDate: '22000301110000', endDate: '22000301120000', count: 2 },
+    ]);
+  });
+
+  test('refuses bad parameters', async () => {
+    for (const query of ['interval=60', 'interval=1500ms', 'from=20261301000000', 'from=2026-02-02&to=2026-02-01']) {
+      expect(await refusal(a.request(`/stats?${query}`))).toEqual([400, 'bad_request']);
+    }
+  });
+});
