@@ -150,6 +150,12 @@ describe('withdrawing', () => {
     for (const node of [a, b, c]) expect((await node.ingest([file.whole()]))[0].error.code).toBe('deleted');
   });
 
+  test('an upload whose first pass is still on its way keeps that pass out', async () => {
+    const file = new Sample({ sizes: [9, 9] });
+    expect(await withdraw(file)).toEqual({ withdrawn: true });
+    expect((await b.ingest([file.part(1)]))[0].error.code).toBe('deleted');
+  });
+
   test('never deletes a file that any node has completed', async () => {
     const [here, elsewhere] = Sample.many(2, { sizes: [9, 9] });
     await a.ingest([here.whole(), elsewhere.part(1)]);

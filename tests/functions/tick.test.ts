@@ -1,4 +1,5 @@
 import { describe, expect, test } from 'vitest';
+import { limits } from '../../shared/limits.ts';
 import { Lease, tickLeaseKey } from '../../shared/store/lease.ts';
 import { stall, tickUntil, useNodes } from '../support/in-process.ts';
 import { Sample } from '../support/sample.ts';
@@ -72,13 +73,16 @@ describe('nobody starves', () => {
   test('behind a hanging peer, which is then backed off', async () => {
     await a.store(Sample.many(3));
     const hang = stall(b);
+    const started = Date.now();
     expect(await a.tick()).toMatchObject({ sent: 3, failing: ['b'] });
-    const { retryAt, failures } = await a.db.collection('meta').findOne({ _id: 'peer:b' });
-    expect([failures, retryAt > (await a.db.collection('leases').findOne({ _id: tickLeaseKey })).expiresAt]).toEqual([
-      1,
-      true,
-    ]);
     expect(await c.files()).toHaveLength(3);
+    const meta = a.db.collection('meta');
+    expect((await meta.findOne({ _id: 'peer:b' })).retryAt - started).toBeGreaterThan(1.5 * limits.greetingMs);
+
+    // Stretched, so that the pause outlasts the next tick on any machine.
+    await meta.updateOne({ _id: 'peer:b' }, { $set: { retryAt: new Date(started + 3_600_000) } });
+    await a.store(new Sample());
+    expect([(await a.tick()).sent, b.calls]).toEqual([1, ['/rpc/mesh/greet']]);
     b.down = true;
     hang.release();
   });

@@ -38,7 +38,8 @@ export class InProcessNode extends Api {
 
   async #serve(request, env) {
     const { pathname } = new URL(request.url);
-    this.calls.push(pathname);
+    // A caller probes /health only when the machine is slow.
+    if (pathname !== '/health') this.calls.push(pathname);
     await this.gate?.(pathname);
     if (!this.down) return this.app.fetch(request, env);
     env.incoming.destroy();
