@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { createFetch } from 'ofetch';
 import * as v from 'valibot';
 import { DropmeshError, type ErrorCode, messageOf } from '../errors.ts';
@@ -8,6 +7,7 @@ import type { Part } from '../protocol/fragment.ts';
 import { parseJson } from '../protocol/json.ts';
 import { ErrorBody, Reply } from '../protocol/reply.ts';
 import { check } from '../values.ts';
+import { Pulse } from './pulse.ts';
 import { nodeFetch, type Pacer, Pieces } from './transport.ts';
 
 const $fetch = createFetch({
@@ -27,6 +27,7 @@ export interface Call {
 /** The one way in which our parts call a node. It never retries: its callers keep their own retry state. */
 export class Client {
   readonly #headers: Record<string, string>;
+  readonly #pulse = new Pulse((url, signal) => $fetch.raw(`${url}/health`, { signal }));
 
   constructor(token?: string) {
     this.#headers = token ? { authorization: `Bearer ${token}` } : {};
@@ -42,7 +43,9 @@ export class Client {
     const deadline = setTimeout(() => {
       attempt.abort(new DropmeshError('timeout', `${url} did not answer within ${timeoutMs / 1000} s`));
     }, timeoutMs);
-    const probing = setTimeout(() => void watchHealth(url, attempt), limits.probeEveryMs);
+    const unwatch = this.#pulse.watch(url, () =>
+      attempt.abort(new DropmeshError('timeout', `${url} stopped answering`)),
+    );
     try {
       const headers = { ...this.#headers, 'content-type': type };
       const options = { method: 'POST', headers, query, body: new Pieces(body, pacer), signal: attempt.signal };
@@ -57,9 +60,8 @@ export class Client {
       throw new DropmeshError('unreachable', `cannot reach ${url}: ${messageOf(cause) || 'connection refused'}`);
     } finally {
       clearTimeout(deadline);
-      clearTimeout(probing);
+      unwatch();
       signal?.removeEventListener('abort', abandon);
-      finished.add(attempt);
     }
   }
 
@@ -68,25 +70,6 @@ export class Client {
     const reply = readReply(url, () => check(Reply, parseJson(body)));
     if (reply.files.length === parts.length && parts.every((part, i) => reply.files[i]?.id === part.id)) return reply;
     throw new DropmeshError('bad_reply', `${url} answered about other files than it was sent`);
-  }
-}
-
-const finished = new WeakSet<AbortController>();
-
-/**
- * A slow link deserves a long timeout and a frozen node a short one.
- * Asking for /health beside a request that takes a while tells the two apart.
- */
-async function watchHealth(url: string, attempt: AbortController): Promise<void> {
-  while (!finished.has(attempt)) {
-    const alive = await $fetch.raw(`${url}/health`, { signal: AbortSignal.timeout(limits.probeMs) }).then(
-      // Even a 503: if the store is really down, the request fails by itself.
-      () => true,
-      // A node that is shutting down refuses connections, yet finishes its requests.
-      (error: Error) => (error.cause as Error | undefined)?.name !== 'AbortError',
-    );
-    if (!alive) return attempt.abort(new DropmeshError('timeout', `${url} stopped answering`));
-    await sleep(limits.probeEveryMs, undefined, { ref: false });
   }
 }
 
