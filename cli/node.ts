@@ -58,7 +58,7 @@ const flags = {
     schema: size(1, limits.fragmentBytes),
     value: 'SIZE',
     default: '8MiB',
-    help: 'The largest fragment to take',
+    help: 'The largest fragment to take from a producer',
   },
   'sync-batch': {
     schema: digits(1, limits.batchFragments),

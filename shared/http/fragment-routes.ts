@@ -27,7 +27,8 @@ type Route = (c: RequestContext) => Promise<Response>;
 
 /** The way from any of the three wire formats to `intake.store`. */
 export function fragmentRoutes<Options>(node: NodeContext, intake: Intake<Options>): { native: Route; hex: Route } {
-  const { maxFragmentBytes } = node.settings;
+  // What a peer took must be taken here too, or it would be stuck in that peer's backlog.
+  const maxFragmentBytes = intake.right === 'full' ? limits.fragmentBytes : node.settings.maxFragmentBytes;
   const singles = new GroupCommit<Part, Reply>();
 
   /** A lone fragment shares its journal writes with others that wait, and its outcome becomes the status. */

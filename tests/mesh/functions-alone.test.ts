@@ -6,7 +6,8 @@ test('ingest, sync-tick and sync-receive each run alone, and together carry a fi
   const mesh = new Mesh();
   onTestFinished(() => mesh.close());
   const [a, b] = ['a', 'b'].map((name) => ({ name, uri: freshDatabase(inject('mongoUri')) }));
-  const alone = (node, name) => mesh.twin(node, ['--functions', name]);
+  // The fragments are too large for b to take from a producer, which must not keep them from it.
+  const alone = (node, name) => mesh.twin(node, ['--functions', name, '--max-fragment', node === b ? 10 : 100]);
   const [receive, files] = await Promise.all([alone(b, 'sync-receive'), alone(b, 'files')]);
   a.peers = `b=${receive.url}`;
   const [ingest, tick] = await Promise.all([alone(a, 'ingest'), alone(a, 'sync-tick')]);
