@@ -1,5 +1,6 @@
 import { constants, lstatSync, readdirSync, readlinkSync, statSync } from 'node:fs';
 import { basename } from 'node:path';
+import { hasCode } from '../shared/errors.ts';
 
 function entriesOf(path: string): string[] {
   try {
@@ -36,8 +37,9 @@ export function inodesBeingWritten(paths: string[]): Set<number> {
         // The link's own permissions show the mode in which the file was opened.
         if (names.has(basename(readlinkSync(link))) && lstatSync(link).mode & constants.S_IWUSR)
           inodes.add(statSync(link).ino);
-      } catch {
-        // The handle was closed meanwhile.
+      } catch (error) {
+        // A process hides all of its handles or none. Any other failure is a handle that was closed meanwhile.
+        if (hasCode(error, 'EACCES')) break;
       }
     }
   }
