@@ -4,6 +4,10 @@ name: dropmesh
 x-service: &service
   restart: unless-stopped
   security_opt: ["no-new-privileges:true"]
+  # Docker passes a stopped service's name on to this server, where nothing listens: an outside one could answer
+  # with a stranger's address. Some engines then never reply, so the wait is short.
+  dns: [127.0.0.1]
+  dns_opt: ["timeout:1", "attempts:1"]
   logging:
     driver: json-file
     options: { max-size: 10m, max-file: "3" }
