@@ -66,9 +66,11 @@ const latestMs = 253_402_300_799_999; // the end of the year 9999
 export const epochMs = integer(0, latestMs);
 
 function parseIso(text: string): number {
-  const day = /^(\d{4}-\d\d-\d\d)T\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d(:?\d\d)?)$/.exec(text)?.[1];
+  const day = /^(\d{4}-\d\d-\d\d)[T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d(:?\d\d)?)$/.exec(text)?.[1];
   // Date.parse would turn 30 February into 2 March.
-  return day && new Date(day).toJSON()?.startsWith(day) ? Date.parse(text.replace(/[+-]\d\d$/, '$&:00')) : Number.NaN;
+  return day && new Date(day).toJSON()?.startsWith(day)
+    ? Date.parse(text.replace(' ', 'T').replace(/[+-]\d\d$/, '$&:00'))
+    : Number.NaN;
 }
 
 function moment(rule: string, parse: (text: string) => number): v.GenericSchema<unknown, number> {
