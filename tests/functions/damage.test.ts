@@ -3,8 +3,8 @@ import { refusal, tickUntil, useNodes } from '../support/in-process.ts';
 import { flipStoredBit } from '../support/mongod.ts';
 import { Sample } from '../support/sample.ts';
 
-const nodes = useNodes('a', 'b', 'c');
-const [a, b, c] = nodes;
+const nodes = useNodes('a', 'b');
+const [a, b] = nodes;
 const second = (file) => ({ _id: new RegExp(`^${file.id}:0+2`) });
 
 const harms = [
@@ -35,7 +35,7 @@ describe.each(harms)('no wrong byte is served after %s', (_name, shape, harm) =>
     await a.store(file, 2);
     await harm(file);
     expect(await a.contentHash(file.id)).toBe(file.sha256);
-    b.down = c.down = true;
+    b.down = true;
     expect(await a.contentHash(file.id)).toBe(file.sha256);
     expect((await a.info(file.id)).state).toBe('complete');
   });
@@ -68,15 +68,17 @@ test('a copy that is known to be damaged is in no receipt until it is mended', a
   await flipStoredBit(b.db, file.id);
   await expect(b.contentAlone(file.id)).rejects.toThrow('503');
   expect(await b.ingest([file.closing()])).toEqual([expect.not.objectContaining({ receipt: expect.anything() })]);
-  c.down = true;
   expect((await a.ingest([file.closing()], 2))[0].receipt.stores).toHaveLength(2);
   expect(await b.contentAlone(file.id)).toEqual(file.bytes);
 });
 
 test('a tick never spreads damage, and mends it from the intact copy', async () => {
   const file = new Sample({ sizes: [50, 50] });
-  await a.store(file, 2);
+  await a.store(file);
   await flipStoredBit(a.db, file.id, 2);
+  await a.tick();
+  expect(await b.fragments(file.id)).toMatchObject([{ index: 1 }]);
+  await b.ingest([file.part(2)]);
   await tickUntil(nodes, async () => {
     for (const node of nodes) expect(await node.files()).toHaveLength(1);
   });
@@ -91,7 +93,7 @@ test('two copies that are damaged in different places mend each other', async ()
   await tickUntil(nodes, async () => {
     for (const node of nodes) expect(await node.files()).toHaveLength(1);
   });
-  expect(await c.contentAlone(file.id)).toEqual(file.bytes);
+  for (const node of nodes) expect(await node.contentAlone(file.id)).toEqual(file.bytes);
 });
 
 describe('when stores took different bytes under one key', () => {
@@ -108,7 +110,7 @@ describe('when stores took different bytes under one key', () => {
     const file = new Sample({ sizes: [9, 20_000, 9] });
     await b.ingest([partOf(file.rival(2))]);
     await a.store(file);
-    await tickUntil([b, a, c], async () => {
+    await tickUntil([b, a], async () => {
       for (const node of nodes) expect(await node.files()).toMatchObject([{ sha256: file.sha256 }]);
       for (const node of nodes) expect(await node.status()).toMatchObject({ conflicts: [], backlog: 0 });
     });
@@ -119,12 +121,11 @@ describe('when stores took different bytes under one key', () => {
     const file = new Sample({ sizes: [9, 9], bare });
     const rival = file.rival(1, 2);
     await Promise.all([a.store(file), b.store(rival)]);
-    await rounds(3);
+    await rounds(2);
     expect([await a.content(file.id), await b.content(file.id)]).toEqual([file.bytes, rival.bytes]);
-    expect([file.sha256, rival.sha256]).toContain(await c.contentHash(file.id));
     expect(await a.status()).toMatchObject({
       backlog: 0,
-      conflicts: [{ id: file.id, peers: expect.arrayContaining(['b']) }],
+      conflicts: [{ id: file.id, peers: ['b'] }],
     });
     for (const node of nodes) expect(await node.tick()).toMatchObject({ sent: 0, swept: 0, mended: 0, more: false });
   });

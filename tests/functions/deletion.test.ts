@@ -1,4 +1,5 @@
 import { describe, expect, test } from 'vitest';
+import { sha256 } from '../support/files.ts';
 import { refusal, stall, tickUntil, useNodes } from '../support/in-process.ts';
 import { Sample } from '../support/sample.ts';
 
@@ -74,7 +75,7 @@ describe('deleted stays deleted', () => {
     await a.store(again, 3);
     await c.tick();
     expect(await c.files()).toMatchObject([{ id: again.id }]);
-    expect(await c.contentAlone(again.id)).toEqual(old.bytes);
+    expect(sha256(await c.contentAlone(again.id))).toBe(old.sha256);
   });
 });
 

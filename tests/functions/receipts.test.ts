@@ -2,6 +2,7 @@ import { describe, expect, test } from 'vitest';
 import { Client } from '../../shared/http/client.ts';
 import { serviceClient } from '../../shared/http/rpc-client.ts';
 import { uploadsService } from '../../shared/protocol/uploads-service.ts';
+import { sha256 } from '../support/files.ts';
 import { refusal, tickUntil, useNodes } from '../support/in-process.ts';
 import { Sample } from '../support/sample.ts';
 
@@ -21,7 +22,7 @@ describe('nothing is lost: a receipt', () => {
       files: [{ id: file.id, state: 'complete', receipt: { sha256: file.sha256, stores } }],
     });
     expect(c.calls).toEqual([]);
-    expect(await b.contentAlone(file.id)).toEqual(file.bytes);
+    expect(sha256(await b.contentAlone(file.id))).toBe(file.sha256);
   });
 
   test('has as many stores as were asked for, and never more than the mesh has', async () => {
@@ -58,7 +59,7 @@ describe('nothing is lost: a receipt', () => {
     await b.empty();
     const [{ receipt }] = await a.ingest([file.closing()], 2);
     expect(receipt.stores[1]).toEqual({ node: 'b', storeId: (await b.status()).storeId });
-    expect(await b.contentAlone(file.id)).toEqual(file.bytes);
+    expect(sha256(await b.contentAlone(file.id))).toBe(file.sha256);
   });
 
   test('needs no tick: each request pushes one batch to a peer that is behind, and says so', async () => {

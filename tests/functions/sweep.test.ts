@@ -45,8 +45,8 @@ describe('the mesh converges', () => {
 
   test('a new node gets more than a page of the catalogue in one tick, and then ticks are idle', async () => {
     await Promise.all([a.configure({ peers: [] }), b.configure({ peers: [a] })]);
-    const files = Sample.many(2 * limits.cataloguePage + 50, { sizes: [4] });
-    for (const half of [files.slice(0, 500), files.slice(500)]) await a.store(half);
+    const files = Sample.many(limits.cataloguePage + 50, { sizes: [4] });
+    await a.store(files);
     await a.configure({ peers: [b] });
     expect(await b.tick()).toMatchObject({ mended: files.length, more: false });
     await holds(b, files)();

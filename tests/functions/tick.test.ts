@@ -1,6 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { limits } from '../../shared/limits.ts';
 import { Lease, tickLeaseKey } from '../../shared/store/lease.ts';
+import { sha256 } from '../support/files.ts';
 import { stall, tickUntil, useNodes } from '../support/in-process.ts';
 import { Sample } from '../support/sample.ts';
 import { until } from '../support/wait.ts';
@@ -24,7 +25,7 @@ describe('the backlog', () => {
     expect(await c.fragments(file.id)).toMatchObject(thrice({ synced: true, syncedFromConsumer: 'a' }));
     for (const node of [a, b, c]) expect(await node.tick()).toMatchObject({ sent: 0, mended: 0 });
     expect([a, b, c].map(batchesTo)).toEqual([0, 1, 1]);
-    expect(await c.contentAlone(file.id)).toEqual(file.bytes);
+    expect(sha256(await c.contentAlone(file.id))).toBe(file.sha256);
   });
 
   test('leaves out what ingest has forwarded', async () => {
@@ -202,7 +203,7 @@ describe('a tick finishes what a crash left', () => {
     await b.store(file);
     await a.db.collection('blobs').insertOne(await b.db.collection('blobs').findOne());
     await a.tick();
-    expect(await a.contentAlone(file.id)).toEqual(file.bytes);
+    expect(sha256(await a.contentAlone(file.id))).toBe(file.sha256);
     expect(await a.storedPieces()).toBe(3);
   });
 
