@@ -1,8 +1,10 @@
+import { lookup } from 'node:dns';
 import { Agent as HttpAgent, request as httpRequest, type IncomingMessage } from 'node:http';
 import { Agent as HttpsAgent, request as httpsRequest } from 'node:https';
 import type { Writable } from 'node:stream';
 import { sum } from '../collections.ts';
 import { limits } from '../limits.ts';
+import { sharedLookup } from './lookup.ts';
 
 /** Writes a body at its own pace, and ends it. */
 export type Pacer = (pieces: Buffer[], request: Writable) => Promise<void>;
@@ -25,7 +27,7 @@ interface Answer {
   arrayBuffer(): Promise<Buffer>;
 }
 
-const pool = { keepAlive: true, timeout: limits.keepAliveMs / 2 };
+const pool = { keepAlive: true, timeout: limits.keepAliveMs / 2, lookup: sharedLookup(lookup) };
 const httpAgent = new HttpAgent(pool);
 const httpsAgent = new HttpsAgent(pool);
 
