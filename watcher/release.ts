@@ -33,6 +33,8 @@ export class Releaser {
   readonly #log: Logger;
   readonly #events: ReleaseEvents;
   readonly #alarm = new Alarm();
+  /** For drops that are checked before their hold is over. */
+  readonly #holdEnds = new WeakMap<Drop, number>();
 
   constructor(uplink: Uplink, home: Home, options: WatcherOptions, log: Logger, events: ReleaseEvents) {
     this.#uplink = uplink;
@@ -70,12 +72,13 @@ export class Releaser {
   #startHold(drop: Drop, mayMove: boolean): void {
     drop.busy = false;
     if (this.#isKept(drop)) return;
-    if (drop.moved && !looksAlike(drop.record.stamp, stampAt(this.#uplink.ledger.pathOf(drop)))) {
-      this.#fail(drop, sourceChanged());
-    } else if (drop.moved || !mayMove || this.#move(drop)) {
-      const heldMs = Math.max(Date.now() - (drop.record.heldAt ?? 0), 0);
-      this.check(drop, Math.max(this.#options.holdMs - heldMs, 0));
-    }
+    const touched = drop.moved && !looksAlike(drop.record.stamp, stampAt(this.#uplink.ledger.pathOf(drop)));
+    if (!drop.moved && mayMove && !this.#move(drop)) return;
+    const heldMs = Math.max(Date.now() - (drop.record.heldAt ?? 0), 0);
+    const leftMs = Math.max(this.#options.holdMs - heldMs, 0);
+    // A copied or remounted folder changes how a held source looks, but not its bytes. A hash tells which it was.
+    if (touched) this.#holdEnds.set(drop, performance.now() + leftMs);
+    this.check(drop, touched ? 0 : leftMs);
   }
 
   /** Has the source's bytes compared with its receipt. */
@@ -141,7 +144,9 @@ export class Releaser {
     for (const drop of this.#withoutWriters(due)) {
       try {
         await this.#verify(drop, breather);
+        const holdEnds = this.#holdEnds.get(drop) ?? 0;
         if (this.#isKept(drop)) this.waiting.delete(Object.assign(drop, { failures: 0, problem: undefined }));
+        else if (holdEnds > performance.now()) drop.dueAt = holdEnds;
         else verified.push(drop);
       } catch (error) {
         this.#uplink.signal.throwIfAborted();
