@@ -1,6 +1,6 @@
 import { expect, inject, onTestFinished, test } from 'vitest';
 import { freshDatabase, Mesh } from '../support/mesh.ts';
-import { randomFile, send } from './requests.ts';
+import { randomFile, send } from '../support/requests.ts';
 
 test('ingest, sync-tick and sync-receive each run alone, and together carry a file to a peer', async () => {
   const mesh = new Mesh();

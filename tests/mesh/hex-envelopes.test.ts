@@ -2,8 +2,8 @@ import { randomBytes } from 'node:crypto';
 import { expect, inject, onTestFinished, test } from 'vitest';
 import { sha256 } from '../support/files.ts';
 import { freshDatabase, Mesh } from '../support/mesh.ts';
+import { hex, md5 } from '../support/requests.ts';
 import { until } from '../support/wait.ts';
-import { hex, md5 } from './requests.ts';
 
 const total = 60;
 const bytes = randomBytes(total * 512 - 200);

@@ -3,8 +3,8 @@ import { afterAll, afterEach, beforeAll, expect, inject, onTestFinished, test } 
 import { MiB } from '../../shared/limits.ts';
 import { dropFile, heldIn, sourcesIn } from '../support/files.ts';
 import { freshDatabase, Mesh } from '../support/mesh.ts';
+import { randomFile, send } from '../support/requests.ts';
 import { until } from '../support/wait.ts';
-import { randomFile, send } from './requests.ts';
 
 let mesh: Mesh;
 beforeAll(async () => {

@@ -4,8 +4,8 @@ import { KiB } from '../../shared/limits.ts';
 import { freshDatabase, Mesh } from '../support/mesh.ts';
 import { reservePort } from '../support/ports.ts';
 import { Process, program } from '../support/process.ts';
+import { openUpload, randomFile, send } from '../support/requests.ts';
 import { until } from '../support/wait.ts';
-import { openUpload, randomFile, send } from './requests.ts';
 
 test('SIGTERM in mid-upload finishes what arrives, drops what stalls, and ends within 10 s', async () => {
   const mesh = await Mesh.start([freshDatabase(inject('mongoUri'))]);

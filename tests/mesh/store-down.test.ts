@@ -2,7 +2,7 @@ import { afterAll, beforeAll, expect, test } from 'vitest';
 import { NodeProcess } from '../support/mesh.ts';
 import { Mongod } from '../support/mongod.ts';
 import { reservePort } from '../support/ports.ts';
-import { randomFile, refusalOf, send } from './requests.ts';
+import { randomFile, refusalOf, send } from '../support/requests.ts';
 
 let mongod: Mongod;
 let node: NodeProcess;

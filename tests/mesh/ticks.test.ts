@@ -3,8 +3,8 @@ import { decodeBatch } from '../../shared/protocol/batch.ts';
 import { tickLeaseKey } from '../../shared/store/lease.ts';
 import { freshDatabase, Mesh } from '../support/mesh.ts';
 import { Relay } from '../support/relay.ts';
+import { openUpload, randomFile, send } from '../support/requests.ts';
 import { until } from '../support/wait.ts';
-import { openUpload, randomFile, send } from './requests.ts';
 
 // Node a reaches b and c through relays, which note each fragment and can hold a tick in the middle of its work.
 const mesh = new Mesh();

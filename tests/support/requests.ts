@@ -4,7 +4,7 @@ import { text } from 'node:stream/consumers';
 import { encodeBatch } from '../../shared/protocol/batch.ts';
 import { digestOf, fileId } from '../../shared/protocol/file.ts';
 import { pack } from '../../shared/protocol/fragment.ts';
-import { sha256 } from '../support/files.ts';
+import { sha256 } from './files.ts';
 
 export function md5(characters) {
   return createHash('md5').update(characters).digest('hex').toUpperCase();

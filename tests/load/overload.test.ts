@@ -7,8 +7,8 @@ import { append } from '../../shared/http/body.ts';
 import { KiB, limits, MiB } from '../../shared/limits.ts';
 import { encodeBatch } from '../../shared/protocol/batch.ts';
 import { freshDatabase, Mesh, type NodeProcess } from '../support/mesh.ts';
+import { hex, md5, openUpload, randomFile, refusalOf, send } from '../support/requests.ts';
 import { until } from '../support/wait.ts';
-import { hex, md5, openUpload, randomFile, refusalOf, send } from './requests.ts';
 
 let mesh: Mesh;
 let node: NodeProcess;
