@@ -34,10 +34,9 @@ export class Window {
   readonly #fragmentSize: number;
   readonly #maxBytes: number;
   readonly #maxInFlight: number;
-  readonly #requestMs: number;
   #bytes = 0;
 
-  constructor({ pass, fragmentSize, bytesPerSecond, protocol }: WatcherOptions, requestMs: number = limits.requestMs) {
+  constructor({ pass, fragmentSize, bytesPerSecond, protocol }: WatcherOptions) {
     const passBytes = pass
       ? Math.min(pass * fragmentSize, limits.bodyBytes / 2)
       : Math.max(limits.passBytes, fragmentSize);
@@ -45,7 +44,6 @@ export class Window {
     this.#fragmentSize = fragmentSize;
     this.#maxInFlight = protocol === 'hex' ? 1 : limits.passesInFlight;
     this.#maxBytes = Math.min(passBytes * this.#maxInFlight, (bytesPerSecond ?? Number.POSITIVE_INFINITY) * 2);
-    this.#requestMs = requestMs;
     this.#resize(this.#maxBytes);
   }
 
@@ -73,8 +71,8 @@ export class Window {
     const before = this.#bytes;
     const startedAt = performance.now();
     try {
-      const result = await request(this.#requestMs * Math.max(this.#fragmentSize / before, 1));
-      const share = (performance.now() - startedAt) / this.#requestMs;
+      const result = await request(limits.requestMs * Math.max(this.#fragmentSize / before, 1));
+      const share = (performance.now() - startedAt) / limits.requestMs;
       if (share > 1 / 4 && before > this.#fragmentSize) this.#resize(Math.min(this.#bytes, before / 2));
       if (share < 1 / 16) this.#resize(Math.max(this.#bytes, before * 2));
       return result;

@@ -1,0 +1,29 @@
+import { expect, test } from 'vitest';
+import { DropmeshError } from '../../shared/errors.ts';
+import { limits, MiB } from '../../shared/limits.ts';
+import { Window } from '../../watcher/pace.ts';
+
+/** Lets one request time out, and returns the timeout that it was given. */
+async function timeOut(window) {
+  let given = 0;
+  const request = async (timeoutMs) => {
+    given = timeoutMs;
+    throw new DropmeshError('timeout', 'too slow');
+  };
+  await expect(window.time(request)).rejects.toThrow('too slow');
+  return given;
+}
+
+test('timeouts shrink a pass to one fragment and then lengthen the timeout; quick passes undo both', async () => {
+  const window = new Window({ fragmentSize: MiB, protocol: 'batch' });
+  expect(window.passBytes).toBe(limits.passBytes);
+  expect(await timeOut(window)).toBe(limits.requestMs);
+  expect(window.passBytes).toBe(MiB);
+  await timeOut(window);
+  await timeOut(window);
+  expect(await timeOut(window)).toBe(4 * limits.requestMs);
+
+  for (let i = 0; i < 10; i++) await window.time(async () => undefined);
+  expect(window.passBytes).toBe(limits.passBytes);
+  expect(await timeOut(window)).toBe(limits.requestMs);
+});
