@@ -63,8 +63,8 @@ export const faults = {
     return path === '/health' ? reply : void hit();
   }),
 
-  // One store, the victim, may lose anything at any time: a receipt always names another. Elsewhere a file is damaged
-  // only once, and only while the third store holds it whole.
+  // One store, the victim, may be wiped at any time: a receipt always names another. So a bit is flipped only while a
+  // store that is not the victim holds the file whole and unharmed.
   'flip stored bit': ({ world, random, victim, flipped }) => {
     const node = random.pick(world.nodes);
     const third = world.nodes.find((other) => other !== node && other !== victim);
@@ -74,10 +74,8 @@ export const faults = {
         .find({ state: 'complete', 'manifest.size': { $gt: 0 } })
         .toArray();
       const file = random.pick(files);
-      if (node !== victim) {
-        if (!(await isWhole(third, file._id)) || flipped.has(file._id)) return false;
-        flipped.add(file._id);
-      }
+      if (!(await isWhole(third, file._id)) || flipped.has(file._id)) return false;
+      if (node !== victim) flipped.add(file._id);
       await flipStoredBit(db, file._id, random.int(1, file.total));
       return true;
     };

@@ -63,9 +63,12 @@ test.concurrent.for(seeds)('seed %i: every invariant holds through the faults', 
       'every kind of fault fired',
     ).toEqual([]);
 
+    const unfinished = (await world.nodes[0].files({ state: 'receiving' })).length;
     const faults = Object.values(fired).reduce((a, b) => a + b);
-    console.log(`seed ${seed}: ${faults} faults, ${files} files, ${JSON.stringify(workload.counts)}`);
-    for (const entry of Object.entries({ seeds: 1, faults, ...fired, ...workload.counts, files }))
+    console.log(
+      `seed ${seed}: ${faults} faults, ${files} files, ${unfinished} unfinished, ${JSON.stringify(workload.counts)}`,
+    );
+    for (const entry of Object.entries({ seeds: 1, faults, ...fired, ...workload.counts, files, unfinished }))
       add(totals, ...entry);
   } catch (error) {
     console.error(

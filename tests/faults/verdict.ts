@@ -30,7 +30,11 @@ async function foldersDrain({ watchers }, { deletions }) {
 }
 
 /** Returns the complete files, which by then are the same on every node. */
-async function meshConverges({ nodes }) {
+async function meshConverges({ nodes }, { versions, deletions }) {
+  // An upload that was given up stays unfinished if the one store that had it whole was wiped, and so does a post that
+  // got no answer. Neither had a receipt; whether anything is lost is checked apart from this.
+  const wasGivenUp = ({ id, producer, filename }) =>
+    deletions.has(id) || versions.some((v) => v.overwritten && v.producer === producer && v.filename === filename);
   let files = [];
   await eventually('the mesh has converged', async () => {
     await Promise.all(nodes.map((node) => node.tick()));
@@ -38,11 +42,12 @@ async function meshConverges({ nodes }) {
     const deleted = ids(await nodes[0].files({ state: 'deleted' }));
     for (const node of nodes) {
       expect(await node.status()).toMatchObject({ backlog: 0, conflicts: [], damaged: [], filesShortOfCopies: 0 });
-      // A post that got no answer may have left a record without bytes, and nobody repeats it.
-      expect((await node.files({ state: 'receiving' })).filter((file) => file.producer !== 'direct')).toEqual([]);
+      const unfinished = (await node.files({ state: 'receiving' })).filter((file) => !wasGivenUp(file));
+      expect(unfinished, `unfinished on ${node.name}: ${JSON.stringify(unfinished)}`).toEqual([]);
       const own = await node.files();
       expect(ids(own)).toEqual(ids(files));
-      expect(own.filter((file) => !file.sha256 || file.heldBy.length !== 3)).toEqual([]);
+      const unsettled = own.filter((file) => !file.sha256 || file.heldBy.length !== 3);
+      expect(unsettled, `unsettled on ${node.name}: ${JSON.stringify(unsettled)}`).toEqual([]);
       expect(ids(await node.files({ state: 'deleted' }))).toEqual(deleted);
       const buried = { _id: { $in: deleted.map((id) => new RegExp(`^${id}`)) } };
       await node.withStore(async (db) => {
@@ -66,8 +71,8 @@ export async function judge(world, workload) {
   const { versions, deletions } = workload;
   await foldersDrain(world, workload);
   // Reading is what finds flipped bits.
-  await everyNodeServes(world, await meshConverges(world));
-  const files = await meshConverges(world);
+  await everyNodeServes(world, await meshConverges(world, workload));
+  const files = await meshConverges(world, workload);
 
   const stored = new Set(files.map(nameOf));
   const deleted = new Set([...deletions.values()].map(({ file }) => nameOf(file)));
