@@ -34,6 +34,14 @@ interface Item extends Pick<Part, 'id' | 'head'> {
   pushed: number;
 }
 
+/** True if that voids OKs: those of a node that has failed say nothing about the next, and its store may be gone. */
+function assign({ record }: Drop, url: string): boolean {
+  const voided = record.node !== url && record.sent !== undefined;
+  if (voided) record.sent = undefined;
+  record.node = url;
+  return voided;
+}
+
 /** One attempt to get receipts for some drops: a pass's worth of small ones, or one large one. */
 export class Upload {
   readonly #uplink: Uplink;
@@ -72,7 +80,7 @@ export class Upload {
     for (const [drop, verdict] of this.#verdicts) {
       const short = typeof verdict !== 'number' && verdict.code === 'short_of_copies';
       // The node may be the one that is cut off, so the next attempt goes to another.
-      drop.record.node = short ? this.#uplink.nodes.after(this.#route.url) : this.#route.url;
+      assign(drop, short ? this.#uplink.nodes.after(this.#route.url) : this.#route.url);
       // No node can name the gaps that a lost pass left in a bare file, so it is read again.
       if (drop.record.bare && typeof verdict !== 'number')
         Object.assign(drop, { reading: undefined, manifest: drop.record.receipt });
@@ -119,8 +127,8 @@ export class Upload {
     }
     // After a crash the source is only hashed. Its manifest then has the node say what is left to send.
     const resumed = drop.begun && !drop.reading;
+    assign(drop, this.#route.url);
     const sent = record.bare ? (record.sent ?? 0) : resumed ? totalOf(record) : 0;
-    record.node = this.#route.url;
     if (!drop.begun) this.#uplink.ledger.begin(drop);
     const item = this.#enlist(drop);
     drop.reading ??= new Reading();
@@ -174,11 +182,11 @@ export class Upload {
       if (!drop || outcomes[i]?.error || fragments.length === 0) return;
       drop.failures = 0;
       drop.problem = undefined;
-      if (drop.record.node === this.#route.url && !drop.record.bare) return;
-      Object.assign(drop.record, {
-        node: this.#route.url,
-        sent: drop.record.bare ? fragments.at(-1)?.index : undefined,
-      });
+      const { record } = drop;
+      if (record.node === this.#route.url && !record.bare) return;
+      if (assign(drop, this.#route.url))
+        throw new DropmeshError('incomplete', 'its node failed, so it starts over on the next');
+      if (record.bare) record.sent = fragments.at(-1)?.index;
       ledger.save(drop);
     });
     return outcomes;

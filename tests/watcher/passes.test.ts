@@ -73,6 +73,16 @@ test('--protocol hex keeps the source on a KO, and resumes at that pass after a 
   expect(await site.stored('hex')).toEqual([['f', bytes.toString('hex')]]);
 });
 
+test('--protocol hex starts a file over on the next node, as the first may be gone for good', async ({ site }) => {
+  site.drop('f', randomBytes(512 * 10));
+  const [first, second] = [(await site.tap()).relay, (await site.tap()).relay];
+  first.intercept = (request, forward) => (indexIn(request) <= 4 ? forward() : undefined);
+  const seen = new Set();
+  second.intercept = (request, forward) => seen.add(indexIn(request)) && forward();
+  expect(await site.once({ nodes: `${first.url},${second.url}`, protocol: 'hex', copies: 1, pass: 4 })).toBe(0);
+  expect([...seen].sort((a, b) => a - b)).toEqual(upTo(10));
+});
+
 test('--protocol hex needs an explicit --copies 1', async ({ site }) => {
   const watcher = site.watch({ protocol: 'hex' });
   expect(await watcher.exited).toBe(2);
