@@ -68,7 +68,7 @@ export class Liaison {
     }
     // A withdrawal is saved first: if the state forgot it, a restart would resume a file that is deleted.
     const withdrawals = [...ledger.withdrawals];
-    await ledger.sync();
+    if (!(await ledger.sync())) return;
     for (const [id, head] of withdrawals) {
       if (!(await this.#uploads(nodes.route().url).withdraw(head).catch(ignoreRefusal))) break;
       ledger.withdrawn(id);

@@ -16,7 +16,8 @@ async function withdraw(node: NodeContext, head: FileHead): Promise<boolean> {
   if (store.noDelete) return false;
   const { found, silent } = await askPeers(node, store, id);
   const known = [await describeFile(store, id), ...found].filter((description) => description !== null);
-  if (known.some(({ info }) => info.storedAt !== null)) return false;
+  // Each fragment of a bare file was acknowledged for good, and together the stores may hold all of them.
+  if (known.some(({ head, info }) => head.bare || info.storedAt !== null)) return false;
   if (silent.length > 0) throw new DropmeshError('busy', `cannot withdraw while ${silent.join(', ')} does not answer`);
   // Also if no store knows the file yet: a pass may still be on its way.
   await bury(store, [head], 'unfinished');

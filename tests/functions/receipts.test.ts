@@ -167,6 +167,14 @@ describe('withdrawing', () => {
     }
   });
 
+  test('never deletes a file without a manifest, whose fragments may all be acknowledged', async () => {
+    const file = new Sample({ sizes: [9, 9], bare: true });
+    await a.ingest([file.part(1)]);
+    await b.ingest([file.part(2)]);
+    expect(await withdraw(file)).toEqual({ withdrawn: false });
+    expect((await a.info(file.id)).state).toBe('receiving');
+  });
+
   test('waits for a silent node, which may hold the file whole', async () => {
     const file = new Sample({ sizes: [9, 9] });
     await a.ingest([file.part(1)]);
