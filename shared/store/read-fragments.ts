@@ -85,6 +85,17 @@ export async function loadParts(store: Store, selection: Selection): Promise<Out
   return { ...outgoing, cut: full ? last : undefined };
 }
 
+/** Reads the file until it meets fragments that fail their CRC, and returns their indexes. */
+export async function findDamage(store: Store, id: string, total: number): Promise<number[]> {
+  for (let first = 1; ; ) {
+    const { records, full } = await findRecords(store, { filter: { _id: keysBetween(id, first, total) } });
+    const fragments = await withBytes(store, records);
+    const damaged = fragments.filter((fragment) => !crcMatches(id, fragment)).map(({ index }) => index);
+    if (damaged.length > 0 || !full) return damaged;
+    first = (fragments.at(-1)?.index ?? total) + 1;
+  }
+}
+
 export function inRanges(wants: { id: string; first: number; last: number }[]): Filter<FragmentDoc> {
   const spans = wants.map(({ id, first, last }) => keysBetween(id, first, last));
   const singles = spans.filter((span) => span.$gte === span.$lte).map((span) => span.$gte);

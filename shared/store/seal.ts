@@ -2,11 +2,12 @@ import type { AnyBulkWriteOperation } from 'mongodb';
 import { groupBy } from '../collections.ts';
 import { DropmeshError } from '../errors.ts';
 import type { Layout } from '../protocol/file-info.ts';
-import type { Range } from '../protocol/ranges.ts';
+import { type Range, rangesOf } from '../protocol/ranges.ts';
 import type { Holder } from '../protocol/reply.ts';
 import { markDamaged, markMismatch } from './damage.ts';
 import type { FileDoc } from './documents.ts';
 import { findFiles } from './files.ts';
+import { findDamage } from './read-fragments.ts';
 import { peerNames, type Store } from './store.ts';
 import { type Finding, survey } from './survey.ts';
 
@@ -65,6 +66,17 @@ async function apply(store: Store, changes: Change[]): Promise<boolean> {
   return (await store.files.bulkWrite(operations, { ordered: false })).matchedCount === changes.length;
 }
 
+/** A damaged record looks like other bytes, until its CRC is checked. */
+async function explainMismatch(store: Store, file: FileDoc): Promise<Standing> {
+  const damaged = file.mismatch ? [] : await findDamage(store, file._id, file.total);
+  if (damaged.length > 0) {
+    await markDamaged(store, file._id, damaged);
+    return { file: { ...file, state: 'receiving' }, missing: rangesOf(damaged) };
+  }
+  if (!file.mismatch) await markMismatch(store, file);
+  return { file: { ...file, state: 'receiving', mismatch: true }, missing: [] };
+}
+
 /** Completes those of the files that are whole, and says where each stands. */
 export async function seal(store: Store, files: FileDoc[], options: SealOptions): Promise<Map<string, Standing>> {
   const standings = new Map<string, Standing>();
@@ -86,8 +98,7 @@ export async function seal(store: Store, files: FileDoc[], options: SealOptions)
         );
         standing.file = { ...file, state: 'receiving' };
       } else if (layout && manifest && (layout.digest !== manifest.digest || layout.size !== manifest.size)) {
-        if (!file.mismatch) await markMismatch(store, file);
-        standing.file = { ...file, state: 'receiving', mismatch: true };
+        standings.set(file._id, await explainMismatch(store, file));
       } else if (layout && (manifest || file.bare)) {
         const set = completion(store, file, layout, options.holderOf?.(file));
         changes.push({ file, set });

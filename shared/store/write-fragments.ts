@@ -53,22 +53,29 @@ export async function writeFragments(
   return writes;
 }
 
+/** Either field may be the one that is damaged. */
+function isSameFragment(record: FragmentDoc, fragment: Fragment): boolean {
+  return record.checksum === fragment.checksum || record.crc === fragment.crc;
+}
+
 async function compareWithStored(store: Store, writes: Write[], trusted?: Set<string>): Promise<void> {
   const found = await store.fragments.find({ _id: { $in: writes.map((write) => write.key) } }).toArray();
   const records = new Map(found.map((record) => [record._id, record]));
   const equal = writes.flatMap(({ key, fragment }) => {
     const record = records.get(key);
-    return record?.checksum === fragment.checksum ? [record] : [];
+    return record && isSameFragment(record, fragment) ? [record] : [];
   });
   const stored = new Map((await withBytes(store, equal)).map((fragment, i) => [equal[i]?._id, fragment]));
   const unused: string[] = [];
   for (const write of writes) {
     const { part, fragment, key } = write;
     const record = records.get(key);
-    const twin = record?.checksum === fragment.checksum ? stored.get(key) : undefined;
+    const twin = record && isSameFragment(record, fragment) ? stored.get(key) : undefined;
+    const damaged = twin && !unpackIfIntact(part.id, twin);
+    const differs = twin?.checksum !== fragment.checksum;
     let kept: Pick<Fragment, 'checksum' | 'crc'> | undefined = record;
-    if (!twin && !trusted?.has(part.id)) write.result = 'refused';
-    else if (!twin || !unpackIfIntact(part.id, twin)) {
+    if (differs && !damaged && !trusted?.has(part.id)) write.result = 'refused';
+    else if (differs || damaged) {
       await replace(store, write);
       kept = fragment;
     }

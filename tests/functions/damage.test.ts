@@ -149,3 +149,18 @@ describe('when stores took different bytes under one key', () => {
     expect(response.ok).toBe(false);
   });
 });
+
+describe.each([
+  ['size', { size: 51 }],
+  ['checksum', { checksum: '0'.repeat(64) }],
+])('a damaged %s that a request for a receipt meets first', (_field, $set) => {
+  test.for([50, 20_000])('is a gap and no conflict, and the fragment of %i bytes mends it', async (size) => {
+    const file = new Sample({ sizes: [size, size, size] });
+    await a.store(file);
+    await a.db.collection('fragments').updateOne(second(file), { $set });
+    const { manifest } = file.whole();
+    expect(await a.ingest([{ ...file.part(2), fragments: [], manifest }])).toMatchObject([{ missing: [[2, 2]] }]);
+    expect(await a.ingest([{ ...file.part(2), manifest }])).toMatchObject([{ receipt: { sha256: file.sha256 } }]);
+    expect(await a.contentHash(file.id)).toBe(file.sha256);
+  });
+});
