@@ -39,7 +39,7 @@ export const command = defineCommand({
     const log = await createLogger(`watcher ${name}`, flags['log-level']);
     const { safe, report } = await watch(options, new Client(flags.token), log, stopSignal());
     if (!once) return 0;
-    if (report.held > 0) log.info(`${report.held} originals are in their hold; a later run removes them`);
+    if (report.held > 0) log.info(`originals in their hold, for a later run to remove: ${report.held}`);
     if (safe) log.info('everything is safe');
     else log.error({ problems: report.problems }, 'not everything is safe');
     return safe ? 0 : 1;
