@@ -48,7 +48,8 @@ function findingOf({ head, fragments }: Part): Finding {
   return tally.finish();
 }
 
-function outcomeOf(store: Store, part: Part, { file, missing }: Standing, refused: number[] = []): Outcome {
+function outcomeOf(store: Store, part: Part, { file, missing }: Standing, refusedWrites: Write[] = []): Outcome {
+  const refused = refusedWrites.map((write) => write.fragment.index);
   const outcome: Outcome = { id: part.id, state: file.state };
   const refusal = refusalOf(file, part);
   if (refusal) return { ...outcome, error: refusal };
@@ -88,10 +89,10 @@ export async function put(
   const accepted = new Set(parts.filter((part) => !refusalOf(fileIn(files, part.id), part)));
   const writes = await writeFragments(store, [...accepted], bookkeeping, trusted);
   const mended = await noteMending(store, files, writes, trusted);
-  const refused = new Map<Part, number[]>();
-  for (const { part, fragment, result } of writes) {
-    if (result === 'refused') refused.set(part, [...(refused.get(part) ?? []), fragment.index]);
-  }
+  const refused = groupBy(
+    writes.filter((write) => write.result === 'refused'),
+    (write) => write.part,
+  );
 
   // A file that came whole is completed by a conditional write, which notices a tombstone by itself.
   // The others are read again, as a tombstone or a manifest may have arrived while their bytes were written.
