@@ -31,6 +31,8 @@ export const limits = {
   reserveFileBytes: MiB,
   passesInFlight: 4,
   readRunBytes: 2 * MiB,
+  /** A run of more fragments than this is joined into one write. */
+  readRunPieces: 4,
   inlineBytes: 16 * KiB,
   page: 1000,
   cataloguePage: 500,

@@ -56,7 +56,7 @@ export class Reader {
         next = position < end ? this.#run(index, last, local) : undefined;
         // Awaited in the next round, which may be a long while off.
         next?.catch(() => undefined);
-        if (run.length <= limits.passesInFlight) yield* pieces;
+        if (run.length <= limits.readRunPieces) yield* pieces;
         else yield Buffer.concat(pieces);
       }
     } finally {
