@@ -4,22 +4,11 @@ import { toMsgpack } from '../../shared/http/msgpack.ts';
 import { encodeBatch } from '../../shared/protocol/batch.ts';
 import { meshService } from '../../shared/protocol/mesh-service.ts';
 import { refusal, useNodes } from '../support/in-process.ts';
-import { envelope, Sample } from '../support/sample.ts';
+import { envelope, cleanReport as report, Sample } from '../support/sample.ts';
 
 const [a] = useNodes('a');
 const file = new Sample({ producer: 'p1', bare: true });
 const { body: hex, checksum } = envelope(file.json(1));
-const report = {
-  waiting: 0,
-  sending: 0,
-  held: 0,
-  kept: 0,
-  stuck: 0,
-  skipped: 0,
-  scanAgeMs: 0,
-  error: null,
-  problems: [],
-};
 const { id } = file;
 const meshInputs = {
   describe: { id },

@@ -3,7 +3,7 @@ import { toMsgpack } from '../../shared/http/msgpack.ts';
 import { limits } from '../../shared/limits.ts';
 import { refusal, useNodes } from '../support/in-process.ts';
 import { flipStoredBit } from '../support/mongod.ts';
-import { Sample } from '../support/sample.ts';
+import { cleanReport, Sample } from '../support/sample.ts';
 
 const [a] = useNodes('a');
 const ago = (ms) => new Date(Date.now() - ms);
@@ -56,17 +56,7 @@ describe('/status', () => {
   });
 
   test('calls a site safe to wipe only after a recent, complete scan with nothing left', async () => {
-    const clean = {
-      waiting: 0,
-      sending: 0,
-      held: 0,
-      kept: 0,
-      stuck: 0,
-      skipped: 0,
-      scanAgeMs: 5,
-      error: null,
-      problems: [],
-    };
+    const clean = { ...cleanReport, scanAgeMs: 5 };
     const verdict = async () => (await a.status()).producers[0].safeToWipe;
     const after = (changes) =>
       a.post('/rpc/uploads/report', toMsgpack({ producer: 'p1', report: { ...clean, ...changes } })).then(verdict);

@@ -66,3 +66,16 @@ export class Sample {
     });
   }
 }
+
+/** The report of a watcher whose folder is empty. */
+export const cleanReport = {
+  waiting: 0,
+  sending: 0,
+  held: 0,
+  kept: 0,
+  stuck: 0,
+  skipped: 0,
+  scanAgeMs: 0,
+  error: null,
+  problems: [],
+};
