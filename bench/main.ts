@@ -1,0 +1,93 @@
+import { cpus, tmpdir, totalmem } from 'node:os';
+import * as v from 'valibot';
+import which from 'which';
+import { defineCommand } from '../cli/command.ts';
+import { listOf, Text } from '../cli/flags.ts';
+import { DropmeshError } from '../shared/errors.ts';
+import { digits, formatSize, size } from '../shared/values.ts';
+import { type Result, shown, table } from './figures.ts';
+import { Lab } from './lab.ts';
+import { hex } from './workloads/hex.ts';
+import { latency } from './workloads/latency.ts';
+import { read } from './workloads/read.ts';
+import { refill, refillSmall } from './workloads/refill.ts';
+import { random, small, text } from './workloads/transfer.ts';
+import { type PeerName, peerNames, type Workload } from './workloads/workload.ts';
+
+const workloads: Record<string, Workload> = {
+  ...{ small, text, random, latency, hex, read, refill },
+  'refill-small': refillSmall,
+};
+
+/** GridFS and dropmesh fetch their mongod themselves. */
+function isInstalled(peer: PeerName): boolean {
+  return peer === 'dropmesh' || peer === 'gridfs' || which.sync(peer, { nothrow: true }) !== null;
+}
+
+const labs = new Set<Lab>();
+
+async function inLab<T>(parent: string, use: (lab: Lab) => Promise<T>): Promise<T> {
+  const lab = new Lab(parent);
+  labs.add(lab);
+  try {
+    return await use(lab);
+  } finally {
+    await lab.close();
+    labs.delete(lab);
+  }
+}
+
+function choice<T extends string>(names: readonly T[]): v.GenericSchema<string | undefined, readonly T[]> {
+  return v.pipe(
+    listOf(v.picklist(names, `must be among ${names.join(', ')}`)),
+    v.transform((chosen) => (chosen.length > 0 ? chosen : names)),
+  );
+}
+
+const command = defineCommand({
+  usage: 'benchmark: npm run bench -- [--workload small,text] [--peer dropmesh,rsync]',
+  about: 'Measures dropmesh beside other ways to make three copies, each time on fresh state, and prints one table.',
+  flags: {
+    workload: {
+      schema: choice(Object.keys(workloads)),
+      value: 'NAME,NAME',
+      list: true,
+      help: Object.keys(workloads).join(', '),
+    },
+    peer: { schema: choice(peerNames), value: 'NAME,NAME', list: true, help: peerNames.join(', ') },
+    size: { schema: size(1), value: 'SIZE', default: '512MiB', help: 'The size of a large file' },
+    count: { schema: v.optional(digits(1, 1e7)), value: 'N', help: 'How many small files or envelopes' },
+    runs: { schema: digits(1, 99), value: 'N', default: '3', help: 'How often to measure each figure' },
+    scratch: { schema: Text, value: 'FOLDER', default: tmpdir(), help: 'A folder on the disk to measure' },
+  },
+  async run({ workload: names, peer: wanted, runs, scratch, ...scale }) {
+    const peers = wanted.filter(isInstalled);
+    const results: Result[] = [];
+    for (const name of names) {
+      await inLab(scratch, async (inputs) => {
+        const measurements = workloads[name]?.(inputs.folder('corpus'), scale) ?? {};
+        // Peers take turns, so that a slow minute of the machine falls on all of them.
+        for (const peer of Array.from({ length: runs }, () => peers).flat()) {
+          const measure = measurements[peer];
+          for (const figure of measure ? await inLab(scratch, measure) : []) {
+            console.error(`${peer}: ${figure.row}: ${shown(figure.value)}`);
+            results.push({ ...figure, peer });
+          }
+        }
+      });
+    }
+    const machine = `${cpus().length} × ${cpus()[0]?.model}, ${formatSize(totalmem())}, Node ${process.version}`;
+    console.log(`\n${table(results)}\n\nMedian (range) of ${runs} on ${machine}.`);
+    for (const peer of wanted) if (!peers.includes(peer)) console.log(`Skipped: ${peer} is not on the PATH.`);
+    return 0;
+  },
+});
+
+for (const signal of ['SIGINT', 'SIGTERM']) {
+  process.once(signal, () => Promise.allSettled([...labs].map((lab) => lab.close())).then(() => process.exit(1)));
+}
+const exitCode = await command(process.argv.slice(2)).catch((error) => {
+  console.error(error instanceof DropmeshError ? error.message : error);
+  return 1;
+});
+process.stdout.write('', () => process.exit(exitCode));
