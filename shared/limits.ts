@@ -22,6 +22,9 @@ export const limits = {
   peerReserveBytes: 48 * MiB,
   /** Bodies this small are never refused for lack of room: a flooded node still answers small requests. */
   unmeteredBodyBytes: 64 * KiB,
+  /** Reused buffers, each with room for a usual pass and its header. */
+  slabs: 8,
+  slabBytes: 5 * MiB,
   connections: 2048,
   longReads: 64,
 

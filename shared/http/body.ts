@@ -2,10 +2,12 @@ import { Readable } from 'node:stream';
 import { DropmeshError } from '../errors.ts';
 import { KiB, limits } from '../limits.ts';
 import { tooLarge } from '../protocol/batch.ts';
+import { Slabs } from '../slabs.ts';
 import type { RequestContext } from './app.ts';
 
 /** The bytes of request bodies that one process holds at once. */
 export class Budget {
+  readonly slabs = new Slabs();
   #used = 0;
 
   take(bytes: number, peer: boolean): boolean {
@@ -23,6 +25,8 @@ export interface BodyRules {
   maxBytes: number;
   /** A peer may use the room that is kept from producers. */
   peer: boolean;
+  /** Nothing refers to the body once `use` has ended, so its memory may serve the next one. */
+  recycle?: boolean;
 }
 
 function sourceOf(c: RequestContext): Readable {
@@ -38,7 +42,7 @@ export function append(chunks: Buffer[], chunk: Buffer): void {
 }
 
 /** `admit` sees the running length, and throws to refuse. The connection stays open for the refusal. */
-function collect(source: Readable, admit: (length: number) => void): Promise<Buffer> {
+function collect(source: Readable, admit: (length: number) => void, slab?: Buffer): Promise<Buffer> {
   return new Promise((resolve, reject) => {
     const chunks: Buffer[] = [];
     let length = 0;
@@ -46,6 +50,7 @@ function collect(source: Readable, admit: (length: number) => void): Promise<Buf
       clearTimeout(idle);
       source.off('data', onData).off('end', finish).off('close', onCut);
       if (error) reject(error);
+      else if (slab) resolve(slab.subarray(0, length));
       else resolve(chunks.length === 1 && chunks[0] ? chunks[0] : Buffer.concat(chunks, length));
       chunks.length = 0;
     };
@@ -53,7 +58,8 @@ function collect(source: Readable, admit: (length: number) => void): Promise<Buf
       try {
         length += chunk.length;
         admit(length);
-        append(chunks, chunk);
+        if (slab) slab.set(chunk, length - chunk.length);
+        else append(chunks, chunk);
         idle.refresh();
       } catch (error) {
         finish(error);
@@ -78,23 +84,26 @@ type Claim = (bytes: number) => void;
 export async function withBody<T>(
   c: RequestContext,
   budget: Budget,
-  { maxBytes, peer }: BodyRules,
+  { maxBytes, peer, recycle }: BodyRules,
   use: (body: Buffer, claim: Claim) => Promise<T>,
 ): Promise<T> {
-  if (Number(c.req.header('content-length')) > maxBytes) throw tooLarge('the body', maxBytes);
+  const declared = Number(c.req.header('content-length'));
+  if (declared > maxBytes) throw tooLarge('the body', maxBytes);
   let taken = 0;
   const claim: Claim = (bytes) => {
     if (bytes <= Math.max(taken, limits.unmeteredBodyBytes)) return;
     if (!budget.take(bytes - taken, peer)) throw new DropmeshError('busy', 'too many bytes are in flight; try again');
     taken = bytes;
   };
+  const admit = (length: number): void => {
+    if (length > maxBytes) throw tooLarge('the body', maxBytes);
+    claim(length);
+  };
+  const slab = recycle ? budget.slabs.lend(declared) : undefined;
   try {
-    const body = await collect(sourceOf(c), (length) => {
-      if (length > maxBytes) throw tooLarge('the body', maxBytes);
-      claim(length);
-    });
-    return await use(body, claim);
+    return await use(await collect(sourceOf(c), admit, slab), claim);
   } finally {
+    if (slab) budget.slabs.takeBack(slab);
     budget.give(taken);
   }
 }

@@ -43,7 +43,8 @@ export function fragmentRoutes<Options>(node: NodeContext, intake: Intake<Option
   function receive(c: RequestContext, decode: (body: Buffer) => Part | Part[]): Promise<Reply> {
     const caller = node.access.admit(c, intake.right);
     const options = intake.options(c);
-    return withBody(c, node.budget, { maxBytes: limits.bodyBytes, peer: intake.right === 'full' }, (body, claim) => {
+    const rules = { maxBytes: limits.bodyBytes, peer: intake.right === 'full', recycle: true };
+    return withBody(c, node.budget, rules, (body, claim) => {
       const decoded = decode(body);
       for (const part of [decoded].flat()) checkProducer(caller, part.head.producer);
       if (!Array.isArray(decoded)) return storeOne(decoded, options);
