@@ -34,7 +34,7 @@ export function createFiles(node: NodeContext): App {
     .get('/files/:id/fragments', async (c) => {
       const store = await open(c, 'read');
       const { info } = await findAnywhere(node, store, idOf(c));
-      return c.json(await listFragments(store, info.id, check(FragmentsQuery, queryOf(c))));
+      return c.json(await listFragments(store, info, check(FragmentsQuery, queryOf(c))));
     })
     .delete('/files/:id', async (c) => {
       const store = await open(c, 'full');

@@ -3,7 +3,7 @@ import * as v from 'valibot';
 import { limits } from '../../shared/limits.ts';
 import { FileId, Filename, FileState, Index, Producer } from '../../shared/protocol/file.ts';
 import type { FileInfo } from '../../shared/protocol/file-info.ts';
-import type { FileDoc } from '../../shared/store/documents.ts';
+import type { FileDoc, FragmentDoc } from '../../shared/store/documents.ts';
 import { infoOf } from '../../shared/store/files.ts';
 import { indexIn } from '../../shared/store/keys.ts';
 import { listRecords } from '../../shared/store/read-fragments.ts';
@@ -62,18 +62,21 @@ interface FragmentInfo {
 
 export async function listFragments(
   store: Store,
-  id: string,
+  info: FileInfo,
   { limit, cursor }: v.InferOutput<typeof FragmentsQuery>,
 ): Promise<{ fragments: FragmentInfo[]; next: string | null }> {
   const [after] = cursor ? decodeCursor(v.strictTuple([Index]), cursor) : [0];
-  const found = await listRecords(store, id, after, limit + 1);
+  const found = await listRecords(store, info.id, after, limit + 1);
+  const holders = info.heldBy.filter((name) => name !== store.name);
+  const takers = ({ instancesSynced = [], pending }: FragmentDoc): string[] =>
+    [...new Set([...instancesSynced, ...(pending ? holders : [])])].sort();
   const fragments = found.slice(0, limit).map((record) => ({
     index: indexIn(record._id),
     size: record.size,
     checksum: record.checksum,
     creationDate: record.creationDate,
     synced: !peerNames(store).some((name) => record.pending?.includes(name)),
-    instancesSynced: record.instancesSynced?.toSorted() ?? [],
+    instancesSynced: takers(record),
     syncedFromConsumer: record.syncedFromConsumer ?? null,
   }));
   return { fragments, next: found.length > limit ? encodeCursor([fragments.at(-1)?.index]) : null };

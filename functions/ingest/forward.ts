@@ -3,7 +3,7 @@ import { limits } from '../../shared/limits.ts';
 import type { NodeContext } from '../../shared/node.ts';
 import { Deliveries } from '../../shared/peers/deliveries.ts';
 import { Link } from '../../shared/peers/link.ts';
-import type { Part } from '../../shared/protocol/fragment.ts';
+import { isWhole, type Part } from '../../shared/protocol/fragment.ts';
 import type { Holder, Outcome } from '../../shared/protocol/reply.ts';
 import { peersInOrder } from '../../shared/store/peer-state.ts';
 import { inRanges, loadParts } from '../../shared/store/read-fragments.ts';
@@ -87,6 +87,13 @@ function outcomeOf(store: Store, { local, stores, pushed, deleted, obstacles }: 
   return { ...rest, pushed, error: { code: 'short_of_copies', message } };
 }
 
+/** The peers that `forward` asks before any other. */
+export function firstWave(store: Store, copies: number): string[] {
+  return peersInOrder(store)
+    .slice(0, copies - 1)
+    .map((peer) => peer.name);
+}
+
 /** Brings what this store took to `copies` distinct stores, asking as few peers as will do, several at a time. */
 export async function forward(
   node: NodeContext,
@@ -104,7 +111,10 @@ export async function forward(
   const sendable = all.filter(({ part, local }) => {
     return (!local.error || local.error.code === 'incomplete') && (part.manifest || part.fragments.length > 0);
   });
-  const deliveries = new Deliveries(parts);
+  const deliveries = new Deliveries();
+  deliveries.reserved(parts.filter((part) => !isWhole(part)));
+  const wholeFiles = all.map(({ part }) => part).filter(isWhole);
+  for (const name of firstWave(store, copies)) deliveries.presumed(name, wholeFiles);
   const peers = peersInOrder(store);
   while (peers.length > 0) {
     const wanting = sendable.filter(({ stores, deleted }) => stores.size < copies && !deleted);

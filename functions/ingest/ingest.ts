@@ -3,8 +3,8 @@ import type { NodeContext } from '../../shared/node.ts';
 import type { Part } from '../../shared/protocol/fragment.ts';
 import type { Reply } from '../../shared/protocol/reply.ts';
 import { put } from '../../shared/store/put.ts';
-import { later, majorityOf, peerNames } from '../../shared/store/store.ts';
-import { forward } from './forward.ts';
+import { later, majorityOf } from '../../shared/store/store.ts';
+import { firstWave, forward } from './forward.ts';
 
 export interface Wish {
   copies?: number | 'majority';
@@ -19,8 +19,8 @@ export async function ingest(node: NodeContext, parts: Part[], wish: Wish): Prom
   // A receipt is leave to delete the original, so it never rests on one store unless the producer says so.
   const asked = wish.copies ?? (parts.every((part) => part.head.bare) ? 1 : 'majority');
   const copies = Math.max(asked === 'majority' ? majorityOf(store) : asked, wish.atLeast ?? 1);
-  const notBefore = copies > 1 ? later(store, limits.freshMs) : undefined;
-  const outcomes = await put(store, parts, { pending: peerNames(store), notBefore });
-  const files = copies > 1 ? await forward(node, store, parts, outcomes, copies) : outcomes;
+  const forwarding = copies > 1 ? { peers: firstWave(store, copies), until: later(store, limits.freshMs) } : undefined;
+  const outcomes = await put(store, parts, { forwarding });
+  const files = forwarding ? await forward(node, store, parts, outcomes, copies) : outcomes;
   return { node: store.name, storeId: store.storeId, copies, files };
 }

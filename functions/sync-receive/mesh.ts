@@ -4,7 +4,7 @@ import type { NodeContext } from '../../shared/node.ts';
 import { hasUnfinished, mend } from '../../shared/peers/mend.ts';
 import { encodeBatch } from '../../shared/protocol/batch.ts';
 import type { meshService } from '../../shared/protocol/mesh-service.ts';
-import { digestOfRows, entryOf, merge, readRows, recordTold } from '../../shared/store/catalogue.ts';
+import { digestOfRows, entryOf, merge, readRows } from '../../shared/store/catalogue.ts';
 import { describeFile, findFiles, layoutOf } from '../../shared/store/files.ts';
 import { fileIdIn, indexIn, keysOfFiles } from '../../shared/store/keys.ts';
 import { isTicking } from '../../shared/store/lease.ts';
@@ -39,15 +39,14 @@ export function meshHandlers(node: NodeContext): Handlers<typeof meshService> {
 
     describe: async ({ id }) => describeFile(await database.open(), id),
 
-    async compare({ after, through, digest }) {
-      const rows = await readRows(await database.open(), after, through);
+    async compare({ node: name, after, through, digest }) {
+      const rows = await readRows(await database.open(), after, through, name);
       return digestOfRows(rows) === digest ? null : rows.map(({ holders: _, ...row }) => row);
     },
 
     async exchange({ ids, entries, ...caller }) {
       const store = await database.open();
       const { files, changed } = await merge(store, await noteStoreId(store, caller), ids, entries);
-      await recordTold(store, [...files.values()], caller.node);
       return { storeId: store.storeId, entries: [...files.values()].map(entryOf), changed };
     },
 

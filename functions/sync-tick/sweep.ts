@@ -36,10 +36,11 @@ async function forgetVoidHolders(store: Store, rows: (Row & { holders: string[] 
 async function sweepPage(
   store: Store,
   link: Link,
-  { storeId, after }: Cursor,
+  { storeId, after, firstLap }: Cursor,
 ): Promise<{ end: string | undefined; changed: number; work: boolean }> {
-  const ours = await readRows(store, after, null);
-  const theirs = (await link.mesh.compare({ after, through: endOf(ours) ?? null, digest: digestOfRows(ours) })) ?? ours;
+  const ours = await readRows(store, after, null, link.peer.name);
+  const question = { node: store.name, after, through: endOf(ours) ?? null, digest: digestOfRows(ours) };
+  const theirs = (await link.mesh.compare(question)) ?? ours;
   // The peer may have more rows in our range than fit a page. The rest of the range is then the next page.
   const end = endOf(theirs) ?? endOf(ours);
   const page = ours.filter((row) => end === undefined || row.id <= end);
@@ -50,6 +51,7 @@ async function sweepPage(
   });
   const open = new Set([...page, ...theirs].map((row) => row.id));
   for (const { id } of settled) open.delete(id);
+  for (const { id, announcing } of [...page, ...theirs]) if (announcing && !firstLap) open.delete(id);
 
   await forgetVoidHolders(store, page);
   const changed = new Set<string>();

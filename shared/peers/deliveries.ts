@@ -12,6 +12,10 @@ export function tookFragment({ error, refused }: Outcome, index: number): boolea
   return error?.code !== 'deleted';
 }
 
+function keysOf(parts: Part[]): string[] {
+  return parts.flatMap(({ id, fragments }) => fragments.map(({ index }) => fragmentKey(id, index)));
+}
+
 /** Gathers what peers did with the fragments of one request, and records it in a few writes. */
 export class Deliveries {
   /** How many fragments were taken, counted once for each peer. */
@@ -20,10 +24,16 @@ export class Deliveries {
   readonly #holders = new Map<string, Holder[]>();
   readonly #conflicts: { id: string; peer: string }[] = [];
   readonly #deleted: FileHead[] = [];
+  readonly #presumed = new Map<string, Set<Part>>();
 
   /** Fragments that were kept from ticks for this request, which recording hands back to them. */
-  constructor(reserved: Part[] = []) {
-    for (const { id, fragments } of reserved) for (const { index } of fragments) this.#fragment(fragmentKey(id, index));
+  reserved(parts: Part[]): void {
+    for (const key of keysOf(parts)) this.#fragment(key);
+  }
+
+  /** Whole files that were kept out of the peer's backlog. Recording puts in those that did not reach it. */
+  presumed(peer: string, parts: Part[]): void {
+    this.#presumed.set(peer, new Set(parts));
   }
 
   #fragment(key: string): { took: string[]; settled: string[] } {
@@ -34,16 +44,19 @@ export class Deliveries {
 
   /** What a peer refused leaves the backlog too: sending it again would change nothing. */
   add(peer: string, parts: Part[], { storeId, files }: Reply): void {
-    parts.forEach(({ id, head, fragments }, position) => {
+    const holder = { node: peer, storeId };
+    parts.forEach((part, position) => {
+      const { id, head, fragments } = part;
       const outcome = files[position] as Outcome;
-      for (const { index } of fragments) {
+      const asPresumed = this.#presumed.get(peer)?.delete(part) && outcome.receipt;
+      for (const { index } of asPresumed ? [] : fragments) {
         const state = this.#fragment(fragmentKey(id, index));
         state.settled.push(peer);
         if (!tookFragment(outcome, index)) continue;
         state.took.push(peer);
         this.sent++;
       }
-      if (outcome.receipt) this.#holders.set(id, [...(this.#holders.get(id) ?? []), { node: peer, storeId }]);
+      if (outcome.receipt) this.#holders.set(id, [...(this.#holders.get(id) ?? []), holder]);
       if (outcome.error?.code === 'conflict') this.#conflicts.push({ id, peer });
       if (outcome.error?.code === 'deleted') this.#deleted.push(head);
     });
@@ -56,6 +69,10 @@ export class Deliveries {
 
   async record(store: Store): Promise<void> {
     await bury(store, this.#deleted);
+    for (const [peer, parts] of this.#presumed) {
+      const filter = { _id: { $in: keysOf([...parts]) } };
+      if (parts.size > 0) await store.fragments.updateMany(filter, { $addToSet: { pending: peer } }, store.lazily);
+    }
     for (const [peer, group] of groupBy(this.#conflicts, (conflict) => conflict.peer)) {
       await recordConflicts(
         store,

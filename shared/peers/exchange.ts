@@ -1,4 +1,5 @@
-import { entryOf, merge, recordTold } from '../store/catalogue.ts';
+import { entryOf, merge } from '../store/catalogue.ts';
+import type { FileDoc } from '../store/documents.ts';
 import { findFiles } from '../store/files.ts';
 import { noteStoreId } from '../store/peer-state.ts';
 import type { Store } from '../store/store.ts';
@@ -13,8 +14,8 @@ export interface Exchanged {
 }
 
 /** Both stores tell each other what they know of these files. Every change of state travels this way. */
-export async function exchange(store: Store, link: Link, ids: string[]): Promise<Exchanged> {
-  const files = [...(await findFiles(store, ids)).values()];
+export async function exchange(store: Store, link: Link, ids: string[], found?: FileDoc[]): Promise<Exchanged> {
+  const files = found ?? [...(await findFiles(store, ids)).values()];
   const reply = await link.mesh.exchange({
     node: store.name,
     storeId: store.storeId,
@@ -22,8 +23,7 @@ export async function exchange(store: Store, link: Link, ids: string[]): Promise
     entries: files.map(entryOf),
   });
   const peer = await noteStoreId(store, { node: link.peer.name, storeId: reply.storeId });
-  const { changed } = await merge(store, peer, ids, reply.entries);
-  await recordTold(store, files, link.peer.name);
+  const { changed } = await merge(store, peer, ids, reply.entries, new Map(files.map((file) => [file._id, file])));
   const deleted = reply.entries.filter((entry) => entry.state === 'deleted').length;
   return { storeId: reply.storeId, changed: [...changed, ...reply.changed], deleted };
 }

@@ -27,6 +27,11 @@ export interface Part {
   manifest?: Manifest;
 }
 
+/** Whether the part is a file's every fragment, with its manifest. */
+export function isWhole({ head, fragments, manifest }: Part): boolean {
+  return manifest !== undefined && fragments.length === head.total;
+}
+
 function crcOf(id: string, { index, size, checksum, codec, data }: Omit<Fragment, 'crc'>): number {
   const seed = crc32(`${id}:${index}:${size}:${checksum}:${codec}:`);
   // zlib answers 0 for some empty buffers, whatever the seed.

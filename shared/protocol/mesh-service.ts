@@ -10,7 +10,14 @@ function page<S extends v.GenericSchema>(item: S): v.GenericSchema<v.InferInput<
 }
 
 /** A line of the catalogue: what stores must agree on, and none of their bookkeeping. */
-export const Row = v.object({ id: FileId, state: FileState, digest: v.nullable(Sha256), fresh: v.boolean() });
+export const Row = v.object({
+  id: FileId,
+  state: FileState,
+  digest: v.nullable(Sha256),
+  fresh: v.boolean(),
+  /** Just completed, and the other store of the comparison is about to be told. */
+  announcing: v.optional(v.boolean()),
+});
 export type Row = v.InferOutput<typeof Row>;
 
 /** All that one store tells another about a file. `digest` is set if the file is complete there. */
@@ -47,7 +54,7 @@ export const meshService = {
     describe: { input: v.object({ id: FileId }), output: v.nullable(Description) },
     /** Null if the rows after `after` and up to `through` have this digest; else those rows, up to a page. */
     compare: {
-      input: v.object({ after: v.string(), through: v.nullable(FileId), digest: Sha256 }),
+      input: v.object({ node: v.optional(NodeName), after: v.string(), through: v.nullable(FileId), digest: Sha256 }),
       output: v.nullable(page(Row)),
     },
     /** Merges the caller's entries, and answers with this store's for `ids`. */

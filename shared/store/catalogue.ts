@@ -9,25 +9,28 @@ import { seal } from './seal.ts';
 import { later, type Peer, type Store } from './store.ts';
 import { bury } from './tombstones.ts';
 
-type Line = Pick<FileDoc, '_id' | 'state' | 'at' | 'manifest' | 'holders'>;
+type Line = Pick<FileDoc, '_id' | 'state' | 'at' | 'manifest' | 'holders' | 'pending'>;
 
 function digestIfComplete({ state, manifest }: Line): string | null {
   return state === 'complete' ? (manifest?.digest ?? null) : null;
 }
 
-/** Up to a page of the catalogue, in order of id. */
+/** Up to a page of the catalogue, in order of id, for a comparison with `peer`. */
 export async function readRows(
   store: Store,
   after: string,
   through: string | null,
+  peer?: string,
 ): Promise<(Row & { holders: string[] })[]> {
-  const projection = { state: 1, at: 1, 'manifest.digest': 1, holders: 1 };
+  const projection = { state: 1, at: 1, 'manifest.digest': 1, holders: 1, pending: 1 };
   const options = { sort: { _id: 1 }, limit: limits.cataloguePage, batchSize: limits.page, projection } as const;
   const lines: Line[] = await store.files.find({ _id: { $gt: after, $lte: through ?? undefined } }, options).toArray();
   const old = later(store, -limits.freshMs);
   return lines.map((line) => {
     const { _id: id, state, at, holders = [] } = line;
-    return { id, state, digest: digestIfComplete(line), fresh: at > old, holders };
+    const fresh = at > old;
+    const announcing = fresh && state === 'complete' && line.pending?.includes(peer ?? '');
+    return { id, state, digest: digestIfComplete(line), fresh, announcing, holders };
   });
 }
 
@@ -44,7 +47,7 @@ export function entryOf(file: FileDoc): Entry {
 }
 
 /** Notes that a peer has heard the state that these records show. */
-export async function recordTold(store: Store, files: FileDoc[], peer: string): Promise<void> {
+async function recordTold(store: Store, files: FileDoc[], peer: string): Promise<void> {
   const untold = files.filter((file) => file.pending?.includes(peer));
   for (const group of groupBy(untold, (file) => file.state).values()) {
     await recordNews(
@@ -75,8 +78,15 @@ async function yieldToComplete(store: Store, files: FileMap, claims: Claim[]): P
   return losing.map((claim) => claim.id);
 }
 
-/** Notes who holds what, and who disagrees. Returns the ids of which something new was learnt. */
-async function learn(store: Store, files: FileMap, ids: string[], claims: Claim[], peer: Peer): Promise<string[]> {
+/** Notes who holds what, who disagrees, and that the peer has `heard` our records. Returns the ids of which something new was learnt. */
+async function learn(
+  store: Store,
+  files: FileMap,
+  ids: string[],
+  claims: Claim[],
+  peer: Peer,
+  heard: FileMap,
+): Promise<string[]> {
   const theirs = new Map(claims.map((claim) => [claim.id, claim]));
   const news = { holding: [], lacking: [], differing: [], agreeing: [] } as Record<
     'holding' | 'lacking' | 'differing' | 'agreeing',
@@ -97,7 +107,20 @@ async function learn(store: Store, files: FileMap, ids: string[], claims: Claim[
     if (differs && !file.conflicts?.includes(peer.name)) news.differing.push(id);
     if (agrees && file.conflicts?.includes(peer.name)) news.agreeing.push(id);
   }
-  await recordNews(store, news.holding, 'complete', { holding: [storeId] });
+  // The usual case, a file that both have completed, takes one write and not two.
+  const mutual = new Set(news.holding.filter((id) => heard.get(id)?.state === 'complete'));
+  await recordNews(store, [...mutual], 'complete', { holding: [storeId], told: [peer.name] });
+  await recordNews(
+    store,
+    news.holding.filter((id) => !mutual.has(id)),
+    'complete',
+    { holding: [storeId] },
+  );
+  await recordTold(
+    store,
+    [...heard.values()].filter((file) => !mutual.has(file._id)),
+    peer.name,
+  );
   await recordNews(store, news.lacking, 'complete', { lacking: [storeId] });
   await recordConflicts(store, news.differing, peer.name, true);
   await recordConflicts(store, news.agreeing, peer.name, false);
@@ -106,16 +129,18 @@ async function learn(store: Store, files: FileMap, ids: string[], claims: Claim[
 
 /**
  * Takes in what a peer says about `ids`; it has no record of those without an entry. Tombstones are copied, and files
- * that are new here get a record, whose bytes a tick then fetches. Returns our records as they now are.
+ * that are new here get a record, whose bytes a tick then fetches. Returns our records as they now are, which the
+ * peer is taken to hear, unless it has been `sent` earlier ones.
  */
 export async function merge(
   store: Store,
   peer: Peer | undefined,
   ids: string[],
   entries: Entry[],
+  sent?: FileMap,
 ): Promise<{ files: FileMap; changed: string[] }> {
   const claims = entries.map((entry) => ({ ...entry, id: fileId(entry.head) }));
-  const files = await findFiles(store, ids);
+  const files = new Map(sent ?? (await findFiles(store, ids)));
   const live = claims.filter((claim) => claim.state !== 'deleted' && files.get(claim.id)?.state !== 'deleted');
   const dead = claims.filter((claim) => claim.state === 'deleted' && files.get(claim.id)?.state !== 'deleted');
   const news = live.filter(({ id, manifest }) => !files.has(id) || (manifest && !files.get(id)?.manifest));
@@ -125,16 +150,17 @@ export async function merge(
     store,
     dead.map((claim) => claim.head),
   );
-  await openFiles(store, news);
-  changed.push(...(await yieldToComplete(store, files, live)));
   const known = new Set(files.keys());
-  for (const [id, file] of await findFiles(store, changed)) files.set(id, file);
+  const yielded = await yieldToComplete(store, files, live);
+  changed.push(...yielded);
+  await openFiles(store, news, files);
+  for (const [id, file] of await findFiles(store, [...yielded, ...dead.map((claim) => claim.id)])) files.set(id, file);
 
   // The fragments of these may all be here, waiting for the manifest that has just come.
   const waiting = changed
     .flatMap((id) => (known.has(id) && files.get(id)) || [])
     .filter((file) => file.state === 'receiving');
   for (const [id, { file }] of await seal(store, waiting, { thorough: () => false })) files.set(id, file);
-  if (peer) changed.push(...(await learn(store, files, ids, claims, peer)));
+  if (peer) changed.push(...(await learn(store, files, ids, claims, peer, sent ?? files)));
   return { files, changed: [...new Set(changed)] };
 }

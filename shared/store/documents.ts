@@ -32,6 +32,8 @@ export interface FileDoc extends FileHead {
   copies?: number;
   /** Peers that have yet to hear of the present state. */
   pending?: string[];
+  /** Ticks do not announce the completion until then, since its ingest request is forwarding the file. */
+  notBefore?: Date;
 
   // Marks of work to do; each has an index that holds only the marked files.
   unhashed?: true;
@@ -48,6 +50,7 @@ export interface FragmentDoc extends Omit<Fragment, 'index' | 'data'> {
   data?: Buffer;
   creationDate: Date;
   syncedFromConsumer?: string;
+  /** Peers that took it. Those that got the whole file from its ingest request are only among the file's holders. */
   instancesSynced?: string[];
   /** The backlog: peers that this node must still send the fragment to. */
   pending?: string[];

@@ -26,10 +26,10 @@ type Claim = Pick<Part, 'id' | 'head' | 'manifest'>;
 
 /**
  * Makes sure that each file has a record, with the claim's manifest if it had none, and returns the records.
- * The first claim fixes a file's total; the caller compares its own with the record.
+ * The first claim fixes a file's total; the caller compares its own with the record. `files` are those of the records
+ * that the caller has just found.
  */
-export async function openFiles(store: Store, claims: Claim[]): Promise<FileMap> {
-  const files = await findFiles(store, [...new Set(claims.map((claim) => claim.id))]);
+export async function openFiles(store: Store, claims: Claim[], files: FileMap = new Map()): Promise<FileMap> {
   const fresh: FileDoc[] = [];
   for (const { id, head, manifest } of claims) {
     if (files.has(id)) continue;

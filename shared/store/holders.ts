@@ -1,4 +1,5 @@
 import type { FileState } from '../protocol/file.ts';
+import { idIndex } from './setup.ts';
 import type { Store } from './store.ts';
 
 export interface News {
@@ -14,13 +15,15 @@ export async function recordNews(store: Store, ids: string[], state: FileState, 
   if (ids.length === 0) return;
   const { holding = [], lacking = [], told = [] } = news;
   const filter = { _id: { $in: ids }, state };
+  const options = { hint: idIndex, ...store.lazily };
   if (state !== 'complete') {
-    await store.files.updateMany(filter, { $pullAll: { pending: told } }, store.lazily);
+    await store.files.updateMany(filter, { $pullAll: { pending: told } }, options);
     return;
   }
   const holders = { $setDifference: [{ $setUnion: ['$holders', holding] }, [...lacking, store.storeId]] };
-  const $set = { holders, copies: { $add: [{ $size: holders }, 1] }, pending: { $setDifference: ['$pending', told] } };
-  await store.files.updateMany(filter, [{ $set }], store.lazily);
+  const pending = { $setDifference: ['$pending', told] };
+  const $set = { holders, copies: { $add: [{ $size: holders }, 1] }, pending, notBefore: '$$REMOVE' };
+  await store.files.updateMany(filter, [{ $set }], options);
 }
 
 export async function recordConflicts(store: Store, ids: string[], peer: string, exists: boolean): Promise<void> {

@@ -2,23 +2,17 @@ import { groupBy } from '../collections.ts';
 import type { ErrorBody } from '../errors.ts';
 import type { Part } from '../protocol/fragment.ts';
 import { describeRanges, rangesOf } from '../protocol/ranges.ts';
-import type { Holder, Outcome } from '../protocol/reply.ts';
+import type { Outcome } from '../protocol/reply.ts';
 import { markMended } from './damage.ts';
 import type { FileDoc } from './documents.ts';
 import { contradiction, type FileMap, fileIn, findFiles, openFiles } from './files.ts';
+import { putNewcomers } from './put-newcomers.ts';
 import { type Standing, seal } from './seal.ts';
 import { countStored } from './stats.ts';
 import type { Store } from './store.ts';
-import { type Finding, Tally } from './survey.ts';
+import { type Finding, findingOf } from './survey.ts';
 import { deletedError, purgeAgain } from './tombstones.ts';
-import { type Bookkeeping, type Write, writeFragments } from './write-fragments.ts';
-
-export interface Origin extends Bookkeeping {
-  /** The sending peer. It sends a manifest only for a file that it holds whole. */
-  holder?: Holder;
-  /** Files whose fragments come from a store that completed them with our manifest's digest. */
-  trusted?: Set<string>;
-}
+import { type Origin, type Write, writeFragments } from './write-fragments.ts';
 
 function refusalOf(file: FileDoc, part: Part): ErrorBody | undefined {
   if (file.state === 'deleted') return deletedError().body;
@@ -42,10 +36,9 @@ async function noteMending(store: Store, files: FileMap, writes: Write[], truste
   return new Set(byFile.keys());
 }
 
-function findingOf({ head, fragments }: Part): Finding {
-  const tally = new Tally(head.total);
-  for (const fragment of fragments) tally.add(fragment.index, fragment);
-  return tally.finish();
+function receiptFor(store: Store, { id, manifest }: Part): Outcome {
+  const stores = [{ node: store.name, storeId: store.storeId }];
+  return { id, state: 'complete', receipt: manifest && { sha256: manifest.sha256, stores } };
 }
 
 function outcomeOf(store: Store, part: Part, { file, missing }: Standing, refusedWrites: Write[] = []): Outcome {
@@ -58,12 +51,7 @@ function outcomeOf(store: Store, part: Part, { file, missing }: Standing, refuse
     return { ...outcome, refused, error: { code: 'conflict', message } };
   }
   if (!part.manifest) return outcome;
-  if (file.state === 'complete') {
-    return {
-      ...outcome,
-      receipt: { sha256: part.manifest.sha256, stores: [{ node: store.name, storeId: store.storeId }] },
-    };
-  }
+  if (file.state === 'complete') return receiptFor(store, part);
   if (file.mismatch && missing.length === 0) {
     return {
       ...outcome,
@@ -76,18 +64,14 @@ function outcomeOf(store: Store, part: Part, { file, missing }: Standing, refuse
 }
 
 /**
- * The one path into a store: the file's record, the bytes, the fragments' records, the file's state. Each step waits
- * for the journal, and a crash after any of them leaves an unfinished file that a repeat or a tick completes.
- * A receipt in an outcome names this store alone.
+ * The file's record, the bytes, the fragments' records, the file's state. Each step waits for the journal, and a crash
+ * after any of them leaves an unfinished file that a repeat or a tick completes.
  */
-export async function put(
-  store: Store,
-  parts: Part[],
-  { holder, trusted, ...bookkeeping }: Origin,
-): Promise<Outcome[]> {
-  const files = await openFiles(store, parts);
+async function putStepwise(store: Store, parts: Part[], found: FileMap, origin: Origin): Promise<Map<Part, Outcome>> {
+  const { holder, trusted } = origin;
+  const files = await openFiles(store, parts, found);
   const accepted = new Set(parts.filter((part) => !refusalOf(fileIn(files, part.id), part)));
-  const writes = await writeFragments(store, [...accepted], bookkeeping, trusted);
+  const writes = await writeFragments(store, [...accepted], origin);
   const mended = await noteMending(store, files, writes, trusted);
   const refused = groupBy(
     writes.filter((write) => write.result === 'refused'),
@@ -123,7 +107,15 @@ export async function put(
     store,
     [...written].filter((id) => standingOf(id).file.state === 'deleted'),
   );
-  const producers = writes.filter((write) => write.result === 'new').map((write) => write.part.head.producer);
-  await countStored(store, producers, bookkeeping.syncedFromConsumer ?? store.name);
-  return parts.map((part) => outcomeOf(store, part, standingOf(part.id), refused.get(part)));
+  await countStored(store, writes, origin);
+  return new Map(parts.map((part) => [part, outcomeOf(store, part, standingOf(part.id), refused.get(part))]));
+}
+
+/** The one way into a store. A receipt in an outcome names this store alone. */
+export async function put(store: Store, parts: Part[], origin: Origin): Promise<Outcome[]> {
+  const found = await findFiles(store, [...new Set(parts.map((part) => part.id))]);
+  const completed = await putNewcomers(store, parts, found, origin);
+  const others = parts.filter((part) => !completed.has(part));
+  const outcomes = await putStepwise(store, others, found, origin);
+  return parts.map((part) => outcomes.get(part) ?? receiptFor(store, part));
 }

@@ -8,6 +8,7 @@ import { markDamaged, markMismatch } from './damage.ts';
 import type { FileDoc } from './documents.ts';
 import { findFiles } from './files.ts';
 import { findDamage } from './read-fragments.ts';
+import { idIndex } from './setup.ts';
 import { peerNames, type Store } from './store.ts';
 import { type Finding, survey } from './survey.ts';
 
@@ -31,7 +32,12 @@ interface Change {
   set: Partial<FileDoc>;
 }
 
-function completion(store: Store, file: FileDoc, { size, digest, stride }: Layout, holder?: Holder): Partial<FileDoc> {
+export function completion(
+  store: Store,
+  file: FileDoc,
+  { size, digest, stride }: Layout,
+  holder?: Holder,
+): Partial<FileDoc> {
   // Even a file that is complete already gets a write: its reply proves that the journal has the earlier ones.
   if (file.state === 'complete') return { state: 'complete' };
   if (file.storedAt) return { state: 'complete', pending: peerNames(store) };
@@ -60,7 +66,8 @@ async function apply(store: Store, changes: Change[]): Promise<boolean> {
       'damaged.0': { $exists: false },
       ...(file.manifest && { 'manifest.digest': { $in: group.map((change) => change.file.manifest?.digest) } }),
     };
-    return { updateMany: { filter, update: { $set: set, $unset: { present: true, mismatch: true, unproven: true } } } };
+    const update = { $set: set, $unset: { present: true, mismatch: true, unproven: true } } as const;
+    return { updateMany: { filter, update, hint: idIndex } };
   });
   if (operations.length === 0) return true;
   return (await store.files.bulkWrite(operations, { ordered: false })).matchedCount === changes.length;

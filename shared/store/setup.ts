@@ -8,6 +8,9 @@ import { type Collections, insertNew } from './store.ts';
 /** Matches an array with a name in it, and no empty one, so an index with this filter holds only open work. */
 export const anyName = { $gt: '' } as const;
 
+/** For a filter on ids and a state, where the planner would first try out the indexes on the state. */
+export const idIndex = { _id: 1 } as const;
+
 export const pendingIndex = { pending: 1, _id: 1 } as const;
 
 const fileIndexes: IndexDescription[] = [

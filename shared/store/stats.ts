@@ -1,10 +1,13 @@
 import { groupBy } from '../collections.ts';
 import type { Store } from './store.ts';
+import type { Origin, Write } from './write-fragments.ts';
 
-/** Counts one fragment for each name in `producers`. The consumer is the node that the fragments came through. */
-export async function countStored(store: Store, producers: string[], consumer: string): Promise<void> {
+/** Counts the new fragments. The consumer is the node that they came through. */
+export async function countStored(store: Store, writes: Write[], origin: Origin): Promise<void> {
+  const consumer = origin.syncedFromConsumer ?? store.name;
+  const fresh = writes.filter((write) => write.result === 'new');
   const second = Math.floor(store.now.getTime() / 1000);
-  const operations = [...groupBy(producers, (producer) => producer)].map(([producer, { length }]) => ({
+  const operations = [...groupBy(fresh, (write) => write.part.head.producer)].map(([producer, { length }]) => ({
     updateOne: {
       filter: { _id: JSON.stringify([second, consumer, producer]) },
       update: { $inc: { count: length }, $setOnInsert: { at: new Date(second * 1000), producer, consumer } },

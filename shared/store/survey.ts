@@ -1,6 +1,7 @@
 import { limits } from '../limits.ts';
 import { Digest } from '../protocol/file.ts';
 import type { Layout } from '../protocol/file-info.ts';
+import type { Part } from '../protocol/fragment.ts';
 import { indexesIn, type Range, rangesOf } from '../protocol/ranges.ts';
 import type { FileDoc, FragmentDoc } from './documents.ts';
 import { blobKey, fragmentKey, indexIn, keysBetween } from './keys.ts';
@@ -19,7 +20,7 @@ const projection = { size: 1, length: 1, checksum: 1, crc: 1 };
 const fewFragments = 16;
 
 /** Takes a file's fragments in order of index, and keeps only their sums and their gaps. */
-export class Tally {
+class Tally {
   readonly missing: Range[] = [];
   #last: number;
   readonly #total: number;
@@ -47,6 +48,13 @@ export class Tally {
     if (this.missing.length > 0 || !this.#fromStart) return { missing: this.missing.slice(0, limits.missingRanges) };
     return { missing: [], layout: { size: this.#size, digest: this.#digest.finish(), stride: this.#stride || null } };
   }
+}
+
+/** What a store would have of the file with this part alone. */
+export function findingOf({ head, fragments }: Part): Finding {
+  const tally = new Tally(head.total);
+  for (const fragment of fragments) tally.add(fragment.index, fragment);
+  return tally.finish();
 }
 
 /** A record counts only if its bytes are there too. */

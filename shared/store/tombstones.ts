@@ -3,6 +3,7 @@ import { limits } from '../limits.ts';
 import { type FileHead, fileId } from '../protocol/file.ts';
 import { openFiles } from './files.ts';
 import { keysOfFiles } from './keys.ts';
+import { idIndex } from './setup.ts';
 import { later, peerNames, type Store } from './store.ts';
 
 export function deletedError(): DropmeshError {
@@ -42,7 +43,12 @@ export async function bury(store: Store, heads: FileHead[], only?: 'unfinished')
 
 /** For bytes that were written while the tombstone arrived. */
 export async function purgeAgain(store: Store, ids: string[]): Promise<void> {
-  if (ids.length > 0) await store.files.updateMany({ _id: { $in: ids } }, { $currentDate: { purgeAt: true } });
+  if (ids.length === 0) return;
+  await store.files.updateMany(
+    { _id: { $in: ids }, state: 'deleted' },
+    { $currentDate: { purgeAt: true } },
+    { hint: idIndex },
+  );
 }
 
 // A writer that is killed between its write and its look at the tombstone cannot call purgeAgain,

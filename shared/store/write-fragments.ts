@@ -1,11 +1,21 @@
 import { limits } from '../limits.ts';
-import { type Fragment, type Part, unpackIfIntact } from '../protocol/fragment.ts';
+import { type Fragment, isWhole, type Part, unpackIfIntact } from '../protocol/fragment.ts';
+import type { Holder } from '../protocol/reply.ts';
 import type { FragmentDoc } from './documents.ts';
 import { blobKey, fragmentKey } from './keys.ts';
 import { withBytes } from './read-fragments.ts';
-import { insertNew, type Store } from './store.ts';
+import { insertNew, peerNames, type Store } from './store.ts';
 
-export type Bookkeeping = Pick<FragmentDoc, 'pending' | 'notBefore' | 'syncedFromConsumer'>;
+/** Where fragments come from: a peer, or else a producer. */
+export interface Origin {
+  syncedFromConsumer?: string;
+  /** The sending peer. It sends a manifest only for a file that it holds whole. */
+  holder?: Holder;
+  /** Files whose fragments come from a store that completed them with our manifest's digest. They replace any others. */
+  trusted?: Set<string>;
+  /** The peers that this request will forward to first, and how long ticks should leave that to it. */
+  forwarding?: { peers: string[]; until: Date };
+}
 
 export interface Write {
   part: Part;
@@ -23,16 +33,18 @@ function contentOf(fragment: Fragment): Omit<FragmentDoc, '_id' | 'creationDate'
   return { size, checksum, codec, crc, length: data.length, data: isInline(fragment) ? data : undefined };
 }
 
+function bookkeepingOf(store: Store, part: Part, { syncedFromConsumer, forwarding }: Origin): Partial<FragmentDoc> {
+  if (syncedFromConsumer !== undefined) return { syncedFromConsumer };
+  if (!isWhole(part)) return { pending: peerNames(store), notBefore: forwarding?.until };
+  // This spares each small file an update. After a crash, the file's own record has a tick tell those peers of it.
+  return { pending: peerNames(store).filter((name) => !forwarding?.peers.includes(name)) };
+}
+
 /**
  * Always inserts, and looks only at what was there already: a lookup first could see a write that is not in the
- * journal yet. The bytes of a `trusted` file replace any others.
+ * journal yet.
  */
-export async function writeFragments(
-  store: Store,
-  parts: Part[],
-  bookkeeping: Bookkeeping,
-  trusted?: Set<string>,
-): Promise<Write[]> {
+export async function writeFragments(store: Store, parts: Part[], origin: Origin): Promise<Write[]> {
   const writes = parts.flatMap((part) =>
     part.fragments.map(
       (fragment): Write => ({ part, fragment, key: fragmentKey(part.id, fragment.index), result: 'new' }),
@@ -40,8 +52,8 @@ export async function writeFragments(
   );
   const large = writes.filter(({ fragment }) => !isInline(fragment));
   const blobs = large.map(({ key, fragment }) => ({ _id: blobKey(key, fragment), data: fragment.data }));
-  const records = writes.map(({ key, fragment }) => {
-    return { _id: key, ...contentOf(fragment), creationDate: store.now, ...bookkeeping };
+  const records = writes.map(({ part, key, fragment }) => {
+    return { _id: key, ...contentOf(fragment), creationDate: store.now, ...bookkeepingOf(store, part, origin) };
   });
   // A crash between these two leaves bytes without a record, which the sender's next try adopts.
   const oldBlobs = await insertNew(store.blobs, blobs);
@@ -49,7 +61,7 @@ export async function writeFragments(
   const repeats = writes.filter((_, position) => oldRecords.has(position));
   for (const write of repeats) write.result = 'same';
   const doubtful = new Set([...repeats, ...large.filter((_, position) => oldBlobs.has(position))]);
-  if (doubtful.size > 0) await compareWithStored(store, [...doubtful], trusted);
+  if (doubtful.size > 0) await compareWithStored(store, [...doubtful], origin.trusted);
   return writes;
 }
 
