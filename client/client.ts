@@ -1,0 +1,120 @@
+import { createHash } from 'node:crypto';
+import { Readable } from 'node:stream';
+import * as v from 'valibot';
+import { DropmeshError } from '../shared/errors.ts';
+import { limits } from '../shared/limits.ts';
+import { ByteCount, FileId, Filename, Producer } from '../shared/protocol/file.ts';
+import { FileInfo } from '../shared/protocol/file-info.ts';
+import { ChangesPage, FilesPage } from '../shared/protocol/listings.ts';
+import { Stats, Status } from '../shared/protocol/status.ts';
+import { check } from '../shared/values.ts';
+import { Connection } from './connection.ts';
+import { measured } from './measured.ts';
+import type {
+  Abortable,
+  ChangesQuery,
+  ClientOptions,
+  ContentOptions,
+  FilesQuery,
+  PutOptions,
+  StatsQuery,
+} from './options.ts';
+
+const Named = v.object({ id: v.pipe(v.string(), v.toLowerCase(), FileId) });
+const Upload = v.object({ producer: Producer, filename: Filename, size: ByteCount });
+const Range = v.pipe(
+  v.object({ start: ByteCount, end: v.optional(ByteCount) }),
+  v.forward(
+    v.check(({ start, end = start }) => end >= start, 'must not be before start'),
+    ['end'],
+  ),
+);
+
+function pathOf(id: string): string {
+  return `/files/${check(Named, { id }).id}`;
+}
+
+/** The public routes of one node. It never retries, and its failures are DropmeshErrors with the node's own codes. */
+export class DropmeshClient {
+  readonly #connection: Connection;
+
+  constructor(options: ClientOptions) {
+    this.#connection = new Connection(options);
+  }
+
+  /** One page of files, newest first. */
+  list({ signal, ...query }: FilesQuery = {}): Promise<FilesPage> {
+    return this.#connection.json(FilesPage, 'GET', '/files', { query, signal });
+  }
+
+  /** Every file that matches, newest first. Pages are fetched as they are needed. */
+  async *files(query: Omit<FilesQuery, 'limit' | 'cursor'> = {}): AsyncGenerator<FileInfo> {
+    let cursor: string | undefined;
+    do {
+      const page = await this.list({ ...query, limit: limits.page, cursor });
+      yield* page.files;
+      cursor = page.next ?? undefined;
+    } while (cursor);
+  }
+
+  async file(id: string, { signal }: Abortable = {}): Promise<FileInfo> {
+    return this.#connection.json(FileInfo, 'GET', pathOf(id), { signal });
+  }
+
+  /** A file's bytes, or a range of them. The stream never ends short: it fails with `incomplete` or `timeout`. */
+  async content(id: string, { start = 0, end, signal }: ContentOptions = {}): Promise<Readable> {
+    check(Range, { start, end });
+    const headers = start > 0 || end !== undefined ? { range: `bytes=${start}-${end ?? ''}` } : undefined;
+    const answer = await this.#connection.open('GET', `${pathOf(id)}/content`, { headers, signal });
+    if (headers && !answer.body.headers['content-range']?.startsWith(`bytes ${start}-`)) {
+      answer.body.destroy();
+      throw new DropmeshError('bad_reply', `${this.#connection.url} did not serve the range that it was asked for`);
+    }
+    const stream = Readable.from(this.#connection.chunks(answer, signal), { objectMode: false });
+    return stream.on('close', () => answer.body.destroy());
+  }
+
+  /** Stores a file. Resolves once it has its copies, and the node's SHA-256 is that of the bytes that were sent. */
+  async put(body: string | Uint8Array | AsyncIterable<Uint8Array>, options: PutOptions): Promise<FileInfo> {
+    const source = typeof body === 'string' ? Buffer.from(body) : body;
+    const whole = source instanceof Uint8Array;
+    const { size, ...names } = check(Upload, { ...options, size: options.size ?? (whole ? source.length : undefined) });
+    const { timestamp = Date.now(), mtime, copies, signal } = options;
+    const hash = createHash('sha256');
+    const stream = Readable.from(measured(whole ? [source] : source, size, hash), { objectMode: false });
+    try {
+      const file = await this.#connection.json(FileInfo, 'POST', '/files', {
+        query: { ...names, timestamp, mtime, copies },
+        headers: { 'content-type': 'application/octet-stream', 'content-length': String(size) },
+        body: stream,
+        signal,
+      });
+      if (file.sha256 === hash.digest('hex')) return file;
+      throw new DropmeshError('bad_checksum', `the bytes changed on their way: ${file.id} is not what was sent`);
+    } finally {
+      stream.destroy();
+    }
+  }
+
+  /** Deletes a file for good. `confirmed` says that a majority of the nodes knows already; ticks tell the rest. */
+  async delete(id: string, { signal }: Abortable = {}): Promise<{ confirmed: boolean }> {
+    const { status, body } = await this.#connection.open('DELETE', pathOf(id), { signal });
+    body.resume();
+    if (status === 202 || status === 204) return { confirmed: status === 204 };
+    throw new DropmeshError('bad_reply', `${this.#connection.url} answered with status ${status}`);
+  }
+
+  status({ signal }: Abortable = {}): Promise<Status> {
+    return this.#connection.json(Status, 'GET', '/status', { signal });
+  }
+
+  /** Fragments stored per interval. */
+  stats({ signal, ...query }: StatsQuery = {}): Promise<Stats> {
+    return this.#connection.json(Stats, 'GET', '/stats', { query, signal });
+  }
+
+  /** One page of completions and deletions, oldest first. An empty one means that the caller is up to date. */
+  changes({ signal, ...query }: ChangesQuery = {}): Promise<ChangesPage> {
+    return this.#connection.json(ChangesPage, 'GET', '/changes', { query, signal });
+  }
+}

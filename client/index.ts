@@ -1,0 +1,7 @@
+// All that the package promises of its client. A name that is exported here can never be taken back.
+export { DropmeshError, type ErrorCode } from '../shared/errors.ts';
+export type { FileInfo } from '../shared/protocol/file-info.ts';
+export type { ChangesPage, FilesPage } from '../shared/protocol/listings.ts';
+export type { Stats, Status } from '../shared/protocol/status.ts';
+export { DropmeshClient } from './client.ts';
+export type { ChangesQuery, ClientOptions, ContentOptions, FilesQuery, PutOptions, StatsQuery } from './options.ts';

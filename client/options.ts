@@ -1,0 +1,65 @@
+import type { FileState } from '../shared/protocol/file.ts';
+
+/** A Date, epoch milliseconds, or ISO 8601 with an offset. */
+type Moment = Date | number | string;
+
+export interface ClientOptions {
+  /** A node or a gateway, such as `http://127.0.0.1:7400`. */
+  url: string;
+  token?: string;
+  /** How long a connection may stay silent; a minute by default. A transfer that keeps moving has no deadline. */
+  timeoutMs?: number;
+}
+
+export interface Abortable {
+  /** Ends the call, which then fails with the signal's reason. */
+  signal?: AbortSignal;
+}
+
+export interface FilesQuery extends Abortable {
+  producer?: string;
+  filename?: string;
+  prefix?: string;
+  /** Text that the filename contains, in any case. */
+  q?: string;
+  since?: Moment;
+  /** `complete` by default. */
+  state?: FileState;
+  limit?: number;
+  /** The previous page's `next`. */
+  cursor?: string;
+}
+
+export interface ContentOptions extends Abortable {
+  /** The first byte, counted from 0. */
+  start?: number;
+  /** The last byte, which is included, as in HTTP and `fs.createReadStream`. */
+  end?: number;
+}
+
+export interface PutOptions extends Abortable {
+  producer: string;
+  filename: string;
+  /** Required for a stream: the number of bytes that it will give. */
+  size?: number;
+  /** Now, by default. Pass the same one again to repeat an upload without making a second file. */
+  timestamp?: Moment;
+  mtime?: Moment;
+  /** A majority of the nodes by default. */
+  copies?: number;
+}
+
+export interface StatsQuery extends Abortable {
+  from?: Moment;
+  to?: Moment;
+  /** Such as `10s` or `1h`. */
+  interval?: string;
+  producer?: string;
+  consumer?: string;
+}
+
+export interface ChangesQuery extends Abortable {
+  /** The previous page's `next`. */
+  after?: string;
+  limit?: number;
+}
