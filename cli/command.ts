@@ -8,6 +8,8 @@ export interface Flag {
   /** What the value is called in the help. A flag without one is a switch. */
   value?: string;
   default?: string;
+  /** One letter that stands for the flag. */
+  short?: string;
   /** May be given several times, which is the same as one list with commas. */
   list?: true;
   /** Never repeated in a message. */
@@ -20,15 +22,21 @@ export type Values<F extends Flags> = { [K in keyof F]: v.InferOutput<F[K]['sche
 /** Resolves with the exit code. */
 export type Command = (args: string[]) => Promise<number>;
 
-interface Definition<F extends Flags> {
+export interface Definition<F extends Flags> {
   usage: string;
   about: string;
   flags: F;
   /** The flag that a bare argument stands for. */
   positional?: keyof F & string;
+  /** Takes any number of bare arguments instead. */
+  operands?: true;
+  /** Lists that follow the flags in the help, by heading: a term and its meaning on each line. */
+  sections?: Record<string, [term: string, meaning: string][]>;
   /** `given` has the flags that the user set, as text. */
-  run(values: Values<F>, given: Record<string, string>): Promise<number>;
+  run(values: Values<F>, given: Record<string, string>, operands: string[]): Promise<number>;
 }
+
+type Syntax = Omit<Definition<Flags>, 'run'>;
 
 export function usageError(message: string): DropmeshError {
   return new DropmeshError('bad_request', message);
@@ -38,21 +46,32 @@ export function variableOf(flag: string): string {
   return `DROPMESH_${flag.toUpperCase().replaceAll('-', '_')}`;
 }
 
-function helpOf({ usage, about, flags }: Pick<Definition<Flags>, 'usage' | 'about' | 'flags'>): string {
+function helpOf({ usage, about, flags, sections = {} }: Syntax): string {
   const lines = Object.entries(flags).map(([name, flag]) => {
-    return `  ${`--${name} ${flag.value ?? ''}`.padEnd(30)}${flag.help}${flag.default ? ` (default ${flag.default})` : ''}`;
+    const term = `${flag.short ? `-${flag.short}, ` : ''}--${name} ${flag.value ?? ''}`;
+    return `  ${term.padEnd(30)}${flag.help}${flag.default ? ` (default ${flag.default})` : ''}`;
   });
-  const twins = 'Each flag can be set in the environment too: --log-level is DROPMESH_LOG_LEVEL.';
-  return [`Usage: dropmesh ${usage}`, about, lines.join('\n'), twins].join('\n\n');
+  const twins = 'Each flag can be set in the environment too: --token is DROPMESH_TOKEN.';
+  const lists = Object.entries(sections).map(([heading, rows]) => {
+    const width = Math.max(...rows.map(([term]) => term.length));
+    return [`${heading}:`, ...rows.map(([term, meaning]) => `  ${term.padEnd(width)}  ${meaning}`)].join('\n');
+  });
+  return [`Usage: dropmesh ${usage}`, about, lines.join('\n'), twins, ...lists].join('\n\n');
 }
 
-function readArguments(args: string[], flags: Flags, positional?: string): Record<string, string> {
+function readArguments(args: string[], syntax: Syntax): { given: Record<string, string>; operands: string[] } {
+  const { flags, positional } = syntax;
   const options = Object.fromEntries(
-    Object.entries(flags).map(([name, { value }]) => [name, { type: value ? 'string' : 'boolean' } as const]),
+    Object.entries(flags).map(([name, { value, short }]) => [
+      name,
+      { type: value ? 'string' : 'boolean', ...(short && { short }) } as const,
+    ]),
   );
   const given: Record<string, string> = {};
+  const operands: string[] = [];
   for (const token of parseArgs({ args, options, strict: false, tokens: true }).tokens) {
-    if (token.kind === 'positional') {
+    if (token.kind === 'positional' && syntax.operands) operands.push(token.value);
+    else if (token.kind === 'positional') {
       // Named by its place, as it may be the second half of a secret.
       if (!positional || positional in given)
         throw usageError(`unexpected argument ${token.index + 1} after the command; quote a value that has spaces`);
@@ -66,17 +85,18 @@ function readArguments(args: string[], flags: Flags, positional?: string): Recor
       throw usageError(`${rawName} needs a value`);
     given[name] = flag.list && name in given ? `${given[name]},${value}` : (value ?? 'true');
   }
-  return given;
+  return { given, operands };
 }
 
 /** Reads flags, then their environment twins, then defaults. A bad value is one line that names it. */
 export function defineCommand<F extends Flags>(definition: Definition<F>): Command {
   return async (args) => {
-    if (args.includes('--help') || args.includes('-h')) {
+    const flagArgs = args.includes('--') ? args.slice(0, args.indexOf('--')) : args;
+    if (flagArgs.includes('--help') || flagArgs.includes('-h')) {
       console.log(helpOf(definition));
       return 0;
     }
-    const given = readArguments(args, definition.flags, definition.positional);
+    const { given, operands } = readArguments(args, definition);
     const values: Record<string, unknown> = {};
     for (const [name, flag] of Object.entries(definition.flags)) {
       const source = name in given ? `--${name}` : variableOf(name);
@@ -93,6 +113,6 @@ export function defineCommand<F extends Flags>(definition: Definition<F>): Comma
       }
       values[name] = result.output;
     }
-    return definition.run(values as Values<F>, given);
+    return definition.run(values as Values<F>, given, operands);
   };
 }

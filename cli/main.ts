@@ -8,6 +8,11 @@ const commands: Record<string, { summary: string; load(): Promise<{ command: Com
   node: { summary: 'Run one node', load: () => import('./node.ts') },
   watch: { summary: 'Move the files of a folder into the mesh', load: () => import('./watch.ts') },
   tick: { summary: 'Run the scheduler', load: () => import('./tick.ts') },
+  ls: { summary: 'List files', load: () => import('./ls.ts') },
+  get: { summary: 'Fetch files, or a whole tree', load: () => import('./get.ts') },
+  put: { summary: 'Store files and folders, and keep the originals', load: () => import('./put.ts') },
+  rm: { summary: 'Delete files on every node', load: () => import('./rm.ts') },
+  status: { summary: 'Show what is wrong, or whether a site is safe to wipe', load: () => import('./status.ts') },
 };
 
 const usage = `Usage: dropmesh COMMAND [FLAGS]

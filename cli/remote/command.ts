@@ -1,0 +1,70 @@
+import * as v from 'valibot';
+import { DropmeshClient } from '../../client/index.ts';
+import { hasCode, messageOf } from '../../shared/errors.ts';
+import { limits } from '../../shared/limits.ts';
+import { Producer } from '../../shared/protocol/file.ts';
+import { digits, duration } from '../../shared/values.ts';
+import { type Command, type Definition, defineCommand, type Flags, type Values } from '../command.ts';
+import { commonFlags, Switch, Url } from '../flags.ts';
+import { exitCodeOf, exitCodes } from './exit-codes.ts';
+import { warn } from './output.ts';
+
+const nodeFlags = {
+  url: { schema: Url, value: 'URL', default: 'http://127.0.0.1:7400', help: 'The node to ask' },
+  token: commonFlags.token,
+  timeout: {
+    schema: duration(1, 24 * 3_600_000),
+    value: 'TIME',
+    default: `${limits.requestMs / 1000}s`,
+    help: 'Give up on a node that is silent for this long',
+  },
+  json: { schema: Switch, help: 'Print JSON' },
+} satisfies Flags;
+
+export const producerFlag = {
+  producer: { schema: v.optional(Producer), value: 'NAME', help: "Only this producer's files" },
+} satisfies Flags;
+
+export const retriesFlag = {
+  retries: { schema: digits(0, 1000), value: 'N', default: '5', help: 'How often to try a broken transfer again' },
+} satisfies Flags;
+
+interface RemoteDefinition<F extends Flags> extends Omit<Definition<F>, 'run' | 'sections'> {
+  examples: [args: string, meaning: string][];
+  /** What the exit codes mean that differ from one command to the next. */
+  exits: Record<number, string>;
+  timeout?: string;
+  run(client: DropmeshClient, values: Values<F> & Values<typeof nodeFlags>, operands: string[]): Promise<number>;
+}
+
+/** A command that is a client of one node. */
+export function defineRemoteCommand<F extends Flags>({ examples, exits, ...definition }: RemoteDefinition<F>): Command {
+  const timeout = { ...nodeFlags.timeout, default: definition.timeout ?? nodeFlags.timeout.default };
+  return defineCommand<Flags>({
+    ...definition,
+    flags: { ...definition.flags, ...nodeFlags, timeout },
+    sections: {
+      Examples: examples.map(([args, meaning]) => [`dropmesh ${args}`, meaning]),
+      'Exit codes': Object.entries({
+        ...exits,
+        [exitCodes.usage]: 'A bad flag or argument',
+        [exitCodes.unreachable]: 'The node or its store does not answer',
+        [exitCodes.refused]: 'The token is missing or wrong, or the node forbids this',
+      }),
+    },
+    async run(flags, _given, operands) {
+      const values = flags as Values<F> & Values<typeof nodeFlags>;
+      // Each write handles its own failure.
+      for (const stream of [process.stdout, process.stderr]) stream.on('error', () => undefined);
+      try {
+        const client = new DropmeshClient({ url: values.url, token: values.token, timeoutMs: values.timeout });
+        return await definition.run(client, values, operands);
+      } catch (error) {
+        // Without a code it is a bug, and keeps its stack.
+        if (!(error instanceof Error && 'code' in error)) throw error;
+        warn(messageOf(error) + (hasCode(error, 'unauthorized') ? '; set DROPMESH_TOKEN' : ''));
+        return hasCode(error, 'bad_request') ? exitCodes.usage : exitCodeOf(error);
+      }
+    },
+  });
+}

@@ -1,0 +1,109 @@
+import type { FileInfo } from '../../client/index.ts';
+import { allFinished, sum } from '../../shared/collections.ts';
+import { hasCode, messageOf } from '../../shared/errors.ts';
+import { limits } from '../../shared/limits.ts';
+import { exitCodeOf, exitCodes } from './exit-codes.ts';
+import { counted, JsonList, print, warn } from './output.ts';
+import { type Meter, Progress } from './progress.ts';
+
+/** What a failure is about: a stored file, a name that was asked for, or a local path. */
+export type Subject = Partial<FileInfo> & { filename: string; path?: string };
+
+/** The node's trouble, and not one file's: the files after it would fail in the same way. */
+function stopsAll(error: unknown): boolean {
+  const code = exitCodeOf(error);
+  return (
+    code === exitCodes.unreachable || code === exitCodes.refused || hasCode(error, 'short_of_copies', 'store_full')
+  );
+}
+
+/** Tells what becomes of each file of a command, and works out the exit code. One bad file does not stop the rest. */
+export class Results {
+  readonly #json: JsonList | undefined;
+  readonly #failures: number[] = [];
+  #succeeded = 0;
+  #progress: Progress | undefined;
+
+  private constructor(json: boolean) {
+    this.#json = json ? new JsonList() : undefined;
+  }
+
+  /** Resolves with the exit code. The JSON is whole even if `work` throws. */
+  static async of(json: boolean, work: (results: Results) => Promise<void>): Promise<number> {
+    const results = new Results(json);
+    try {
+      await work(results);
+    } finally {
+      await results.#json?.end();
+    }
+    const [first = exitCodes.done, ...others] = results.#failures;
+    const total = results.#succeeded + results.#failures.length;
+    if (first !== exitCodes.done && total > 1) warn(`${results.#failures.length} of ${total} failed`);
+    return others.every((code) => code === first) ? first : exitCodes.failed;
+  }
+
+  async done(subject: Subject, result: string, line: string): Promise<void> {
+    this.#succeeded++;
+    await this.#aside(() => this.#json?.add({ ...subject, result }) ?? print([line]));
+  }
+
+  /** Throws the error if it ends the whole command. */
+  async failed(subject: Subject, error: unknown): Promise<void> {
+    if (!(error instanceof Error && 'code' in error)) throw error;
+    const body = { code: error.code, message: messageOf(error) };
+    await this.#aside(() => this.#json?.add({ ...subject, result: 'failed', error: body }));
+    if (stopsAll(error)) throw error;
+    this.#failures.push(exitCodeOf(error));
+    this.note(`${subject.filename}: ${body.message}`);
+  }
+
+  note(line: string): void {
+    this.#aside(() => warn(line));
+  }
+
+  /** Works on a few files at a time. */
+  async each<T extends Subject>(subjects: T[], work: (subject: T) => Promise<void>): Promise<void> {
+    let next = 0;
+    let handled = 0;
+    const worker = async (): Promise<void> => {
+      for (let subject = subjects[next++]; subject; subject = subjects[next++]) {
+        try {
+          await work(subject).catch((error) => this.failed(subject, error));
+          handled++;
+        } catch (error) {
+          next = subjects.length;
+          throw error;
+        }
+      }
+    };
+    await allFinished(Array.from({ length: limits.filesAtOnce }, worker)).catch((error) => {
+      if (subjects.length > 1)
+        this.note(`stopped with ${subjects.length - handled} of ${counted(subjects.length, 'file')} left`);
+      throw error;
+    });
+  }
+
+  /** The same, under a progress bar. */
+  async transfer<T extends Subject>(subjects: T[], work: (subject: T, meter: Meter) => Promise<void>): Promise<void> {
+    if (subjects.length === 0) return;
+    const progress = new Progress(
+      sum(subjects, ({ size }) => size ?? 0),
+      subjects.length,
+    );
+    this.#progress = progress;
+    progress.show();
+    try {
+      await this.each(subjects, (subject) => progress.track(subject.size ?? 0, (meter) => work(subject, meter)));
+    } finally {
+      progress.hide();
+      this.#progress = undefined;
+    }
+  }
+
+  #aside<T>(write: () => T): T {
+    this.#progress?.hide();
+    const written = write();
+    this.#progress?.show();
+    return written;
+  }
+}
