@@ -5,11 +5,12 @@ import { DropmeshError } from '../../shared/errors.ts';
 import { limits } from '../../shared/limits.ts';
 import type { NodeContext } from '../../shared/node.ts';
 import { Digest, type FileHead, type FileKey, fileId, type Manifest } from '../../shared/protocol/file.ts';
-import { type Fragment, pack } from '../../shared/protocol/fragment.ts';
+import { type Fragment, type Part, pack } from '../../shared/protocol/fragment.ts';
 import type { Outcome } from '../../shared/protocol/reply.ts';
-import { ingest, type Wish } from './ingest.ts';
 
 const fragmentBytes = limits.wholeFileFragmentBytes;
+
+type StorePart = (part: Part) => Promise<Outcome>;
 
 /** Cuts a file of known size into fragments as it arrives. One pass is stored while the next one fills. */
 export class Cutter {
@@ -17,7 +18,7 @@ export class Cutter {
   readonly #node: NodeContext;
   readonly #head: FileHead;
   readonly #size: number;
-  readonly #wish: Wish;
+  readonly #store: StorePart;
   readonly #whole = createHash('sha256');
   readonly #digest = new Digest();
   #received = 0;
@@ -27,12 +28,12 @@ export class Cutter {
   #pass: Fragment[] = [];
   #storing: Promise<void> = Promise.resolve();
 
-  constructor(node: NodeContext, key: FileKey, size: number, wish: Wish) {
+  constructor(node: NodeContext, key: FileKey, size: number, store: StorePart) {
     this.id = fileId(key);
     this.#node = node;
     this.#head = { ...key, total: Math.max(Math.ceil(size / fragmentBytes), 1), bare: false };
     this.#size = size;
-    this.#wish = wish;
+    this.#store = store;
   }
 
   async write(chunk: Buffer): Promise<void> {
@@ -81,9 +82,8 @@ export class Cutter {
     this.#pass.push(fragment);
   }
 
-  async #ingest(fragments: Fragment[], manifest?: Manifest): Promise<Outcome> {
-    const { files } = await ingest(this.#node, [{ id: this.id, head: this.#head, fragments, manifest }], this.#wish);
-    return files[0] as Outcome;
+  #ingest(fragments: Fragment[], manifest?: Manifest): Promise<Outcome> {
+    return this.#store({ id: this.id, head: this.#head, fragments, manifest });
   }
 
   async #sendPass(): Promise<void> {

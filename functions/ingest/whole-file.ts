@@ -1,6 +1,7 @@
 import type { Readable } from 'node:stream';
 import * as v from 'valibot';
 import { DropmeshError } from '../../shared/errors.ts';
+import { GroupCommit } from '../../shared/group-commit.ts';
 import { checkProducer } from '../../shared/http/access.ts';
 import type { RequestContext } from '../../shared/http/app.ts';
 import { sourceOf } from '../../shared/http/body.ts';
@@ -9,9 +10,12 @@ import { limits } from '../../shared/limits.ts';
 import type { NodeContext } from '../../shared/node.ts';
 import { tooLarge } from '../../shared/protocol/batch.ts';
 import { Filename, Producer } from '../../shared/protocol/file.ts';
+import type { Part } from '../../shared/protocol/fragment.ts';
+import type { Outcome, Reply } from '../../shared/protocol/reply.ts';
 import { fileIn, findFiles, infoOf } from '../../shared/store/files.ts';
 import { check, digits, timestamp } from '../../shared/values.ts';
 import { Cutter } from './cutter.ts';
+import { ingest, type Wish } from './ingest.ts';
 
 export const Copies = v.union(
   [v.literal('majority'), digits(1, limits.copies)],
@@ -83,11 +87,23 @@ export function wholeFileRoute(node: NodeContext): (c: RequestContext) => Promis
     latest = Math.max(latest + 1, Date.now());
     return latest;
   };
+  const smallFiles = new GroupCommit<Part, Reply>();
+
+  /** A small file shares its journal writes with others that wait. */
+  async function storePart(part: Part, wish: Wish, size: number): Promise<Outcome> {
+    if (size > limits.unmeteredBodyBytes) return (await ingest(node, [part], wish)).files[0] as Outcome;
+    const { result, position } = await smallFiles.join(JSON.stringify(wish), part, (all) => ingest(node, all, wish));
+    return result.files[position] as Outcome;
+  }
+
   return async (c) => {
     const caller = node.access.admit(c, 'send');
     const { producer, filename, timestamp = now(), mtime = timestamp, copies } = check(WholeFileQuery, queryOf(c));
     checkProducer(caller, producer);
-    const cutter = new Cutter(node, { producer, filename, timestamp }, sizeOf(c), { copies });
+    const size = sizeOf(c);
+    const cutter = new Cutter(node, { producer, filename, timestamp }, size, (part) =>
+      storePart(part, { copies }, size),
+    );
     try {
       await pour(sourceOf(c), cutter);
       await cutter.finish(mtime);

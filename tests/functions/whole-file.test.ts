@@ -67,6 +67,14 @@ test('without a timestamp, uploads of one name in one millisecond are separate f
   expect(await a.files()).toHaveLength(2);
 });
 
+test('of rivals that arrive together, only those with the stored bytes get a 201', async () => {
+  const bodies = ['x', 'y', 'x', 'y'];
+  const [, ...replies] = await Promise.all([post('z', 'producer=p1&filename=g'), ...bodies.map((body) => post(body))]);
+  const [{ id }] = await a.files({ filename: 'f' });
+  const stored = String(await b.contentAlone(id));
+  expect(replies.map(({ status }) => status)).toEqual(bodies.map((body) => (body === stored ? 201 : 409)));
+});
+
 test('there is no 201 without the copies', async () => {
   b.down = c.down = true;
   expect(await refusal(post('one'))).toEqual([503, 'short_of_copies']);
