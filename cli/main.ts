@@ -2,6 +2,7 @@
 import manifest from '../package.json' with { type: 'json' };
 import { DropmeshError } from '../shared/errors.ts';
 import type { Command } from './command.ts';
+import { warn } from './remote/output.ts';
 
 const commands: Record<string, { summary: string; load(): Promise<{ command: Command }> }> = {
   up: { summary: 'Run a whole mesh on this machine', load: () => import('./up.ts') },
@@ -34,7 +35,12 @@ async function main([name = '--help', ...args]: string[]): Promise<number> {
 }
 
 const exitCode = await main(process.argv.slice(2)).catch((error) => {
+  if (error instanceof DropmeshError && error.code === 'bad_request') {
+    // It may quote a filename that a shell pattern turned into a flag.
+    warn(error.message);
+    return 2;
+  }
   console.error(error instanceof DropmeshError ? `dropmesh: ${error.message}` : error);
-  return error instanceof DropmeshError && error.code === 'bad_request' ? 2 : 1;
+  return 1;
 });
 process.stdout.write('', () => process.exit(exitCode));

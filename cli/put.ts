@@ -55,6 +55,7 @@ export const command = defineRemoteCommand({
       const roots = paths.map((path) => ({ path, filename: prefix + (filename ?? nameOf(path)) }));
       const size = (await spool?.stat())?.size;
       const sources = spool ? roots.map((root) => ({ ...root, size })) : await findSources(roots, results);
+      if (sources.length === 0) results.note('there is no file to store');
       try {
         await results.transfer(sources, async ({ path, filename }, meter) => {
           const handle = spool ?? (await open(path));

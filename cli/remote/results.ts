@@ -1,9 +1,9 @@
 import type { FileInfo } from '../../client/index.ts';
-import { allFinished, sum } from '../../shared/collections.ts';
+import { allFinished, groupBy, sum } from '../../shared/collections.ts';
 import { hasCode, messageOf } from '../../shared/errors.ts';
 import { limits } from '../../shared/limits.ts';
 import { exitCodeOf, exitCodes } from './exit-codes.ts';
-import { counted, JsonList, print, warn } from './output.ts';
+import { JsonList, print, warn } from './output.ts';
 import { type Meter, Progress } from './progress.ts';
 
 /** What a failure is about: a stored file, a name that was asked for, or a local path. */
@@ -61,24 +61,29 @@ export class Results {
     this.#aside(() => warn(line));
   }
 
-  /** Works on a few files at a time. */
+  /** Works on many small files at a time, beside a few large ones. */
   async each<T extends Subject>(subjects: T[], work: (subject: T) => Promise<void>): Promise<void> {
-    let next = 0;
-    let handled = 0;
-    const worker = async (): Promise<void> => {
-      for (let subject = subjects[next++]; subject; subject = subjects[next++]) {
+    let left = subjects.length;
+    let stopped = false;
+    const worker = async (queue: Iterable<T>): Promise<void> => {
+      for (const subject of queue) {
+        if (stopped) return;
         try {
           await work(subject).catch((error) => this.failed(subject, error));
-          handled++;
+          left--;
         } catch (error) {
-          next = subjects.length;
+          stopped = true;
           throw error;
         }
       }
     };
-    await allFinished(Array.from({ length: limits.filesAtOnce }, worker)).catch((error) => {
-      if (subjects.length > 1)
-        this.note(`stopped with ${subjects.length - handled} of ${counted(subjects.length, 'file')} left`);
+    const lanes = groupBy(subjects, ({ size }) => (size ?? 0) > limits.wholeFileFragmentBytes);
+    const workers = [...lanes].flatMap(([large, lane]) => {
+      const queue = lane.values();
+      return Array.from({ length: large ? limits.largeFilesAtOnce : limits.smallFilesAtOnce }, () => worker(queue));
+    });
+    await allFinished(workers).catch((error) => {
+      if (subjects.length > 1) this.note(`stopped with ${left} of ${subjects.length} files left`);
       throw error;
     });
   }
