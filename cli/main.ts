@@ -2,12 +2,18 @@
 import manifest from '../package.json' with { type: 'json' };
 import { DropmeshError } from '../shared/errors.ts';
 import type { Command } from './command.ts';
+import { warn } from './remote/output.ts';
 
 const commands: Record<string, { summary: string; load(): Promise<{ command: Command }> }> = {
   up: { summary: 'Run a whole mesh on this machine', load: () => import('./up.ts') },
   node: { summary: 'Run one node', load: () => import('./node.ts') },
   watch: { summary: 'Move the files of a folder into the mesh', load: () => import('./watch.ts') },
   tick: { summary: 'Run the scheduler', load: () => import('./tick.ts') },
+  ls: { summary: 'List files', load: () => import('./ls.ts') },
+  get: { summary: 'Fetch files, or a whole tree', load: () => import('./get.ts') },
+  put: { summary: 'Store files and folders, and keep the originals', load: () => import('./put.ts') },
+  rm: { summary: 'Delete files on every node', load: () => import('./rm.ts') },
+  status: { summary: 'Show what is wrong, or whether a site is safe to wipe', load: () => import('./status.ts') },
 };
 
 const usage = `Usage: dropmesh COMMAND [FLAGS]
@@ -29,7 +35,12 @@ async function main([name = '--help', ...args]: string[]): Promise<number> {
 }
 
 const exitCode = await main(process.argv.slice(2)).catch((error) => {
+  if (error instanceof DropmeshError && error.code === 'bad_request') {
+    // It may quote a filename that a shell pattern turned into a flag.
+    warn(error.message);
+    return 2;
+  }
   console.error(error instanceof DropmeshError ? `dropmesh: ${error.message}` : error);
-  return error instanceof DropmeshError && error.code === 'bad_request' ? 2 : 1;
+  return 1;
 });
 process.stdout.write('', () => process.exit(exitCode));

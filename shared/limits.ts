@@ -30,6 +30,10 @@ export const limits = {
 
   // Steps of work
   passBytes: 4 * MiB,
+  /** POST /files cuts at this size on every node. Changing it would turn the repeat of an older upload into a 409. */
+  wholeFileFragmentBytes: MiB,
+  /** How long POST /files leaves its body unread while it waits for room. */
+  roomWaitMs: 3000,
   passFiles: 500,
   reserveFileBytes: MiB,
   passesInFlight: 4,
@@ -44,6 +48,13 @@ export const limits = {
   gapScan: 50_000,
   listedProblems: 100,
   statsRows: 10_000,
+  /** Files that get, put and rm work on at once: those of one fragment, and larger ones. */
+  smallFilesAtOnce: 32,
+  largeFilesAtOnce: 4,
+  /** The longest part of a path that common file systems take. */
+  pathPartBytes: 255,
+  /** `status` reports less free space than this, which is where a node stops by default. */
+  lowSpaceBytes: 1024 * MiB,
 
   // Time
   requestMs: 60_000,

@@ -92,7 +92,7 @@ const codeByStatus: Record<number, ErrorCode> = {
   507: 'store_full',
 };
 
-function refusal(url: string, status: number, body: Buffer): DropmeshError {
+export function refusal(url: string, status: number, body: Buffer): DropmeshError {
   try {
     const { error } = check(v.object({ error: ErrorBody }), parseJson(body));
     return new DropmeshError(error.code, `${url}: ${error.message}`);
