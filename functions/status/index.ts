@@ -2,6 +2,7 @@ import { type App, createApp } from '../../shared/http/app.ts';
 import { queryOf } from '../../shared/http/query.ts';
 import type { NodeContext } from '../../shared/node.ts';
 import { check } from '../../shared/values.ts';
+import { ProgressQuery, readProgress } from './progress.ts';
 import { readStats, StatsQuery } from './stats.ts';
 import { readStatus } from './status.ts';
 
@@ -16,5 +17,10 @@ export function createStatus(node: NodeContext): App {
       node.access.admit(c, 'read');
       const query = check(StatsQuery, queryOf(c));
       return c.json(await readStats(await node.database.open(), query));
+    })
+    .get('/progress', async (c) => {
+      node.access.admit(c, 'read');
+      const { ids } = check(ProgressQuery, queryOf(c));
+      return c.json(await readProgress(await node.database.open(), ids));
     });
 }

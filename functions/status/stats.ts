@@ -1,9 +1,11 @@
+import type { Document } from 'mongodb';
 import * as v from 'valibot';
 import { DropmeshError } from '../../shared/errors.ts';
 import { limits } from '../../shared/limits.ts';
 import { Producer } from '../../shared/protocol/file.ts';
+import type { Stats } from '../../shared/protocol/status.ts';
 import type { Store } from '../../shared/store/store.ts';
-import { duration, queryDate } from '../../shared/values.ts';
+import { digits, duration, queryDate } from '../../shared/values.ts';
 
 export const StatsQuery = v.object({
   from: v.optional(queryDate),
@@ -14,6 +16,8 @@ export const StatsQuery = v.object({
   ),
   producer: v.optional(Producer),
   consumer: v.optional(Producer),
+  by: v.optional(v.picklist(['producer', 'consumer'], 'must be producer or consumer')),
+  top: v.optional(digits(1, limits.page), 10),
 });
 
 const dayMs = 24 * 3_600_000;
@@ -22,18 +26,38 @@ function compactDate(time: number): string {
   return new Date(time).toISOString().replace(/\D/g, '').slice(0, 14);
 }
 
-/** Intervals in which nothing was stored are left out. */
-export async function readStats(
-  store: Store,
-  { interval, producer, consumer, to = store.now.getTime(), from = to - dayMs }: v.InferOutput<typeof StatsQuery>,
-): Promise<{ startDate: string; endDate: string; count: number }[]> {
-  if (from > to) throw new DropmeshError('bad_request', 'from must not be after to');
-  const time = { $toDouble: '$at' };
+async function busiest(store: Store, match: Document, field: string, top: number): Promise<string[]> {
   const rows = await store.stats
-    .aggregate<{ _id: number; count: number }>([
-      // Counts are kept by the second, so both ends take in their whole second.
-      { $match: { at: { $gt: new Date(from - 1000), $lte: new Date(to) }, producer, consumer } },
-      { $group: { _id: { $subtract: [time, { $mod: [time, interval] }] }, count: { $sum: '$count' } } },
+    .aggregate<{ _id: string }>([
+      { $match: match },
+      { $group: { _id: field, count: { $sum: '$count' } } },
+      { $sort: { count: -1, _id: 1 } },
+      { $limit: top },
+    ])
+    .toArray();
+  return rows.map((row) => row._id);
+}
+
+/** An expression for a row's `name`. Only the busiest keep theirs, which bounds the rows of an interval. */
+async function nameBy(store: Store, match: Document, field: string, top: number): Promise<Document> {
+  return { $cond: [{ $in: [field, { $literal: await busiest(store, match, field, top) }] }, field, null] };
+}
+
+/** Intervals in which nothing was stored are left out. */
+export async function readStats(store: Store, query: v.InferOutput<typeof StatsQuery>): Promise<Stats> {
+  const { interval, producer, consumer, by, top, to = store.now.getTime(), from = to - dayMs } = query;
+  if (from > to) throw new DropmeshError('bad_request', 'from must not be after to');
+  // Counts are kept by the second, so both ends take in their whole second.
+  const match = { at: { $gt: new Date(from - 1000), $lte: new Date(to) }, producer, consumer };
+  const time = { $toDouble: '$at' };
+  const key = {
+    start: { $subtract: [time, { $mod: [time, interval] }] },
+    name: by && (await nameBy(store, match, `$${by}`, top)),
+  };
+  const rows = await store.stats
+    .aggregate<{ _id: { start: number; name?: string | null }; count: number }>([
+      { $match: match },
+      { $group: { _id: key, count: { $sum: '$count' } } },
       { $sort: { _id: 1 } },
       { $limit: limits.statsRows + 1 },
     ])
@@ -41,5 +65,10 @@ export async function readStats(
   if (rows.length > limits.statsRows) {
     throw new DropmeshError('bad_request', `more than ${limits.statsRows} intervals: choose a longer interval`);
   }
-  return rows.map(({ _id, count }) => ({ startDate: compactDate(_id), endDate: compactDate(_id + interval), count }));
+  return rows.map(({ _id: { start, name }, count }) => ({
+    startDate: compactDate(start),
+    endDate: compactDate(start + interval),
+    name,
+    count,
+  }));
 }

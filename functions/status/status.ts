@@ -1,4 +1,5 @@
 import type { Filter } from 'mongodb';
+import { hasCode } from '../../shared/errors.ts';
 import { limits } from '../../shared/limits.ts';
 import type { Database, Space } from '../../shared/store/database.ts';
 import type { FileDoc } from '../../shared/store/documents.ts';
@@ -29,6 +30,7 @@ interface Status extends Space {
   storeId: string;
   lastSync: Date | null;
   backlog: number;
+  full: boolean;
   peers: PeerStatus[];
   producers: ProducerStatus[];
   refill: { filesLeft: number };
@@ -74,6 +76,16 @@ function findDamaged(store: Store): Promise<FileDoc[]> {
   return store.files.find(filter, { limit: limits.listedProblems }).toArray();
 }
 
+async function isFull(database: Database, store: Store): Promise<boolean> {
+  try {
+    await database.checkRoom(store);
+    return false;
+  } catch (error) {
+    if (hasCode(error, 'store_full')) return true;
+    throw error;
+  }
+}
+
 function warningsOf(store: Store): string[] {
   const members = [store, ...store.peers];
   return store.peers.flatMap((peer) => {
@@ -108,6 +120,7 @@ export async function readStatus(database: Database): Promise<Status> {
     lastSync,
     backlog,
     ...space,
+    full: await isFull(database, store),
     peers,
     producers,
     refill: { filesLeft },
