@@ -18,3 +18,12 @@ await build({
   platform: 'node',
   target: 'node20',
 });
+
+// The console's script and style, which functions/console finds beside the program.
+await build({
+  entryPoints: { console: 'web/main.tsx' },
+  outdir: 'dist',
+  bundle: true,
+  minify: true,
+  target: 'es2022',
+});

@@ -1,0 +1,13 @@
+import { type App, createApp } from '../../shared/http/app.ts';
+import type { NodeContext } from '../../shared/node.ts';
+import { loadPage, type Page } from './page.ts';
+
+/** Serves the console. It needs no store, so it can still say that the store is down. */
+export function createConsole(node: NodeContext): App {
+  let page: Page | undefined;
+  return createApp(node.log).get('/', async (c) => {
+    const { right } = node.access.admit(c, 'read');
+    page ??= await loadPage();
+    return c.html(page.htmlFor(right), 200, page.headers);
+  });
+}

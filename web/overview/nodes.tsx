@@ -1,0 +1,58 @@
+import type { VNode } from 'preact';
+import type { Peer, Status } from '../api.ts';
+import { formatCount, formatSize } from '../format.ts';
+import { Age } from '../parts/age.tsx';
+import { Badge, type Tone } from '../parts/badge.tsx';
+import { Panel } from '../parts/panel.tsx';
+import { type Column, Table } from '../parts/table.tsx';
+import { isSyncing } from './health.ts';
+
+type Health = [Tone, string];
+
+interface Row {
+  name: string;
+  href?: string;
+  health: Health;
+  backlog: number;
+  lastSync: string | null;
+}
+
+/** Behind the gateway a peer's own URL is out of reach, and its console lies beside this one. */
+function consoleOf({ name, url }: Peer): string {
+  const gateway = /^(.*\/nodes\/)[^/]+\/?$/.exec(location.pathname)?.[1];
+  return gateway ? `${location.origin}${gateway}${name}/` : url;
+}
+
+function ownHealth({ full }: Status, stale: boolean): Health {
+  if (stale) return ['bad', 'No answer'];
+  return full ? ['bad', 'Full'] : ['good', 'Up'];
+}
+
+function peerHealth({ healthy }: Peer, known: boolean): Health {
+  if (healthy === false) return ['bad', 'Failing'];
+  return healthy && known ? ['good', 'Up'] : ['plain', 'Unknown'];
+}
+
+export function Nodes({ status, stale }: { status: Status; stale: boolean }): VNode {
+  const { name, backlog, lastSync, now, storedBytes, freeBytes } = status;
+  const peers = status.peers.map((peer) => ({
+    name: peer.name,
+    href: consoleOf(peer),
+    health: peerHealth(peer, !stale && isSyncing(status)),
+    backlog: peer.backlog,
+    lastSync: peer.lastSeen,
+  }));
+  const rows: Row[] = [{ name, health: ownHealth(status, stale), backlog, lastSync }, ...peers];
+  const columns: Column<Row>[] = [
+    { title: 'Node', cell: (row) => (row.href ? <a href={row.href}>{row.name}</a> : `${row.name} (this one)`) },
+    { title: 'Health', cell: ({ health: [tone, text] }) => <Badge tone={tone}>{text}</Badge> },
+    { title: 'Backlog', class: 'number', cell: (row) => formatCount(row.backlog) },
+    { title: 'Last sync', cell: (row) => <Age time={row.lastSync} now={now} /> },
+  ];
+  const space = `${name}: ${formatSize(storedBytes)} stored, ${formatSize(freeBytes)} free`;
+  return (
+    <Panel id="nodes" title="Nodes" tools={<span class="quiet">{space}</span>}>
+      <Table columns={columns} rows={rows} keyOf={(row) => row.name} />
+    </Panel>
+  );
+}
