@@ -14,6 +14,7 @@ export default defineConfig({
     projects: [
       // Loading the libraries anew for each file would take a tenth of the run.
       project('core', '{unit,functions,watcher,mesh,durability}/*.test.ts', { isolate: false }),
+      project('browser', 'browser/*.test.ts'),
       project('load', 'load/*.test.ts', { testTimeout: 240_000, fileParallelism: false }),
       project('faults', 'faults/*.test.ts', { testTimeout: 600_000, maxConcurrency: 2 }),
       project('clusters', 'clusters/*.test.ts', { testTimeout: 240_000 }),
