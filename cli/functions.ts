@@ -1,3 +1,4 @@
+import { createConsole } from '../functions/console/index.ts';
 import { createFiles } from '../functions/files/index.ts';
 import { createHealth } from '../functions/health/index.ts';
 import { createIngest } from '../functions/ingest/index.ts';
@@ -13,6 +14,7 @@ const factories = {
   'sync-tick': createSyncTick,
   files: createFiles,
   status: createStatus,
+  console: createConsole,
   health: createHealth,
 };
 

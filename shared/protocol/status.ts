@@ -34,6 +34,8 @@ export const Status = v.object({
   backlog: ByteCount,
   storedBytes: ByteCount,
   freeBytes: ByteCount,
+  /** Free space is below the minimum, so fragments are refused. */
+  full: v.boolean(),
   peers: v.array(PeerStatus),
   producers: v.array(ProducerStatus),
   refill: v.object({ filesLeft: ByteCount }),
@@ -48,5 +50,17 @@ export type Status = v.InferOutput<typeof Status>;
 const CompactDate = v.pipe(v.string(), v.regex(/^\d{14}$/, 'must be yyyyMMddHHmmss'));
 
 /** The reply of /stats. Its dates are in UTC. */
-export const Stats = v.array(v.object({ startDate: CompactDate, endDate: CompactDate, count: ByteCount }));
+export const Stats = v.array(
+  v.object({
+    startDate: CompactDate,
+    endDate: CompactDate,
+    /** With `by`: the producer or consumer, or null for all those beyond the `top` busiest. */
+    name: v.optional(v.nullable(v.string())),
+    count: ByteCount,
+  }),
+);
 export type Stats = v.InferOutput<typeof Stats>;
+
+/** The reply of /progress: by file id, how many of its fragments the node has. */
+export const Progress = v.record(FileId, ByteCount);
+export type Progress = v.InferOutput<typeof Progress>;

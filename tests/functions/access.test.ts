@@ -29,6 +29,8 @@ const routes = [
   ...['/files', '/files/:id', '/files/:id/content', '/files/:id/fragments', '/changes', '/stats', '/status'].map(
     (path) => ['read', 'GET', path],
   ),
+  ['read', 'GET', '/'],
+  ['read', 'GET', '/progress'],
   ['read', 'HEAD', '/files/:id/content'],
   ['full', 'POST', '/sync-receive', file.json(1)],
   ['full', 'POST', '/api/consumer/fragment/sync/:from/:md5', hex],

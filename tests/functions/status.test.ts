@@ -22,6 +22,7 @@ describe('/status', () => {
       storeId: expect.stringMatching(/^[\w-]{36}$/),
       lastSync: null,
       backlog: 2,
+      full: false,
       storedBytes: expect.toSatisfy((bytes) => bytes > 50_000),
       freeBytes: expect.toSatisfy((bytes) => bytes > 0),
       peers: [{ name: 'b', url: a.url, storeId: null, healthy: null, lastSeen: null, lastError: null, backlog: 2 }],
