@@ -41,6 +41,8 @@ export const limits = {
   /** A run of more fragments than this is joined into one write. */
   readRunPieces: 4,
   inlineBytes: 16 * KiB,
+  /** Of one insert command, which MongoDB refuses above 16 MiB. */
+  insertBytes: 12 * MiB,
   page: 1000,
   cataloguePage: 500,
   filePage: 200,

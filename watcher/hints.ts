@@ -1,7 +1,10 @@
-import { basename, resolve } from 'node:path';
+import { basename, dirname, join, resolve } from 'node:path';
 import { FSWatcher } from 'chokidar';
+import { groupBy } from '../shared/collections.ts';
 import { hasCode, messageOf } from '../shared/errors.ts';
+import { limits } from '../shared/limits.ts';
 import type { Logger } from '../shared/log.ts';
+import type { Drop } from './drop.ts';
 
 /** File events. They can be lost, so all that they do is bring the next scan forward. */
 export class Hints {
@@ -34,14 +37,27 @@ export class Hints {
     });
   }
 
-  /** Watches the folders that a scan found. */
-  follow(folders: Set<string>): void {
+  /**
+   * Watches the folders that a scan found, but for those with more than a pass of `drops` on their way. Each of these
+   * would cause an event as it leaves, and a new file there has to queue behind them in any case.
+   */
+  follow(root: string, found: Set<string>, drops: Iterable<Drop>): void {
+    const sending = [...drops].filter((drop) => drop.busy && !drop.record.receipt);
+    const folders = new Set(found);
+    for (const [folder, { length }] of groupBy(sending, ({ record }) => dirname(record.filename))) {
+      const path = join(root, folder);
+      if (length > limits.passFiles && folders.delete(path) && this.#folders.has(path)) this.#watcher.unwatch(path);
+    }
     const added = [...folders].filter((folder) => !this.#folders.has(folder));
     this.#folders = folders;
-    this.#ownDoing.clear();
     if (added.length === 0) return;
     this.#watcher.add(added);
     this.#onHint();
+  }
+
+  /** After a scan, which has made up for any event that was wrongly passed over. */
+  forgetExpected(): void {
+    this.#ownDoing.clear();
   }
 
   /** The watcher itself is taking this file out of the folder, which is no reason to scan. */

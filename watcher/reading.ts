@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { createHash, type Hash } from 'node:crypto';
 import { Digest, type Manifest, sha256 } from '../shared/protocol/file.ts';
 import type { Stamp } from './stamp.ts';
 
@@ -6,19 +6,30 @@ import type { Stamp } from './stamp.ts';
 export class Reading {
   /** The index to read next. */
   next = 1;
-  readonly #whole = createHash('sha256');
   readonly #digest = new Digest();
+  /** Absent for a file of one fragment, whose checksum is the file's hash. */
+  readonly #whole: Hash | undefined;
+  #last = '';
+
+  constructor(total: number) {
+    this.#whole = total > 1 ? createHash('sha256') : undefined;
+  }
 
   /** Takes the next fragment, and returns its checksum. */
   add(plain: Buffer): string {
-    const checksum = sha256(plain);
-    this.#whole.update(plain);
-    this.#digest.add(checksum);
+    this.#last = sha256(plain);
+    this.#whole?.update(plain);
+    this.#digest.add(this.#last);
     this.next++;
-    return checksum;
+    return this.#last;
   }
 
   finish({ size, mtimeMs }: Stamp): Manifest {
-    return { size, sha256: this.#whole.digest('hex'), mtime: Math.round(mtimeMs), digest: this.#digest.finish() };
+    return {
+      size,
+      sha256: this.#whole?.digest('hex') ?? this.#last,
+      mtime: Math.round(mtimeMs),
+      digest: this.#digest.finish(),
+    };
   }
 }

@@ -131,7 +131,7 @@ export class Upload {
     const sent = record.bare ? (record.sent ?? 0) : resumed ? totalOf(record) : 0;
     if (!drop.begun) this.#uplink.ledger.begin(drop);
     const item = this.#enlist(drop);
-    drop.reading ??= new Reading();
+    drop.reading ??= new Reading(item.head.total);
     const { reading } = drop;
     while (reading.next <= item.head.total) {
       if (this.#passes.refused.has(item.id)) return;

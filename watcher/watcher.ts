@@ -121,7 +121,7 @@ class Watcher {
   }
 
   async #loop(): Promise<void> {
-    const { options, releaser } = this.#scene;
+    const { root, options, inventory, ledger, releaser } = this.#scene;
     const { signal } = this.#end;
     while (!signal.aborted) {
       const scanMs = !this.#home.fault && performance.now() >= this.#scanAt ? await this.#scan() : 0;
@@ -137,6 +137,7 @@ class Watcher {
       }
       if (plan.wantsScan) this.#wantScan();
       this.#sender.submit(plan.send);
+      if (!options.once) this.#hints.follow(root, inventory.folders, ledger.drops);
       // A large or busy folder gets a tenth of the time, and a short settle a quick answer.
       const restMs = Math.max(9 * (scanMs + performance.now() - startedAt), Math.min(options.settleMs / 10, 200));
       if (plan.hold.length > 0) await releaser.hold(plan.hold).then(() => this.#alarm.ring());
@@ -151,7 +152,7 @@ class Watcher {
     this.#scanAt = performance.now() + options.rescanMs;
     const workedMs = await inventory.scan(this.#end.signal);
     if (options.once) inventory.only ??= new Set(inventory.files.keys());
-    else this.#hints.follow(inventory.folders);
+    this.#hints.forgetExpected();
     return workedMs;
   }
 

@@ -6,7 +6,8 @@ import { ByteCount } from '../../shared/protocol/file.ts';
 import type { FileInfo } from '../../shared/protocol/file-info.ts';
 import type { ChangeEntry, ChangePageDoc } from '../../shared/store/documents.ts';
 import { fileIn, findFiles, infoOf } from '../../shared/store/files.ts';
-import { insertNew, type Store } from '../../shared/store/store.ts';
+import { insertNew } from '../../shared/store/insert.ts';
+import type { Store } from '../../shared/store/store.ts';
 import { decodeCursor, encodeCursor } from './cursor.ts';
 import { Limit } from './list.ts';
 

@@ -24,21 +24,31 @@ export function sendBacklog(shift: Shift, link: Link, counts: { sent: number }):
   });
 }
 
-/** Tells the peer which files were completed, damaged or deleted here since it last heard. */
-export function announce(shift: Shift, link: Link): Promise<void> {
-  return shift.repeat(async (store) => {
+/**
+ * Tells the peer which files were completed, damaged or deleted here since it last heard. A whole page of fresh
+ * completions means that files are pouring in, and those come first: the result is then false, and the news waits.
+ */
+export async function announce(shift: Shift, link: Link): Promise<boolean> {
+  let calm = true;
+  await shift.repeat(async (store) => {
     const beingForwarded = { state: 'complete', notBefore: { $gt: store.now } } as const;
-    const options = { hint: pendingIndex, limit: limits.cataloguePage, batchSize: limits.page };
+    const options = {
+      hint: pendingIndex,
+      limit: limits.cataloguePage,
+      batchSize: limits.page,
+      projection: { state: 1, at: 1 },
+    };
     const files = await store.files.find({ pending: link.peer.name, $nor: [beingForwarded] }, options).toArray();
-    if (files.length === 0) return false;
-    await exchange(
-      store,
-      link,
-      files.map((file) => file._id),
-      files,
-    );
-    // While files pour in, telling a peer that it is not their only holder can wait.
+    const full = files.length === limits.cataloguePage;
     const fresh = later(store, -limits.freshMs);
-    return files.length === limits.cataloguePage && files.some(({ state, at }) => state !== 'complete' || at < fresh);
+    calm = !full || files.some(({ state, at }) => state !== 'complete' || at < fresh);
+    if (calm && files.length > 0)
+      await exchange(
+        store,
+        link,
+        files.map((file) => file._id),
+      );
+    return calm && full;
   });
+  return calm;
 }

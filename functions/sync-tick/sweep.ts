@@ -62,12 +62,22 @@ async function sweepPage(
   return { end, changed: changed.size, work: [...changed].some((id) => !fresh.has(id)) };
 }
 
-/** Compares the catalogue with a peer's: one page when all is well, and page after page while it finds work. */
-export function sweep(shift: Shift, link: Link, storeId: string, counts: { swept: number }): Promise<void> {
+/**
+ * Compares the catalogue with a peer's: one page when all is well, and page after page while it finds work. Only a new
+ * store is swept when things are not `calm`.
+ */
+export async function sweep(
+  shift: Shift,
+  link: Link,
+  storeId: string,
+  calm: boolean,
+  counts: { swept: number },
+): Promise<void> {
   const name = `sweep:${link.peer.name}`;
   const saved = shift.lease.cursor<Cursor>(name);
   let cursor = saved?.storeId === storeId ? saved : { storeId, after: '', firstLap: true };
-  return shift.repeat(async (store) => {
+  if (!calm && !cursor.firstLap) return;
+  await shift.repeat(async (store) => {
     const { end, changed, work } = await sweepPage(store, link, cursor);
     const wrapped = end === undefined && cursor.after !== '';
     counts.swept += changed;

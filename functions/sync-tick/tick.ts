@@ -34,8 +34,8 @@ async function visit(shift: Shift, store: Store, peer: Peer, counts: Counts): Pr
       await sendBacklog(shift, link, counts);
       await notePeerAnswer(store, peer, greeting);
     });
-    await announce(shift, link);
-    await sweep(shift, link, greeting.storeId, counts);
+    const calm = await announce(shift, link);
+    await sweep(shift, link, greeting.storeId, calm, counts);
     if (!greeting.needsMending) return;
     const { mended, more } = await link.mesh.mend(null);
     counts.mended += mended;

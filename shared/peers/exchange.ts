@@ -1,5 +1,4 @@
 import { entryOf, merge } from '../store/catalogue.ts';
-import type { FileDoc } from '../store/documents.ts';
 import { findFiles } from '../store/files.ts';
 import { noteStoreId } from '../store/peer-state.ts';
 import type { Store } from '../store/store.ts';
@@ -14,16 +13,16 @@ export interface Exchanged {
 }
 
 /** Both stores tell each other what they know of these files. Every change of state travels this way. */
-export async function exchange(store: Store, link: Link, ids: string[], found?: FileDoc[]): Promise<Exchanged> {
-  const files = found ?? [...(await findFiles(store, ids)).values()];
+export async function exchange(store: Store, link: Link, ids: string[]): Promise<Exchanged> {
+  const files = await findFiles(store, ids);
   const reply = await link.mesh.exchange({
     node: store.name,
     storeId: store.storeId,
     ids,
-    entries: files.map(entryOf),
+    entries: [...files.values()].map(entryOf),
   });
   const peer = await noteStoreId(store, { node: link.peer.name, storeId: reply.storeId });
-  const { changed } = await merge(store, peer, ids, reply.entries, new Map(files.map((file) => [file._id, file])));
+  const { changed } = await merge(store, peer, ids, reply.entries, files);
   const deleted = reply.entries.filter((entry) => entry.state === 'deleted').length;
   return { storeId: reply.storeId, changed: [...changed, ...reply.changed], deleted };
 }

@@ -1,6 +1,6 @@
-import { createHash, hash } from 'node:crypto';
+import { createHash, type Hash, hash } from 'node:crypto';
 import * as v from 'valibot';
-import { limits } from '../limits.ts';
+import { KiB, limits } from '../limits.ts';
 import { epochMs, integer } from '../values.ts';
 
 function text(maxBytes: number): v.GenericSchema<string> {
@@ -63,13 +63,18 @@ export function digestOf(fragments: { checksum: string }[]): string {
 
 /** The same as digestOf, for a file whose checksums are too many to hold. */
 export class Digest {
-  readonly #hash = createHash('sha256');
+  #hash: Hash | undefined;
+  /** Not yet hashed. For most files that is all, and one call is much cheaper than a Hash object. */
+  #text = '';
 
   add(checksum: string): void {
-    this.#hash.update(checksum);
+    this.#text += checksum;
+    if (this.#text.length < 64 * KiB) return;
+    this.#hash = (this.#hash ?? createHash('sha256')).update(this.#text);
+    this.#text = '';
   }
 
   finish(): string {
-    return this.#hash.digest('hex');
+    return this.#hash?.update(this.#text).digest('hex') ?? sha256(this.#text);
   }
 }

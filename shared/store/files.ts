@@ -5,7 +5,8 @@ import type { FileInfo, Layout } from '../protocol/file-info.ts';
 import type { Part } from '../protocol/fragment.ts';
 import type { Description } from '../protocol/mesh-service.ts';
 import type { FileDoc } from './documents.ts';
-import { insertNew, type Store } from './store.ts';
+import { insertNew } from './insert.ts';
+import type { Store } from './store.ts';
 
 export type FileMap = Map<string, FileDoc>;
 

@@ -3,7 +3,8 @@ import type { IndexDescription } from 'mongodb';
 import { hasCode } from '../errors.ts';
 import { limits } from '../limits.ts';
 import { formatVersion } from './documents.ts';
-import { type Collections, insertNew } from './store.ts';
+import { insertNew } from './insert.ts';
+import type { Collections } from './store.ts';
 
 /** Matches an array with a name in it, and no empty one, so an index with this filter holds only open work. */
 export const anyName = { $gt: '' } as const;

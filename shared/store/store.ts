@@ -1,4 +1,4 @@
-import { type Collection, type Db, MongoBulkWriteError, type WriteConcernSettings } from 'mongodb';
+import type { Collection, Db, WriteConcernSettings } from 'mongodb';
 import type {
   BlobDoc,
   ChangePageDoc,
@@ -69,23 +69,4 @@ export function majorityOf(store: Store): number {
 
 export function later(store: Store, ms: number): Date {
   return new Date(store.now.getTime() + ms);
-}
-
-const duplicateKey = 11000;
-
-/** Inserts what is new, and returns the positions of the rest. MongoDB waits for the journal in both cases. */
-export async function insertNew<T extends { _id: string | number }>(
-  collection: Collection<T>,
-  docs: Parameters<Collection<T>['insertMany']>[0],
-): Promise<Set<number>> {
-  try {
-    if (docs.length > 0) await collection.insertMany(docs, { ordered: false });
-    return new Set();
-  } catch (error) {
-    if (!(error instanceof MongoBulkWriteError) || error.result.getWriteConcernError()) throw error;
-    const failures = error.result.getWriteErrors();
-    const accounted = error.result.insertedCount + failures.length === docs.length;
-    if (!accounted || failures.some((failure) => failure.code !== duplicateKey)) throw error;
-    return new Set(failures.map((failure) => failure.index));
-  }
 }

@@ -2,9 +2,10 @@ import { limits } from '../limits.ts';
 import { type Fragment, isWhole, type Part, unpackIfIntact } from '../protocol/fragment.ts';
 import type { Holder } from '../protocol/reply.ts';
 import type { FragmentDoc } from './documents.ts';
+import { insertNew } from './insert.ts';
 import { blobKey, fragmentKey } from './keys.ts';
 import { withBytes } from './read-fragments.ts';
-import { insertNew, peerNames, type Store } from './store.ts';
+import { peerNames, type Store } from './store.ts';
 
 /** Where fragments come from: a peer, or else a producer. */
 export interface Origin {
