@@ -1,0 +1,34 @@
+import * as v from 'valibot';
+import { ByteCount, FileId, Index, Sha256 } from './file.ts';
+import { FileInfo } from './file-info.ts';
+
+/** The reply of /files. */
+export const FilesPage = v.object({ files: v.array(FileInfo), next: v.nullable(v.string()) });
+export type FilesPage = v.InferOutput<typeof FilesPage>;
+
+export const FragmentInfo = v.object({
+  index: Index,
+  size: ByteCount,
+  checksum: Sha256,
+  creationDate: v.string(),
+  synced: v.boolean(),
+  instancesSynced: v.array(v.string()),
+  syncedFromConsumer: v.nullable(v.string()),
+});
+export type FragmentInfo = v.InferOutput<typeof FragmentInfo>;
+
+/** The reply of /files/{id}/fragments. */
+export const FragmentsPage = v.object({ fragments: v.array(FragmentInfo), next: v.nullable(v.string()) });
+export type FragmentsPage = v.InferOutput<typeof FragmentsPage>;
+
+export const Change = v.object({
+  id: FileId,
+  type: v.picklist(['complete', 'deleted']),
+  at: v.string(),
+  file: FileInfo,
+});
+export type Change = v.InferOutput<typeof Change>;
+
+/** The reply of /changes. The log has no last page, so there is always a cursor. */
+export const ChangesPage = v.object({ changes: v.array(Change), next: v.string() });
+export type ChangesPage = v.InferOutput<typeof ChangesPage>;

@@ -1,0 +1,52 @@
+import * as v from 'valibot';
+import { ByteCount, FileId, StoreId } from './file.ts';
+import { Report } from './uploads-service.ts';
+
+export const PeerStatus = v.object({
+  name: v.string(),
+  url: v.string(),
+  storeId: v.nullable(StoreId),
+  /** As of the last call to it; null before the first. */
+  healthy: v.nullable(v.boolean()),
+  lastSeen: v.nullable(v.string()),
+  lastError: v.nullable(v.string()),
+  backlog: ByteCount,
+});
+export type PeerStatus = v.InferOutput<typeof PeerStatus>;
+
+/** Only a watcher reports, so other producers lack the fields of a report. */
+export const ProducerStatus = v.object({
+  name: v.string(),
+  lastSeen: v.string(),
+  reportedAt: v.nullable(v.string()),
+  safeToWipe: v.picklist(['yes', 'no', 'unknown']),
+  ...v.partial(v.omit(Report, ['scanAgeMs'])).entries,
+});
+export type ProducerStatus = v.InferOutput<typeof ProducerStatus>;
+
+const FileMention = v.object({ id: FileId, producer: v.string(), filename: v.string() });
+
+/** The reply of /status. */
+export const Status = v.object({
+  name: v.string(),
+  storeId: StoreId,
+  lastSync: v.nullable(v.string()),
+  backlog: ByteCount,
+  storedBytes: ByteCount,
+  freeBytes: ByteCount,
+  peers: v.array(PeerStatus),
+  producers: v.array(ProducerStatus),
+  refill: v.object({ filesLeft: ByteCount }),
+  filesShortOfCopies: ByteCount,
+  idleUploads: v.array(FileMention),
+  damaged: v.array(FileMention),
+  conflicts: v.array(v.object({ ...FileMention.entries, peers: v.array(v.string()) })),
+  warnings: v.array(v.string()),
+});
+export type Status = v.InferOutput<typeof Status>;
+
+const CompactDate = v.pipe(v.string(), v.regex(/^\d{14}$/, 'must be yyyyMMddHHmmss'));
+
+/** The reply of /stats. Its dates are in UTC. */
+export const Stats = v.array(v.object({ startDate: CompactDate, endDate: CompactDate, count: ByteCount }));
+export type Stats = v.InferOutput<typeof Stats>;
