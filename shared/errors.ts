@@ -13,6 +13,7 @@ const statusByCode = {
   conflict: 409,
   incomplete: 409,
   deleted: 410,
+  length_required: 411,
   too_large: 413,
   bad_range: 416,
   internal: 500,

@@ -27,6 +27,10 @@ export const limits = {
 
   // Steps of work
   passBytes: 4 * MiB,
+  /** POST /files cuts at this size on every node. Changing it would turn the repeat of an older upload into a 409. */
+  wholeFileFragmentBytes: MiB,
+  /** How long POST /files leaves its body unread while it waits for room. */
+  roomWaitMs: 3000,
   passFiles: 500,
   reserveFileBytes: MiB,
   passesInFlight: 4,

@@ -10,15 +10,11 @@ import { uploadsService } from '../../shared/protocol/uploads-service.ts';
 import { check, digits } from '../../shared/values.ts';
 import { ingest } from './ingest.ts';
 import { uploadHandlers } from './uploads.ts';
+import { Copies, wholeFileRoute } from './whole-file.ts';
 
-const Copies = digits(1, limits.copies);
+const Query = v.object({ copies: v.optional(Copies), atLeast: v.optional(digits(1, limits.copies)) });
 
-const Query = v.object({
-  copies: v.optional(v.union([v.literal('majority'), Copies], `must be "majority" or 1 to ${limits.copies}`)),
-  atLeast: v.optional(Copies),
-});
-
-/** Takes fragments from producers. */
+/** Takes fragments, and whole files, from producers. */
 export function createIngest(node: NodeContext): App {
   const routes = fragmentRoutes(node, {
     right: 'send',
@@ -26,7 +22,10 @@ export function createIngest(node: NodeContext): App {
     verify: verifyPart,
     store: (parts, wish) => ingest(node, parts, wish),
   });
-  const app = createApp(node.log).post('/ingest', routes.native).post(`${hexRoute}/:md5`, routes.hex);
+  const app = createApp(node.log)
+    .post('/ingest', routes.native)
+    .post(`${hexRoute}/:md5`, routes.hex)
+    .post('/files', wholeFileRoute(node));
   serveService(app, node, uploadsService, uploadHandlers(node));
   return app;
 }

@@ -25,7 +25,7 @@ export interface BodyRules {
   peer: boolean;
 }
 
-function sourceOf(c: RequestContext): Readable {
+export function sourceOf(c: RequestContext): Readable {
   if (c.env?.incoming) return c.env.incoming;
   return c.req.raw.body ? Readable.fromWeb(c.req.raw.body) : Readable.from([]);
 }

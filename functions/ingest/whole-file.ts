@@ -1,0 +1,100 @@
+import type { Readable } from 'node:stream';
+import * as v from 'valibot';
+import { DropmeshError } from '../../shared/errors.ts';
+import { checkProducer } from '../../shared/http/access.ts';
+import type { RequestContext } from '../../shared/http/app.ts';
+import { sourceOf } from '../../shared/http/body.ts';
+import { queryOf } from '../../shared/http/query.ts';
+import { limits } from '../../shared/limits.ts';
+import type { NodeContext } from '../../shared/node.ts';
+import { tooLarge } from '../../shared/protocol/batch.ts';
+import { Filename, Producer } from '../../shared/protocol/file.ts';
+import { fileIn, findFiles, infoOf } from '../../shared/store/files.ts';
+import { check, digits, timestamp } from '../../shared/values.ts';
+import { Cutter } from './cutter.ts';
+
+export const Copies = v.union(
+  [v.literal('majority'), digits(1, limits.copies)],
+  `must be "majority" or 1 to ${limits.copies}`,
+);
+
+const Moment = v.pipe(
+  v.string(),
+  // An unescaped plus sign reaches us as a space.
+  v.transform((text): unknown => text.replace(/ (\d\d(:?\d\d)?)$/, '+$1')),
+  timestamp,
+);
+
+const Before1970 = v.pipe(v.string(), v.regex(/^-\d{1,15}$/), v.transform(Number));
+
+export const WholeFileQuery = v.object({
+  filename: Filename,
+  producer: Producer,
+  timestamp: v.optional(Moment),
+  mtime: v.optional(
+    v.lazy((input): v.GenericSchema<string, number> => (v.is(Before1970, input) ? Before1970 : Moment)),
+  ),
+  copies: v.optional(Copies),
+});
+
+function sizeOf(c: RequestContext): number {
+  if (/^multipart\/form-data/i.test(c.req.header('content-type') ?? '')) {
+    throw new DropmeshError('bad_request', 'send the file itself as the body, not a form: curl -X POST -T FILE');
+  }
+  const length = c.req.header('content-length') ?? '';
+  // Each fragment names how many there are in all.
+  if (!/^\d+$/.test(length)) {
+    throw new DropmeshError('length_required', 'the body needs a Content-Length: send a file, not a pipe');
+  }
+  const maxBytes = limits.fileFragments * limits.wholeFileFragmentBytes;
+  if (Number(length) > maxBytes) throw tooLarge('a file', maxBytes);
+  return Number(length);
+}
+
+function nextChunk(chunks: AsyncIterator<Buffer>): Promise<IteratorResult<Buffer>> {
+  return new Promise((resolve, reject) => {
+    const idle = setTimeout(
+      () => reject(new DropmeshError('too_slow', 'the body stopped arriving')),
+      limits.bodyIdleMs,
+    );
+    chunks
+      .next()
+      .then(resolve, () => reject(new DropmeshError('bad_request', 'the body was cut short')))
+      .finally(() => clearTimeout(idle));
+  });
+}
+
+/** Reads no faster than the cutter takes it. The connection stays open for a refusal. */
+async function pour(source: Readable, cutter: Cutter): Promise<void> {
+  const chunks: AsyncIterator<Buffer> = source.iterator({ destroyOnReturn: false });
+  try {
+    for (let next = await nextChunk(chunks); !next.done; next = await nextChunk(chunks)) await cutter.write(next.value);
+  } finally {
+    // Not awaited: behind a stalled read, it ends only with the connection.
+    void chunks.return?.();
+  }
+}
+
+/** POST /files: the body is one whole file. */
+export function wholeFileRoute(node: NodeContext): (c: RequestContext) => Promise<Response> {
+  let latest = 0;
+  // Two uploads of one name in one millisecond are still two files.
+  const now = (): number => {
+    latest = Math.max(latest + 1, Date.now());
+    return latest;
+  };
+  return async (c) => {
+    const caller = node.access.admit(c, 'send');
+    const { producer, filename, timestamp = now(), mtime = timestamp, copies } = check(WholeFileQuery, queryOf(c));
+    checkProducer(caller, producer);
+    const cutter = new Cutter(node, { producer, filename, timestamp }, sizeOf(c), { copies });
+    try {
+      await pour(sourceOf(c), cutter);
+      await cutter.finish(mtime);
+    } finally {
+      await cutter.close();
+    }
+    const store = await node.database.open();
+    return c.json(infoOf(store, fileIn(await findFiles(store, [cutter.id]), cutter.id)), 201);
+  };
+}
