@@ -16,6 +16,7 @@ export const Secret = v.pipe(v.string(), v.regex(/^[\x21-\x7e]+$/, 'must be prin
 
 export const Url = v.pipe(
   v.string(),
+  v.trim(),
   v.check(
     (text) => /^https?:\/\/[^@?#\s]+$/i.test(text) && URL.canParse(text),
     'must have URLs such as http://host:7400, with no password',
@@ -33,6 +34,12 @@ export function listOf<T>(item: v.GenericSchema<string, T>): v.GenericSchema<str
   return v.pipe(v.optional(v.string(), ''), v.transform(split), v.array(item));
 }
 
+/** For items that never hold a space, such as URLs or name=URL: spaces and line ends part them as commas do. */
+export function spacedListOf<T>(item: v.GenericSchema<string, T>): v.GenericSchema<string | undefined, T[]> {
+  const split = (text: string): string[] => text.replace(/\s*=\s*/g, '=').match(/[^\s,]+/g) ?? [];
+  return v.pipe(v.optional(v.string(), ''), v.transform(split), v.array(item));
+}
+
 export const commonFlags = {
   token: { schema: v.optional(Secret), value: 'SECRET', secret: true, help: 'The token; best set as DROPMESH_TOKEN' },
   'log-level': {
@@ -43,9 +50,24 @@ export const commonFlags = {
   },
 } satisfies Flags;
 
+export const accessFlags = {
+  'read-tokens': {
+    schema: listOf(Secret),
+    value: 'SECRET,...',
+    list: true,
+    secret: true,
+    help: 'Tokens that may only read',
+  },
+  'no-auth': { schema: Switch, help: 'Listen beyond loopback without a token' },
+} satisfies Flags;
+
 export const nodesFlag = {
   nodes: {
-    schema: v.pipe(listOf(Url), v.nonEmpty('must have a URL')),
+    schema: v.pipe(
+      spacedListOf(Url),
+      v.nonEmpty('must have a URL'),
+      v.transform((urls) => [...new Set(urls)]),
+    ),
     value: 'URL,URL',
     list: true,
     help: 'The nodes to call',
@@ -110,6 +132,11 @@ export const watcherFlags = {
     value: 'NAME',
     default: 'batch',
     help: "batch, or hex for the Java system's consumers",
+  },
+  'metrics-port': {
+    schema: v.optional(digits(1, 65535)),
+    value: 'PORT',
+    help: "Serve the watcher's /metrics on this port",
   },
 } satisfies Flags;
 

@@ -22,16 +22,15 @@ function ruleOf(issue: v.BaseIssue<unknown>): string {
 
 export function integer(min: number, max: number): v.GenericSchema<number> {
   const rule = `must be a whole number from ${min} to ${max}`;
-  return v.pipe(
-    v.number(rule),
-    v.check((n) => Number.isInteger(n) && n >= min && n <= max, rule),
-  );
+  return v.pipe(v.number(rule), v.integer(rule), v.minValue(min, rule), v.maxValue(max, rule));
 }
 
 /** A whole number, given as one or as a string of digits. */
 export function digits(min: number, max: number): v.GenericSchema<unknown, number> {
   return v.pipe(
     v.unknown(),
+    // For the API description, which cannot see past a transformation.
+    v.metadata({ type: ['integer', 'string'], minimum: min, maximum: max, pattern: '^\\d+$' }),
     v.transform((input) => (typeof input === 'string' && /^\d+$/.test(input) ? Number(input) : input)),
     integer(min, max) as v.GenericSchema<unknown, number>,
   );
@@ -65,39 +64,70 @@ const latestMs = 253_402_300_799_999; // the end of the year 9999
 
 export const epochMs = integer(0, latestMs);
 
-function parseIso(text: string): number {
-  const day = /^(\d{4}-\d\d-\d\d)[T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d(:?\d\d)?)$/.exec(text)?.[1];
+// The sign of the offset may be a space, which is what a plus becomes in a URL unless it is escaped.
+const isoPattern = /^(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d(?::\d\d(?:[.,]\d+)?)?)(?: ?(Z|UTC|[+ -]\d\d(?::?\d\d)?))?$/i;
+
+/** Epoch milliseconds, or what is wrong with the text, or NaN if it is nothing like a date. */
+type Parsed = number | string;
+
+function parseIso(text: string): Parsed {
+  const [, day, time, zone] = isoPattern.exec(text) ?? [];
+  if (!day || !time) return Number.NaN;
+  if (!zone) return 'must be given with a time zone: add Z for UTC, or an offset such as +01:00';
+  const offset = /\d/.test(zone) ? zone.replace(' ', '+').replace(/^.\d\d$/, '$&:00') : 'Z';
+  const parsed = Date.parse(`${day}T${time.replace(',', '.')}${offset}`);
   // Date.parse would turn 30 February into 2 March.
-  return day && new Date(day).toJSON()?.startsWith(day)
-    ? Date.parse(text.replace(' ', 'T').replace(/[+-]\d\d$/, '$&:00'))
-    : Number.NaN;
+  return !Number.isNaN(parsed) && new Date(day).toJSON()?.startsWith(day)
+    ? parsed
+    : 'must be a date and time that exist';
 }
 
-function moment(rule: string, parse: (text: string) => number): v.GenericSchema<unknown, number> {
+function moment(forms: string, parse: (text: string) => Parsed, earliestMs = 0): v.GenericSchema<unknown, number> {
+  const rule = `must be ${forms}`;
+  const range = integer(earliestMs, latestMs);
   return v.pipe(
     v.union([v.string(), v.number()], rule),
-    v.transform((input) => (typeof input === 'number' ? input : parse(input))),
-    v.check((time) => v.is(epochMs, time), rule),
+    v.description(`Either ${forms}.`),
+    v.rawTransform(({ dataset: { value }, addIssue, NEVER }) => {
+      const parsed = typeof value === 'number' ? value : parse(value.trim());
+      if (v.is(range, parsed)) return parsed;
+      if (typeof parsed === 'string') addIssue({ message: parsed });
+      else addIssue({ message: parsed < earliestMs ? 'must be in 1970 or later' : rule });
+      return NEVER;
+    }),
   );
 }
 
-/** A moment that names a file, so nothing is left to a time zone. */
-export const timestamp = moment('must be ISO 8601 with an offset, or epoch milliseconds', (text) =>
-  /^\d+$/.test(text) ? Number(text) : parseIso(text),
-);
+const exactForms = 'ISO 8601 with an offset, or epoch milliseconds';
 
-/** A moment in a query, which may also be a UTC day or UTC yyyyMMddHHmmss. */
+function parseExact(text: string): Parsed {
+  return /^-?\d+$/.test(text) ? Number(text) : parseIso(text);
+}
+
+/** Ten digits are what `date +%s` prints. As milliseconds they would quietly mean early 1970. */
+function parseTyped(text: string): Parsed {
+  return /^\d{10}$/.test(text) ? 'must be in milliseconds, and looks like epoch seconds: add 000' : parseExact(text);
+}
+
+/** A moment that names a file, so nothing is left to a time zone. */
+export const timestamp = moment(exactForms, parseExact);
+
+/** The same, where a person or a shell script writes it. */
+export const queryTimestamp = moment(exactForms, parseTyped);
+
+/** A file's modification time, which may be before 1970. */
+export const queryMtime = moment(exactForms, parseTyped, -8.64e15);
+
+/** A moment in a query or a flag, which may also be a UTC day or UTC yyyyMMddHHmmss. */
 export const queryDate = moment(
-  'must be a day (2026-01-31), ISO 8601 with an offset, yyyyMMddHHmmss or epoch milliseconds (13 digits)',
+  'a day (2026-01-31), ISO 8601 with an offset, yyyyMMddHHmmss or epoch milliseconds (13 digits)',
   (text) => {
-    // Fewer digits are epoch seconds or a compact day, which as milliseconds would quietly mean the 1970s.
-    if (/^(0|\d{13})$/.test(text)) return Number(text);
+    // Other lengths, such as a compact day, are not taken for milliseconds.
+    if (/^(0|\d{10}|\d{13})$/.test(text)) return parseTyped(text);
     return parseIso(
       text
         .replace(/^(\d{4})(\d\d)(\d\d)(\d\d)(\d\d)(\d\d)$/, '$1-$2-$3T$4:$5:$6Z')
-        .replace(/^\d{4}-\d\d-\d\d$/, '$&T00:00Z')
-        // An unescaped plus sign reaches us as a space.
-        .replace(/ (\d\d(:?\d\d)?)$/, '+$1'),
+        .replace(/^\d{4}-\d\d-\d\d$/, '$&T00:00Z'),
     );
   },
 );
