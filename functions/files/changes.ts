@@ -3,18 +3,16 @@ import * as v from 'valibot';
 import { DropmeshError } from '../../shared/errors.ts';
 import { limits } from '../../shared/limits.ts';
 import { ByteCount } from '../../shared/protocol/file.ts';
-import type { FileInfo } from '../../shared/protocol/file-info.ts';
+import type { ChangesPage } from '../../shared/protocol/listings.ts';
+import type { ChangesQuery } from '../../shared/protocol/queries.ts';
 import type { ChangeEntry, ChangePageDoc } from '../../shared/store/documents.ts';
 import { fileIn, findFiles, infoOf } from '../../shared/store/files.ts';
 import { insertNew, type Store } from '../../shared/store/store.ts';
 import { decodeCursor, encodeCursor } from './cursor.ts';
-import { Limit } from './list.ts';
 
 // Writes become visible in no particular order, so a cursor over times or counters can step over one. Instead, each
 // completion and deletion leaves a mark on its file, in the same write, and readers move marks into an append-only
 // log. A page's number is its lock: of two readers that build the same page, one inserts it and the other reads it.
-
-export const ChangesQuery = v.object({ after: v.optional(v.string()), limit: Limit });
 
 const Position = v.strictTuple([v.string(), ByteCount, v.string(), ByteCount]);
 
@@ -63,10 +61,7 @@ async function positionOf(store: Store, cursor?: string): Promise<{ page: Change
   throw new DropmeshError('bad_cursor', 'the cursor is from another store, or from before this one was restored');
 }
 
-export async function listChanges(
-  store: Store,
-  { after, limit }: v.InferOutput<typeof ChangesQuery>,
-): Promise<{ changes: (ChangeEntry & { file: FileInfo })[]; next: string }> {
+export async function listChanges(store: Store, { after, limit }: ChangesQuery): Promise<ChangesPage> {
   let { page, offset } = await positionOf(store, after);
   const entries: ChangeEntry[] = [];
   for (;;) {
@@ -85,7 +80,12 @@ export async function listChanges(
   // The reader acts on these, so they must outlive a crash even if another reader's insert is still in flight.
   if (entries.length > 0) await store.changes.updateOne({ _id: page._id }, { $set: { nonce: page.nonce } });
   return {
-    changes: entries.map((entry) => ({ ...entry, file: infoOf(store, fileIn(files, entry.id)) })),
+    changes: entries.map(({ id, type, at }) => ({
+      id,
+      type,
+      at: at.toISOString(),
+      file: infoOf(store, fileIn(files, id)),
+    })),
     next: encodeCursor([store.storeId, page._id, page.nonce, offset]),
   };
 }

@@ -4,13 +4,14 @@ import { queryOf } from '../../shared/http/query.ts';
 import type { NodeContext } from '../../shared/node.ts';
 import { spreadTombstone } from '../../shared/peers/deletion.ts';
 import { FileId } from '../../shared/protocol/file.ts';
+import { ChangesQuery, FilesQuery, FragmentsQuery } from '../../shared/protocol/queries.ts';
 import type { Right } from '../../shared/protocol/service.ts';
 import { majorityOf, type Store } from '../../shared/store/store.ts';
 import { bury, checkDeletionAllowed } from '../../shared/store/tombstones.ts';
 import { check } from '../../shared/values.ts';
-import { ChangesQuery, listChanges } from './changes.ts';
+import { listChanges } from './changes.ts';
 import { contentServer } from './content.ts';
-import { FilesQuery, FragmentsQuery, listFiles, listFragments } from './list.ts';
+import { listFiles, listFragments } from './list.ts';
 import { findAnywhere, notFound } from './lookup.ts';
 
 function idOf(c: RequestContext): string {

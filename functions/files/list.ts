@@ -1,29 +1,15 @@
 import type { Filter } from 'mongodb';
 import * as v from 'valibot';
-import { limits } from '../../shared/limits.ts';
-import { FileId, Filename, FileState, Index, Producer } from '../../shared/protocol/file.ts';
-import type { FileInfo } from '../../shared/protocol/file-info.ts';
+import { FileId, Index } from '../../shared/protocol/file.ts';
+import type { FilesPage, FragmentsPage } from '../../shared/protocol/listings.ts';
+import type { FilesQuery, FragmentsQuery } from '../../shared/protocol/queries.ts';
 import type { FileDoc } from '../../shared/store/documents.ts';
 import { infoOf } from '../../shared/store/files.ts';
 import { indexIn } from '../../shared/store/keys.ts';
 import { listRecords } from '../../shared/store/read-fragments.ts';
 import { peerNames, type Store } from '../../shared/store/store.ts';
-import { digits, epochMs, queryDate } from '../../shared/values.ts';
+import { epochMs } from '../../shared/values.ts';
 import { decodeCursor, encodeCursor } from './cursor.ts';
-
-export const Limit = v.optional(digits(1, limits.page), 100);
-
-export const FragmentsQuery = v.object({ limit: Limit, cursor: v.optional(v.string()) });
-
-export const FilesQuery = v.object({
-  ...FragmentsQuery.entries,
-  producer: v.optional(Producer),
-  filename: v.optional(Filename),
-  prefix: v.optional(Filename),
-  q: v.optional(Filename),
-  since: v.optional(queryDate),
-  state: v.optional(FileState, 'complete'),
-});
 
 function literally(text: string): string {
   return text.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&');
@@ -31,8 +17,8 @@ function literally(text: string): string {
 
 export async function listFiles(
   store: Store,
-  { producer, filename, prefix, q, since, state, limit, cursor }: v.InferOutput<typeof FilesQuery>,
-): Promise<{ files: FileInfo[]; next: string | null }> {
+  { producer, filename, prefix, q, since, state, limit, cursor }: FilesQuery,
+): Promise<FilesPage> {
   const conditions: Filter<FileDoc>[] = [{ state, producer, filename }];
   if (prefix) conditions.push({ filename: { $regex: `^${literally(prefix)}` } });
   if (q) conditions.push({ filename: { $regex: literally(q), $options: 'i' } });
@@ -50,28 +36,18 @@ export async function listFiles(
   };
 }
 
-interface FragmentInfo {
-  index: number;
-  size: number;
-  checksum: string;
-  creationDate: Date;
-  synced: boolean;
-  instancesSynced: string[];
-  syncedFromConsumer: string | null;
-}
-
 export async function listFragments(
   store: Store,
   id: string,
-  { limit, cursor }: v.InferOutput<typeof FragmentsQuery>,
-): Promise<{ fragments: FragmentInfo[]; next: string | null }> {
+  { limit, cursor }: FragmentsQuery,
+): Promise<FragmentsPage> {
   const [after] = cursor ? decodeCursor(v.strictTuple([Index]), cursor) : [0];
   const found = await listRecords(store, id, after, limit + 1);
   const fragments = found.slice(0, limit).map((record) => ({
     index: indexIn(record._id),
     size: record.size,
     checksum: record.checksum,
-    creationDate: record.creationDate,
+    creationDate: record.creationDate.toISOString(),
     synced: !peerNames(store).some((name) => record.pending?.includes(name)),
     instancesSynced: record.instancesSynced?.toSorted() ?? [],
     syncedFromConsumer: record.syncedFromConsumer ?? null,

@@ -1,0 +1,103 @@
+import * as v from 'valibot';
+import { FileId } from '../../shared/protocol/file.ts';
+import { FileInfo } from '../../shared/protocol/file-info.ts';
+import { ChangesPage, FilesPage, FragmentsPage } from '../../shared/protocol/listings.ts';
+import { ChangesQuery, FilesQuery, FragmentsQuery, WholeFileQuery } from '../../shared/protocol/queries.ts';
+import { json, type Operation, parameters } from './operation.ts';
+
+const id = parameters('path', { id: FileId }, { id: "The file's id." });
+const paging = { limit: 'The size of a page.', cursor: "The previous page's `next`." };
+const bytes = { 'application/octet-stream': null };
+const header = v.optional(v.string());
+
+export const fileOperations: Operation[] = [
+  {
+    id: 'listFiles',
+    method: 'get',
+    path: '/files',
+    summary: 'List files, newest first',
+    right: 'read',
+    parameters: parameters('query', FilesQuery.entries, {
+      producer: "Only this producer's files.",
+      filename: 'Only the versions of this name.',
+      prefix: 'The filename starts with this.',
+      q: 'The filename contains this, in any case.',
+      since: 'Stored, or deleted, at or after this moment.',
+      state: 'Only files in this state.',
+      ...paging,
+    }),
+    replies: { 200: ['One page. `next` is null on the last.', json(FilesPage)] },
+  },
+  {
+    id: 'putFile',
+    method: 'post',
+    path: '/files',
+    summary: 'Store the body, which needs a Content-Length, as one file',
+    right: 'send',
+    parameters: parameters('query', WholeFileQuery.entries, {
+      filename: 'Its name, with `/` between folders.',
+      producer: 'Who sends it.',
+      timestamp: 'Names this version, and so makes the request repeatable. The default is now.',
+      mtime: 'The modification time to record. The default is `timestamp`.',
+      copies: 'How many stores must hold it. The default is a majority.',
+    }),
+    body: bytes,
+    replies: { 201: ['The file has its copies.', json(FileInfo)] },
+  },
+  {
+    id: 'getFile',
+    method: 'get',
+    path: '/files/{id}',
+    summary: 'Describe a file',
+    right: 'read',
+    parameters: id,
+    replies: { 200: ['The file, as this node or else a peer knows it.', json(FileInfo)] },
+  },
+  {
+    id: 'deleteFile',
+    method: 'delete',
+    path: '/files/{id}',
+    summary: 'Delete a file on every node, for good',
+    right: 'full',
+    parameters: id,
+    replies: { 202: ['Fewer than a majority have the tombstone so far.'], 204: ['A majority has the tombstone.'] },
+  },
+  {
+    id: 'getContent',
+    method: 'get',
+    path: '/files/{id}/content',
+    summary: "Read a file's bytes. HEAD works too",
+    right: 'read',
+    parameters: [
+      ...id,
+      ...parameters(
+        'header',
+        { Range: header, 'If-Range': header, 'If-None-Match': header },
+        { Range: 'One range of bytes.', 'If-Range': 'An ETag.', 'If-None-Match': 'An ETag.' },
+      ),
+    ],
+    replies: {
+      200: ['The whole file. A read that cannot finish breaks the connection.', bytes],
+      206: ['The range.', bytes],
+      304: ['The ETag matches.'],
+    },
+  },
+  {
+    id: 'listFragments',
+    method: 'get',
+    path: '/files/{id}/fragments',
+    summary: "List this node's fragments of a file",
+    right: 'read',
+    parameters: [...id, ...parameters('query', FragmentsQuery.entries, paging)],
+    replies: { 200: ['One page, in order of index.', json(FragmentsPage)] },
+  },
+  {
+    id: 'listChanges',
+    method: 'get',
+    path: '/changes',
+    summary: "Follow this store's completions and deletions, missing none",
+    right: 'read',
+    parameters: parameters('query', ChangesQuery.entries, { after: paging.cursor, limit: paging.limit }),
+    replies: { 200: ['One page, oldest first. An empty one means up to date.', json(ChangesPage)] },
+  },
+];

@@ -1,0 +1,63 @@
+import * as v from 'valibot';
+import { StatsQuery } from '../../shared/protocol/queries.ts';
+import { Stats, Status } from '../../shared/protocol/status.ts';
+import { TickResult } from '../../shared/protocol/tick.ts';
+import { json, type Operation, parameters } from './operation.ts';
+
+export const nodeOperations: Operation[] = [
+  {
+    id: 'getStatus',
+    method: 'get',
+    path: '/status',
+    summary: 'Show the state of this node, its peers and its producers',
+    right: 'read',
+    replies: { 200: ['The state, read from the store alone.', json(Status)] },
+  },
+  {
+    id: 'getStats',
+    method: 'get',
+    path: '/stats',
+    summary: 'Count the fragments stored in each interval',
+    right: 'read',
+    parameters: parameters('query', StatsQuery.entries, {
+      from: 'The first moment. The default is a day before `to`.',
+      to: 'The last moment; a day alone is its start. The default is now.',
+      interval: 'Whole seconds, such as `10s` or `1h`.',
+      producer: "Only this producer's fragments.",
+      consumer: 'Only those that came through this node.',
+    }),
+    replies: { 200: ['The intervals that have any, dated yyyyMMddHHmmss in UTC.', json(Stats)] },
+  },
+  {
+    id: 'syncTick',
+    method: 'post',
+    path: '/sync-tick',
+    summary: 'Do one bounded unit of background work',
+    right: 'full',
+    replies: { 200: ['What was done. `ran` is false if another tick holds the lease.', json(TickResult)] },
+  },
+  {
+    id: 'getHealth',
+    method: 'get',
+    path: '/health',
+    summary: 'Tell whether the store answers',
+    right: null,
+    replies: { 200: ['It does.', json(v.object({ status: v.literal('ok') }))] },
+  },
+  {
+    id: 'getMetrics',
+    method: 'get',
+    path: '/metrics',
+    summary: 'Serve Prometheus',
+    right: 'read',
+    replies: { 200: ['The metrics, also while the store is down.', { 'text/plain': null }] },
+  },
+  {
+    id: 'getOpenApi',
+    method: 'get',
+    path: '/openapi.json',
+    summary: 'Describe these routes',
+    right: 'read',
+    replies: { 200: ['This document.', json(v.record(v.string(), v.unknown()))] },
+  },
+];

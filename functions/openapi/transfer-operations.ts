@@ -1,0 +1,82 @@
+import * as v from 'valibot';
+import { msgpackType } from '../../shared/http/msgpack.ts';
+import { batchType } from '../../shared/protocol/batch.ts';
+import { hexRoute } from '../../shared/protocol/hex-envelope.ts';
+import { JsonFragment } from '../../shared/protocol/json-fragment.ts';
+import { meshService } from '../../shared/protocol/mesh-service.ts';
+import { IngestQuery, Sender } from '../../shared/protocol/queries.ts';
+import { Reply } from '../../shared/protocol/reply.ts';
+import type { Service } from '../../shared/protocol/service.ts';
+import { uploadsService } from '../../shared/protocol/uploads-service.ts';
+import { json, type Operation, parameters } from './operation.ts';
+
+const wish = parameters('query', IngestQuery.entries, {
+  copies: 'How many stores must take them. The default is 1 for files without a manifest, else a majority.',
+  atLeast: 'A floor under `copies`.',
+});
+const sender = { from: "The peer's name.", storeId: "The peer's store." };
+const md5 = parameters('path', { md5: v.string() }, { md5: 'The MD5 of the body, in hex.' });
+
+const native = {
+  method: 'post',
+  body: { ...json(JsonFragment), [batchType]: null },
+  replies: { 200: ["Each file's outcome. In a batch, one file can fail alone.", json(Reply)] },
+} satisfies Partial<Operation>;
+
+const text = { 'text/plain': null };
+const hex = {
+  method: 'post',
+  body: text,
+  replies: { 200: ['`OK`', text], default: ['`KO`, with the cause in the header `Dropmesh-Error`.', text] },
+} satisfies Partial<Operation>;
+
+function rpc({ name, right, methods }: Service, summary: string): Operation {
+  const body = { [msgpackType]: null };
+  return {
+    id: `${name}Rpc`,
+    method: 'post',
+    path: `/rpc/${name}/{method}`,
+    summary,
+    right,
+    parameters: parameters('path', { method: v.picklist(Object.keys(methods)) }, { method: 'The call.' }),
+    body,
+    replies: { 200: ["The call's result.", body] },
+  };
+}
+
+export const transferOperations: Operation[] = [
+  {
+    ...native,
+    id: 'ingest',
+    path: '/ingest',
+    summary: 'Take a JSON fragment or a batch from a producer',
+    right: 'send',
+    parameters: wish,
+  },
+  {
+    ...native,
+    id: 'syncReceive',
+    path: '/sync-receive',
+    summary: 'Take a JSON fragment or a batch from a peer',
+    right: 'full',
+    parameters: parameters('query', Sender.entries, sender),
+  },
+  {
+    ...hex,
+    id: 'ingestHex',
+    path: `${hexRoute}/{md5}`,
+    summary: 'Take the hex dump of a JSON fragment from a producer',
+    right: 'send',
+    parameters: [...md5, ...wish],
+  },
+  {
+    ...hex,
+    id: 'syncReceiveHex',
+    path: `${hexRoute}/sync/{from}/{md5}`,
+    summary: 'Take the hex dump of a JSON fragment from a peer',
+    right: 'full',
+    parameters: [...parameters('path', { from: Sender.entries.from }, sender), ...md5],
+  },
+  rpc(uploadsService, "A watcher's other calls"),
+  rpc(meshService, "A peer's other calls"),
+];

@@ -1,0 +1,54 @@
+import * as v from 'valibot';
+import { limits } from '../limits.ts';
+import { digits, duration, queryDate, queryMtime, queryTimestamp } from '../values.ts';
+import { Filename, FileState, Producer, StoreId } from './file.ts';
+
+// What each route takes beside its body. The routes check with these, and /openapi.json is made of them.
+
+const Limit = v.optional(digits(1, limits.page), 100);
+
+export const FragmentsQuery = v.object({ limit: Limit, cursor: v.optional(v.string()) });
+export type FragmentsQuery = v.InferOutput<typeof FragmentsQuery>;
+
+export const FilesQuery = v.object({
+  producer: v.optional(Producer),
+  filename: v.optional(Filename),
+  prefix: v.optional(Filename),
+  q: v.optional(Filename),
+  since: v.optional(queryDate),
+  state: v.optional(FileState, 'complete'),
+  ...FragmentsQuery.entries,
+});
+export type FilesQuery = v.InferOutput<typeof FilesQuery>;
+
+export const ChangesQuery = v.object({ after: v.optional(v.string()), limit: Limit });
+export type ChangesQuery = v.InferOutput<typeof ChangesQuery>;
+
+export const StatsQuery = v.object({
+  from: v.optional(queryDate),
+  to: v.optional(queryDate),
+  interval: v.optional(
+    v.pipe(duration(1000, limits.statsKeptMs), v.multipleOf(1000, 'must be a whole number of seconds')),
+    '1m',
+  ),
+  producer: v.optional(Producer),
+  consumer: v.optional(Producer),
+});
+export type StatsQuery = v.InferOutput<typeof StatsQuery>;
+
+const Count = digits(1, limits.copies);
+const Copies = v.optional(v.union([v.literal('majority'), Count], `must be "majority" or 1 to ${limits.copies}`));
+
+export const IngestQuery = v.object({ copies: Copies, atLeast: v.optional(Count) });
+
+export const WholeFileQuery = v.object({
+  filename: Filename,
+  producer: Producer,
+  timestamp: v.optional(queryTimestamp),
+  mtime: v.optional(queryMtime),
+  copies: Copies,
+});
+
+// The Java system's consumers have freer names than our nodes.
+export const Sender = v.object({ from: Producer, storeId: v.optional(StoreId) });
+export type Sender = v.InferOutput<typeof Sender>;
