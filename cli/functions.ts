@@ -1,6 +1,8 @@
 import { createFiles } from '../functions/files/index.ts';
 import { createHealth } from '../functions/health/index.ts';
 import { createIngest } from '../functions/ingest/index.ts';
+import { createMetrics } from '../functions/metrics/index.ts';
+import { createOpenApi } from '../functions/openapi/index.ts';
 import { createStatus } from '../functions/status/index.ts';
 import { createSyncReceive } from '../functions/sync-receive/index.ts';
 import { createSyncTick } from '../functions/sync-tick/index.ts';
@@ -13,6 +15,8 @@ const factories = {
   'sync-tick': createSyncTick,
   files: createFiles,
   status: createStatus,
+  metrics: createMetrics,
+  openapi: createOpenApi,
   health: createHealth,
 };
 
@@ -21,7 +25,7 @@ export const functionNames = Object.keys(factories) as FunctionName[];
 
 /** The chosen functions as one app. /health is always there. */
 export function assemble(node: NodeContext, names: FunctionName[] = functionNames): App {
-  const app = createApp(node.log);
+  const app = createApp(node.log).use(node.metrics.timeRequest);
   for (const name of new Set<FunctionName>([...names, 'health'])) app.route('/', factories[name](node));
   return app;
 }

@@ -5,12 +5,23 @@ import { Budget } from '../shared/http/body.ts';
 import { Client } from '../shared/http/client.ts';
 import { limits } from '../shared/limits.ts';
 import { createLogger } from '../shared/log.ts';
+import { NodeMetrics } from '../shared/metrics/node-metrics.ts';
 import type { NodeContext } from '../shared/node.ts';
 import { NodeName, Producer } from '../shared/protocol/file.ts';
 import { Database } from '../shared/store/database.ts';
 import { digits, duration, size } from '../shared/values.ts';
 import { defineCommand, type Flags, usageError, type Values } from './command.ts';
-import { checkRetention, commonFlags, listOf, Secret, Switch, storageFlags, Text, Url } from './flags.ts';
+import {
+  accessFlags,
+  checkRetention,
+  commonFlags,
+  listOf,
+  Secret,
+  spacedListOf,
+  storageFlags,
+  Text,
+  Url,
+} from './flags.ts';
 import { assemble, functionNames } from './functions.ts';
 import { serve } from './server.ts';
 import { stopped, stopSignal } from './signals.ts';
@@ -18,10 +29,7 @@ import { stopped, stopSignal } from './signals.ts';
 const Peer = v.pipe(
   v.string(),
   v.includes('=', 'must read name=URL,name=URL'),
-  v.transform((text) => ({
-    name: text.slice(0, text.indexOf('=')).trim(),
-    url: text.slice(text.indexOf('=') + 1).trim(),
-  })),
+  v.transform((text) => ({ name: text.slice(0, text.indexOf('=')), url: text.slice(text.indexOf('=') + 1) })),
   v.object({ name: NodeName, url: Url }),
 );
 
@@ -43,7 +51,7 @@ const flags = {
   port: { schema: digits(1, 65535), value: 'PORT', default: '7400', help: 'The port to listen on' },
   host: { schema: Text, value: 'HOST', default: '127.0.0.1', help: 'The address to listen on' },
   peers: {
-    schema: listOf(Peer),
+    schema: spacedListOf(Peer),
     value: 'NAME=URL,...',
     list: true,
     help: "The other nodes; this node's own entry is passed over",
@@ -87,14 +95,7 @@ const flags = {
     secret: true,
     help: 'Tokens that may only send, each as one producer',
   },
-  'read-tokens': {
-    schema: listOf(Secret),
-    value: 'SECRET,...',
-    list: true,
-    secret: true,
-    help: 'Tokens that may only read',
-  },
-  'no-auth': { schema: Switch, help: 'Listen beyond loopback without a token' },
+  ...accessFlags,
   'tls-cert': { schema: v.optional(Text), value: 'FILE', help: 'Serve HTTPS with this certificate (PEM)' },
   'tls-key': { schema: v.optional(Text), value: 'FILE', help: 'And this key' },
 } satisfies Flags;
@@ -157,6 +158,7 @@ export const command = defineCommand({
         retainMs: options.retain,
       },
       log: await createLogger(`node ${name}`, options['log-level']),
+      metrics: new NodeMetrics(),
       stopping: stopSignal(),
     };
     await node.database.open().catch((error) => {

@@ -12,12 +12,14 @@ import { limits } from '../shared/limits.ts';
 export interface Address {
   host: string;
   port: number;
+  /** The flag that sets the port, if it is not --port. */
+  flag?: string;
   tls?: { cert: string; key: string };
 }
 
-export async function listen(server: NetServer, { host, port }: Address): Promise<void> {
+export async function listen(server: NetServer, { host, port, flag = '--port' }: Address): Promise<void> {
   await once(server.listen(port, host), 'listening').catch((error) => {
-    const busy = hasCode(error, 'EADDRINUSE') && `port ${port} is in use; stop what uses it, or choose another --port`;
+    const busy = hasCode(error, 'EADDRINUSE') && `port ${port} is in use; stop what uses it, or choose another ${flag}`;
     throw new DropmeshError('cannot_start', busy || `cannot listen on ${host}:${port}: ${messageOf(error)}`);
   });
 }

@@ -54,9 +54,9 @@ function checkApart(dir: string, drop: string): void {
     throw usageError("--drop must not hold --dir or lie in a node's folder: the stores would be sent and removed");
 }
 
-async function checkPortFree(port: number): Promise<void> {
+async function checkPortFree(port: number, flag?: string): Promise<void> {
   const server = createServer();
-  await listen(server, { host: '127.0.0.1', port });
+  await listen(server, { host: '127.0.0.1', port, flag });
   await once(server.close(), 'close');
 }
 
@@ -103,6 +103,10 @@ export const command = defineCommand({
     });
     checkApart(dir, drop);
     for (const member of members) await checkPortFree(member.port);
+    const metricsPort = options['metrics-port'];
+    if (members.some((member) => member.port === metricsPort))
+      throw usageError(`--metrics-port ${metricsPort} is the port of a node, which serves its own /metrics there`);
+    if (metricsPort) await checkPortFree(metricsPort, '--metrics-port');
     if (!(await mayAdopt(drop, options))) return 1;
     const mongod = await findMongod(console.log);
 
@@ -118,7 +122,8 @@ export const command = defineCommand({
       await mesh.startNodes(mongod, dir, members, quietly);
       if (!stopping.aborted) console.log(welcome(dir, drop, members, options));
       mesh.startClient('the scheduler', ['tick'], { ...quietly, nodes });
-      mesh.startClient('the watcher', ['watch', drop], { ...given, nodes, name: options.name, once: undefined });
+      const own = { nodes, name: options.name, once: undefined, 'metrics-host': undefined };
+      mesh.startClient('the watcher', ['watch', drop], { ...given, ...own });
       await stopped(stopping);
       return 0;
     } finally {

@@ -2,6 +2,7 @@ import type { Access } from './http/access.ts';
 import type { Budget } from './http/body.ts';
 import type { Client } from './http/client.ts';
 import type { Logger } from './log.ts';
+import type { NodeMetrics } from './metrics/node-metrics.ts';
 import type { Database } from './store/database.ts';
 
 export interface Settings {
@@ -22,6 +23,7 @@ export interface NodeContext {
   budget: Budget;
   settings: Settings;
   log: Logger;
+  metrics: NodeMetrics;
   /** Aborts when the process is told to stop. */
   stopping: AbortSignal;
 }

@@ -1,6 +1,5 @@
 import type { HttpBindings } from '@hono/node-server';
 import { type Context, Hono } from 'hono';
-import { MongoError } from 'mongodb';
 import { DropmeshError } from '../errors.ts';
 import type { Logger } from '../log.ts';
 
@@ -9,10 +8,15 @@ type Env = { Bindings: Partial<HttpBindings> };
 export type App = Hono<Env>;
 export type RequestContext = Context<Env>;
 
+/** Told by a method that all of the driver's errors have: naming their class would load the driver in the watcher. */
+function isMongoError(error: unknown): error is Error {
+  return error instanceof Error && 'hasErrorLabel' in error;
+}
+
 /** Turns any failure into one that a client may see, and logs what the client is not told. */
 export function classify(error: unknown, log: Logger): DropmeshError {
   if (error instanceof DropmeshError) return error;
-  if (error instanceof MongoError) {
+  if (isMongoError(error)) {
     log.warn(`the store failed: ${error.message}`);
     return new DropmeshError('store_unavailable', "this node's MongoDB is not available", error);
   }

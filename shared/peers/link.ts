@@ -1,3 +1,4 @@
+import { sum } from '../collections.ts';
 import { DropmeshError } from '../errors.ts';
 import { type ServiceClient, serviceClient } from '../http/rpc-client.ts';
 import type { NodeContext } from '../node.ts';
@@ -7,23 +8,38 @@ import type { Reply } from '../protocol/reply.ts';
 import { notePeerAnswer, notePeerFailure } from '../store/peer-state.ts';
 import type { Peer, Store } from '../store/store.ts';
 
+type Mesh = ServiceClient<typeof meshService>;
+type Method = (...args: never[]) => Promise<unknown>;
+
 /** Calls to one peer, for the length of one request. */
 export class Link {
   readonly peer: Peer;
-  readonly mesh: ServiceClient<typeof meshService>;
   readonly #node: NodeContext;
   readonly #signal: AbortSignal | undefined;
 
   constructor(node: NodeContext, peer: Peer, signal?: AbortSignal) {
     this.peer = peer;
-    this.mesh = serviceClient(meshService, node.client, peer.url, { signal });
     this.#node = node;
     this.#signal = signal;
   }
 
+  /** Made when asked for, since most links only send. */
+  get mesh(): Mesh {
+    const methods = serviceClient(meshService, this.#node.client, this.peer.url, { signal: this.#signal });
+    const timed = Object.entries<Method>(methods).map(([name, method]): [string, Method] => [
+      name,
+      (...args) => this.#node.metrics.timePeerCall(this.peer.name, name, () => method(...args)),
+    ]);
+    return Object.fromEntries(timed) as Mesh;
+  }
+
   async send(store: Store, parts: Part[]): Promise<Reply> {
     const call = { query: { from: store.name, storeId: store.storeId }, signal: this.#signal };
-    const reply = await this.#node.client.postBatch(this.peer.url, '/sync-receive', parts, call);
+    const { client, metrics } = this.#node;
+    const { name: peer, url } = this.peer;
+    const reply = await metrics.timePeerCall(peer, 'send', () => client.postBatch(url, '/sync-receive', parts, call));
+    const bytes = sum(parts, ({ fragments }) => sum(fragments, ({ data }) => data.length));
+    metrics.peerBytes.inc({ peer }, bytes);
     await notePeerAnswer(store, this.peer, reply);
     return reply;
   }

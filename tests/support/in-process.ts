@@ -9,6 +9,7 @@ import { Access } from '../../shared/http/access.ts';
 import { Budget } from '../../shared/http/body.ts';
 import { Client } from '../../shared/http/client.ts';
 import { limits } from '../../shared/limits.ts';
+import { NodeMetrics } from '../../shared/metrics/node-metrics.ts';
 import { batchType, encodeBatch } from '../../shared/protocol/batch.ts';
 import { Database } from '../../shared/store/database.ts';
 import { Api } from './api.ts';
@@ -34,6 +35,8 @@ export class InProcessNode extends Api {
     this.name = name;
     this.server = createAdaptorServer({ fetch: (request, env) => this.#serve(request, env) });
     this.server.keepAliveTimeout = 0;
+    // A connection outlives many contexts here, and the metrics of each listen for its end.
+    this.server.on('connection', (socket) => socket.setMaxListeners(0));
   }
 
   async #serve(request, env) {
@@ -74,6 +77,7 @@ export class InProcessNode extends Api {
       budget: new Budget(),
       settings: { ...settings, ...rest },
       log: pino({ level: 'error' }),
+      metrics: new NodeMetrics(),
       stopping: new AbortController().signal,
     };
     this.app = assemble(this.context);

@@ -1,0 +1,26 @@
+import { pause } from '../../shared/alarm.ts';
+import { type App, classify, createApp } from '../../shared/http/app.ts';
+import { limits } from '../../shared/limits.ts';
+import { answerScrape, type Reading } from '../../shared/metrics/scrape.ts';
+import type { NodeContext } from '../../shared/node.ts';
+import { readGauges } from './gauges.ts';
+
+/** The driver can take longer to give up on a frozen MongoDB than Prometheus waits for a scrape. */
+async function gaugesInTime({ database, log }: NodeContext): Promise<Reading[] | undefined> {
+  const done = new AbortController();
+  const reading = readGauges(database).catch((error) => void classify(error, log));
+  const late = pause(limits.probeMs, done.signal).then(() => undefined);
+  return Promise.race([reading, late]).finally(() => done.abort());
+}
+
+/** Serves Prometheus. It answers without MongoDB too, since that is when an alert is wanted. */
+export function createMetrics(node: NodeContext): App {
+  return createApp(node.log).get('/metrics', async (c) => {
+    node.access.admit(c, 'read');
+    const gauges = await gaugesInTime(node);
+    return answerScrape(c, node.metrics.registry, [
+      ['dropmesh_store_up', 'Whether the store answered this scrape.', gauges !== undefined],
+      ...(gauges ?? []),
+    ]);
+  });
+}

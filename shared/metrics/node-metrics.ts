@@ -1,0 +1,72 @@
+import { matchedRoutes } from 'hono/route';
+import { Counter, Histogram } from 'prom-client';
+import { DropmeshError } from '../errors.ts';
+import type { RequestContext } from '../http/app.ts';
+import { processRegistry } from './process.ts';
+import { Traffic } from './traffic.ts';
+
+const buckets = [0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 60];
+
+function secondsSince(startedMs: number): number {
+  return (performance.now() - startedMs) / 1000;
+}
+
+/** What one node process has done since it started. No label takes its value from a request. */
+export class NodeMetrics {
+  readonly registry = processRegistry();
+  readonly #traffic = new Traffic(this.registry);
+
+  readonly #requests = new Histogram({
+    name: 'dropmesh_http_request_duration_seconds',
+    help: 'Time to serve a request.',
+    labelNames: ['method', 'route', 'status'],
+    buckets,
+    registers: [this.registry],
+  });
+
+  readonly #peerCalls = new Histogram({
+    name: 'dropmesh_peer_call_duration_seconds',
+    help: 'Time that a call to a peer took. The outcome is ok or an error code.',
+    labelNames: ['peer', 'call', 'outcome'],
+    buckets,
+    registers: [this.registry],
+  });
+
+  readonly peerBytes = new Counter({
+    name: 'dropmesh_peer_sent_bytes_total',
+    help: 'Bytes of the fragments sent to a peer, as stored.',
+    labelNames: ['peer'],
+    registers: [this.registry],
+  });
+
+  readonly repairs = new Counter({
+    name: 'dropmesh_repaired_fragments_total',
+    help: 'Missing or damaged fragments that were fetched from a peer and stored.',
+    registers: [this.registry],
+  });
+
+  /** A middleware. A request that no route takes counts under this middleware's own pattern. */
+  readonly timeRequest = async (c: RequestContext, next: () => Promise<void>): Promise<void> => {
+    const started = performance.now();
+    const { incoming, outgoing } = c.env ?? {};
+    if (incoming?.socket) this.#traffic.follow(incoming.socket);
+    await next();
+    const { method, path: route } = matchedRoutes(c)[c.req.routeIndex] ?? {};
+    // A download writes its own head.
+    const status = outgoing?.headersSent ? outgoing.statusCode : c.res.status;
+    this.#requests.observe({ method, route, status }, secondsSince(started));
+  };
+
+  async timePeerCall<T>(peer: string, call: string, run: () => Promise<T>): Promise<T> {
+    const started = performance.now();
+    let outcome = 'ok';
+    try {
+      return await run();
+    } catch (error) {
+      outcome = error instanceof DropmeshError ? error.code : 'internal';
+      throw error;
+    } finally {
+      this.#peerCalls.observe({ peer, call, outcome }, secondsSince(started));
+    }
+  }
+}

@@ -1,0 +1,66 @@
+import { statfs } from 'node:fs/promises';
+import { Counter } from 'prom-client';
+import type { Access } from '../shared/http/access.ts';
+import { type App, createApp } from '../shared/http/app.ts';
+import type { Logger } from '../shared/log.ts';
+import { processRegistry } from '../shared/metrics/process.ts';
+import { answerScrape, filesByState, type Reading } from '../shared/metrics/scrape.ts';
+import type { Report } from '../shared/protocol/uploads-service.ts';
+
+/** The watcher's own /metrics, which a site can read while its link to the mesh is down. */
+export class WatcherMetrics {
+  readonly #registry = processRegistry();
+  readonly #folder: string;
+  #report: (() => Report) | undefined;
+
+  readonly #files = new Counter({
+    name: 'dropmesh_watcher_stored_files_total',
+    help: 'Files that got their receipt.',
+    registers: [this.#registry],
+  });
+
+  readonly #bytes = new Counter({
+    name: 'dropmesh_watcher_stored_bytes_total',
+    help: 'Bytes of the files that got their receipt.',
+    registers: [this.#registry],
+  });
+
+  constructor(folder: string) {
+    this.#folder = folder;
+  }
+
+  follow(report: () => Report): void {
+    this.#report = report;
+  }
+
+  stored(size: number): void {
+    this.#files.inc();
+    this.#bytes.inc(size);
+  }
+
+  app(access: Access, log: Logger): App {
+    return createApp(log).get('/metrics', async (c) => {
+      access.admit(c, 'read');
+      return answerScrape(c, this.#registry, await this.#readings());
+    });
+  }
+
+  async #readings(): Promise<Reading[]> {
+    const report = this.#report?.();
+    if (!report) return [];
+    // A folder that is gone shows as the report's error.
+    const disk = await statfs(this.#folder).catch(() => undefined);
+    const { scanAgeMs, error } = report;
+    return [
+      ['dropmesh_watcher_files', 'Files in the drop folder.', filesByState(report)],
+      ['dropmesh_watcher_error', 'Whether the drop folder cannot be used.', error !== null],
+      [
+        'dropmesh_watcher_scan_age_seconds',
+        'Time since the last complete scan began.',
+        scanAgeMs === null ? undefined : scanAgeMs / 1000,
+      ],
+      ['dropmesh_watcher_free_bytes', "Room left on the drop folder's disk.", disk && disk.bavail * disk.bsize],
+      ['dropmesh_watcher_disk_bytes', "Size of the drop folder's disk.", disk && disk.blocks * disk.bsize],
+    ];
+  }
+}
