@@ -46,7 +46,7 @@ export const command = defineRemoteCommand({
 
     async function send(handle: FileHandle, filename: string, meter: Meter): Promise<FileInfo> {
       const before = await handle.stat();
-      const options = { producer, filename, timestamp, copies, size: before.size, mtime: Math.round(before.mtimeMs) };
+      const options = { producer, filename, timestamp, copies, size: before.size, mtime: before.mtime };
       return retrying(retries, () => client.put(readSteady(handle, before, meter), options));
     }
 

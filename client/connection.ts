@@ -36,7 +36,7 @@ const Options = v.object({
 
 function searchOf(query: Query): string {
   const pairs = Object.entries(query).flatMap(([name, value]): [string, string][] => {
-    return value === undefined ? [] : [[name, String(value instanceof Date ? value.getTime() : value)]];
+    return value === undefined ? [] : [[name, value instanceof Date ? value.toISOString() : String(value)]];
   });
   return pairs.length > 0 ? `?${new URLSearchParams(pairs)}` : '';
 }

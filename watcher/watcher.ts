@@ -12,6 +12,7 @@ import { Home } from './home.ts';
 import { Inventory } from './inventory.ts';
 import { Ledger } from './ledger.ts';
 import { Liaison } from './liaison.ts';
+import type { WatcherMetrics } from './metrics.ts';
 import { Nodes } from './nodes.ts';
 import type { WatcherOptions } from './options.ts';
 import { createPacer, Window } from './pace.ts';
@@ -35,11 +36,12 @@ export async function watch(
   client: Client,
   log: Logger,
   stopping: AbortSignal,
+  metrics?: WatcherMetrics,
 ): Promise<Summary> {
   const home = new Home(options.folder, options.producer);
   try {
     await home.establish();
-    return await new Watcher(home, options, client, log).run(stopping);
+    return await new Watcher(home, options, client, log, metrics).run(stopping);
   } finally {
     home.close();
   }
@@ -48,6 +50,7 @@ export async function watch(
 class Watcher {
   readonly #home: Home;
   readonly #log: Logger;
+  readonly #metrics: WatcherMetrics | undefined;
   readonly #scene: Scene;
   readonly #hints: Hints;
   readonly #sender: Sender;
@@ -57,9 +60,10 @@ class Watcher {
   #scanAt = 0;
   #crash: { error: unknown } | undefined;
 
-  constructor(home: Home, options: WatcherOptions, client: Client, log: Logger) {
+  constructor(home: Home, options: WatcherOptions, client: Client, log: Logger, metrics?: WatcherMetrics) {
     this.#home = home;
     this.#log = log;
+    this.#metrics = metrics;
     setMaxListeners(0, this.#end.signal);
     const ledger = new Ledger(home, options, log);
     const inventory = new Inventory(home.root, options);
@@ -86,6 +90,7 @@ class Watcher {
       (error) => this.#stop(error),
     );
     this.#liaison = new Liaison(uplink, client, options, log, () => reportOf(this.#scene, home.fault));
+    metrics?.follow(() => reportOf(this.#scene, home.fault));
   }
 
   /** An error that nothing expected ends the watcher: its state is safe to start again from. */
@@ -168,6 +173,7 @@ class Watcher {
         { filename: record.filename, id: fileId(record), size: record.stamp.size, copies: verdict },
         'stored',
       );
+      this.#metrics?.stored(record.stamp.size);
       stored.push(drop);
     }
     await this.#scene.releaser.hold(stored);

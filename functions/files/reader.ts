@@ -109,8 +109,9 @@ export class Reader {
 
   /** The reader gets its bytes even if they cannot be written back; the damage stays marked for a tick. */
   async #repair(part: { id: string; head: FileHead; fragments: Fragment[] }, peer: string): Promise<void> {
-    await put(this.#store, [part], { syncedFromConsumer: peer, trusted: new Set([part.id]) }).catch((error) => {
-      this.#node.log.warn({ id: part.id }, `a repair failed: ${messageOf(error)}`);
-    });
+    await put(this.#store, [part], { syncedFromConsumer: peer, trusted: new Set([part.id]) }).then(
+      () => this.#node.metrics.repairs.inc(part.fragments.length),
+      (error) => this.#node.log.warn({ id: part.id }, `a repair failed: ${messageOf(error)}`),
+    );
   }
 }

@@ -1,5 +1,4 @@
 import type { Readable } from 'node:stream';
-import * as v from 'valibot';
 import { DropmeshError } from '../../shared/errors.ts';
 import { GroupCommit } from '../../shared/group-commit.ts';
 import { checkProducer } from '../../shared/http/access.ts';
@@ -9,37 +8,13 @@ import { queryOf } from '../../shared/http/query.ts';
 import { limits } from '../../shared/limits.ts';
 import type { NodeContext } from '../../shared/node.ts';
 import { tooLarge } from '../../shared/protocol/batch.ts';
-import { Filename, Producer } from '../../shared/protocol/file.ts';
 import type { Part } from '../../shared/protocol/fragment.ts';
+import { WholeFileQuery } from '../../shared/protocol/queries.ts';
 import type { Outcome, Reply } from '../../shared/protocol/reply.ts';
 import { fileIn, findFiles, infoOf } from '../../shared/store/files.ts';
-import { check, digits, timestamp } from '../../shared/values.ts';
+import { check } from '../../shared/values.ts';
 import { Cutter } from './cutter.ts';
 import { ingest, type Wish } from './ingest.ts';
-
-export const Copies = v.union(
-  [v.literal('majority'), digits(1, limits.copies)],
-  `must be "majority" or 1 to ${limits.copies}`,
-);
-
-const Moment = v.pipe(
-  v.string(),
-  // An unescaped plus sign reaches us as a space.
-  v.transform((text): unknown => text.replace(/ (\d\d(:?\d\d)?)$/, '+$1')),
-  timestamp,
-);
-
-const Before1970 = v.pipe(v.string(), v.regex(/^-\d{1,15}$/), v.transform(Number));
-
-export const WholeFileQuery = v.object({
-  filename: Filename,
-  producer: Producer,
-  timestamp: v.optional(Moment),
-  mtime: v.optional(
-    v.lazy((input): v.GenericSchema<string, number> => (v.is(Before1970, input) ? Before1970 : Moment)),
-  ),
-  copies: v.optional(Copies),
-});
 
 function sizeOf(c: RequestContext): number {
   if (/^multipart\/form-data/i.test(c.req.header('content-type') ?? '')) {

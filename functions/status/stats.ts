@@ -1,24 +1,9 @@
 import type { Document } from 'mongodb';
-import * as v from 'valibot';
 import { DropmeshError } from '../../shared/errors.ts';
 import { limits } from '../../shared/limits.ts';
-import { Producer } from '../../shared/protocol/file.ts';
+import type { StatsQuery } from '../../shared/protocol/queries.ts';
 import type { Stats } from '../../shared/protocol/status.ts';
 import type { Store } from '../../shared/store/store.ts';
-import { digits, duration, queryDate } from '../../shared/values.ts';
-
-export const StatsQuery = v.object({
-  from: v.optional(queryDate),
-  to: v.optional(queryDate),
-  interval: v.optional(
-    v.pipe(duration(1000, limits.statsKeptMs), v.multipleOf(1000, 'must be a whole number of seconds')),
-    '1m',
-  ),
-  producer: v.optional(Producer),
-  consumer: v.optional(Producer),
-  by: v.optional(v.picklist(['producer', 'consumer'], 'must be producer or consumer')),
-  top: v.optional(digits(1, limits.page), 10),
-});
 
 const dayMs = 24 * 3_600_000;
 
@@ -44,7 +29,7 @@ async function nameBy(store: Store, match: Document, field: string, top: number)
 }
 
 /** Intervals in which nothing was stored are left out. */
-export async function readStats(store: Store, query: v.InferOutput<typeof StatsQuery>): Promise<Stats> {
+export async function readStats(store: Store, query: StatsQuery): Promise<Stats> {
   const { interval, producer, consumer, by, top, to = store.now.getTime(), from = to - dayMs } = query;
   if (from > to) throw new DropmeshError('bad_request', 'from must not be after to');
   // Counts are kept by the second, so both ends take in their whole second.

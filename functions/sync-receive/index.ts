@@ -1,21 +1,16 @@
-import * as v from 'valibot';
 import { type App, createApp } from '../../shared/http/app.ts';
 import { fragmentRoutes } from '../../shared/http/fragment-routes.ts';
 import { serveService } from '../../shared/http/rpc-server.ts';
 import type { NodeContext } from '../../shared/node.ts';
-import { Producer, StoreId } from '../../shared/protocol/file.ts';
 import type { Part } from '../../shared/protocol/fragment.ts';
 import { hexRoute } from '../../shared/protocol/hex-envelope.ts';
 import { meshService } from '../../shared/protocol/mesh-service.ts';
+import { Sender } from '../../shared/protocol/queries.ts';
 import type { Reply } from '../../shared/protocol/reply.ts';
 import { noteStoreId } from '../../shared/store/peer-state.ts';
 import { put } from '../../shared/store/put.ts';
 import { check } from '../../shared/values.ts';
 import { meshHandlers } from './mesh.ts';
-
-// The Java system's consumers have freer names than our nodes.
-const Sender = v.object({ from: Producer, storeId: v.optional(StoreId) });
-type Sender = v.InferOutput<typeof Sender>;
 
 async function receive(node: NodeContext, parts: Part[], { from, storeId }: Sender): Promise<Reply> {
   const store = await node.database.open();

@@ -86,7 +86,9 @@ async function fetchFrom(shift: Shift, link: Link, wants: Want[]): Promise<numbe
     const taken = parts.map(({ fragments }, i) =>
       fragments.filter(({ index }) => tookFragment(outcomes[i] as Outcome, index)),
     );
-    mended += sum(taken, (fragments) => fragments.length);
+    const count = sum(taken, (fragments) => fragments.length);
+    shift.node.metrics.repairs.inc(count);
+    mended += count;
     wants = rest;
     return rest.length > 0;
   });

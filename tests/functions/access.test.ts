@@ -23,14 +23,14 @@ const meshInputs = {
 const routes = [
   ['send', 'POST', '/ingest', file.json(1)],
   ['send', 'POST', '/ingest', Buffer.concat(encodeBatch([file.whole()]))],
+  ['send', 'POST', '/files', 'whole'],
   ['send', 'POST', '/api/consumer/fragment/:md5', hex],
   ['send', 'POST', '/rpc/uploads/withdraw', toMsgpack(file.head)],
   ['send', 'POST', '/rpc/uploads/report', toMsgpack({ producer: 'p1', report })],
   ...['/files', '/files/:id', '/files/:id/content', '/files/:id/fragments', '/changes', '/stats', '/status'].map(
     (path) => ['read', 'GET', path],
   ),
-  ['read', 'GET', '/'],
-  ['read', 'GET', '/progress'],
+  ...['/', '/progress', '/metrics', '/openapi.json'].map((path) => ['read', 'GET', path]),
   ['read', 'HEAD', '/files/:id/content'],
   ['full', 'POST', '/sync-receive', file.json(1)],
   ['full', 'POST', '/api/consumer/fragment/sync/:from/:md5', hex],
@@ -44,11 +44,14 @@ const routes = [
   ['full', 'DELETE', '/files/:id'],
 ];
 
+const queries = { 'POST /sync-receive': 'from=b', 'POST /files': 'producer=p1&filename=whole.txt' };
+
 /** Calls every route, and compares its status with what `statusFor` says of its right. */
 async function expectStatuses(headers, statusFor) {
   for (const [right, method, pattern, body] of routes) {
-    const path = `${pattern.replace(':id', id).replace(':md5', checksum).replace(':from', 'b')}?${pattern === '/sync-receive' ? 'from=b' : ''}`;
-    const response = await a.request(path, { method, body, headers });
+    const path = `${pattern.replace(':id', id).replace(':md5', checksum).replace(':from', 'b')}?${queries[`${method} ${pattern}`] ?? ''}`;
+    const length = body === 'whole' && { 'content-length': String(body.length) };
+    const response = await a.request(path, { method, body, headers: { ...headers, ...length } });
     await response.arrayBuffer();
     expect(`${method} ${pattern} ${response.ok ? 'ok' : response.status}`).toBe(
       `${method} ${pattern} ${statusFor(right)}`,
@@ -61,7 +64,7 @@ beforeEach(() => a.store(file));
 test('the table above has every route but /health', () => {
   const served = new Set(a.app.routes.map(({ method, path }) => `${method} ${path}`));
   for (const [, method, pattern] of routes) served.delete(`${method} ${pattern}`);
-  expect([...served]).toEqual(['GET /health']);
+  expect([...served]).toEqual(['ALL /*', 'GET /health']);
 });
 
 describe('with tokens', () => {
