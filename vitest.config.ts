@@ -19,6 +19,7 @@ export default defineConfig({
       project('faults', 'faults/*.test.ts', { testTimeout: 600_000, maxConcurrency: 2 }),
       project('clusters', 'clusters/*.test.ts', { testTimeout: 240_000 }),
       project('containers', 'containers/*.test.ts', { testTimeout: 600_000, hookTimeout: 600_000, globalSetup: [] }),
+      project('monitoring', 'monitoring/*.test.ts'),
       project('fixture', 'durability/make-fixture.ts'),
     ],
   },

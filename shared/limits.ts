@@ -50,6 +50,9 @@ export const limits = {
   gapScan: 50_000,
   listedProblems: 100,
   statsRows: 10_000,
+  /** A gauge of /metrics stops after this many index keys, or documents. */
+  scrapeKeys: 100_000,
+  scrapeDocuments: 5000,
   /** Files that get, put and rm work on at once: those of one fragment, and larger ones. */
   smallFilesAtOnce: 32,
   largeFilesAtOnce: 4,

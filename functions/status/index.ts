@@ -1,9 +1,10 @@
 import { type App, createApp } from '../../shared/http/app.ts';
 import { queryOf } from '../../shared/http/query.ts';
 import type { NodeContext } from '../../shared/node.ts';
+import { ProgressQuery, StatsQuery } from '../../shared/protocol/queries.ts';
 import { check } from '../../shared/values.ts';
-import { ProgressQuery, readProgress } from './progress.ts';
-import { readStats, StatsQuery } from './stats.ts';
+import { readProgress } from './progress.ts';
+import { readStats } from './stats.ts';
 import { readStatus } from './status.ts';
 
 /** Tells how this node is doing. It reads the store alone, and calls no peer. */

@@ -1,20 +1,9 @@
-import * as v from 'valibot';
 import { limits } from '../../shared/limits.ts';
-import { FileId } from '../../shared/protocol/file.ts';
 import type { Progress } from '../../shared/protocol/status.ts';
 import type { FileDoc } from '../../shared/store/documents.ts';
 import { findFiles } from '../../shared/store/files.ts';
 import { keysBetween } from '../../shared/store/keys.ts';
 import type { Store } from '../../shared/store/store.ts';
-
-export const ProgressQuery = v.object({
-  ids: v.pipe(
-    v.optional(v.string(), ''),
-    v.transform((text) => text.split(',').filter(Boolean)),
-    v.maxLength(limits.listedProblems, `must name at most ${limits.listedProblems} files`),
-    v.array(FileId),
-  ),
-});
 
 async function countFragments(store: Store, file: FileDoc): Promise<number> {
   const { _id: id, state, total, storedAt, present = 0, damaged = [] } = file;

@@ -8,7 +8,7 @@ import { type FileHead, Filename, fileId, Producer } from './file.ts';
 import { checkIndex, type Part, pack } from './fragment.ts';
 import { parseJson } from './json.ts';
 
-const JsonFragment = v.object({
+export const JsonFragment = v.object({
   payload: v.object({
     metadata: v.object({ instance: Producer, checksum: v.string() }),
     text: v.string(),
