@@ -3,6 +3,7 @@ import manifest from '../package.json' with { type: 'json' };
 import { DropmeshError } from '../shared/errors.ts';
 import type { Command } from './command.ts';
 import { warn } from './remote/output.ts';
+import { tuneRuntime } from './runtime.ts';
 
 const commands: Record<string, { summary: string; load(): Promise<{ command: Command }> }> = {
   up: { summary: 'Run a whole mesh on this machine', load: () => import('./up.ts') },
@@ -34,6 +35,7 @@ async function main([name = '--help', ...args]: string[]): Promise<number> {
   return (await entry.load()).command(args);
 }
 
+tuneRuntime();
 const exitCode = await main(process.argv.slice(2)).catch((error) => {
   if (error instanceof DropmeshError && error.code === 'bad_request') {
     // It may quote a filename that a shell pattern turned into a flag.

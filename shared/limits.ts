@@ -23,20 +23,25 @@ export const limits = {
   /** Bodies this small are never refused for lack of room: a flooded node still answers small requests. */
   unmeteredBodyBytes: 64 * KiB,
   /** Reused buffers, each with room for a usual pass and its header. */
-  slabs: 8,
-  slabBytes: 5 * MiB,
+  slabs: 6,
+  slabBytes: 9 * MiB,
   connections: 2048,
   longReads: 64,
+  /** So many of them fetch longer runs, and `runsAhead` of those at once. */
+  roomyReads: 4,
+  runsAhead: 3,
 
   // Steps of work
-  passBytes: 4 * MiB,
+  passBytes: 8 * MiB,
   /** POST /files cuts at this size on every node. Changing it would turn the repeat of an older upload into a 409. */
   wholeFileFragmentBytes: MiB,
   /** How long POST /files leaves its body unread while it waits for room. */
   roomWaitMs: 3000,
+  /** What a tick first sends to a peer, or asks of it, before it knows the link's speed. */
+  firstBatchBytes: MiB,
   passFiles: 500,
   reserveFileBytes: MiB,
-  passesInFlight: 4,
+  passesInFlight: 3,
   readRunBytes: 2 * MiB,
   /** A run of more fragments than this is joined into one write. */
   readRunPieces: 4,
@@ -68,6 +73,7 @@ export const limits = {
   probeMs: 5000,
   bodyIdleMs: 30_000,
   keepAliveMs: 75_000,
+  storeViewMs: 250,
   storeSelectMs: 2000,
   storeSilentMs: 5000,
   storeWriteMs: 20_000,

@@ -54,8 +54,10 @@ async function stream(
 export function contentServer(node: NodeContext): (c: RequestContext, store: Store, id: string) => Promise<Response> {
   let longReads = 0;
   return async (c, store, id) => {
-    const { head, info, layout } = await findAnywhere(node, store, id, (local) => {
-      return local.layout !== null || local.info.state === 'deleted';
+    let local = false;
+    const { head, info, layout } = await findAnywhere(node, store, id, (own) => {
+      local = own.layout !== null;
+      return local || own.info.state === 'deleted';
     });
     if (info.state === 'deleted') throw deletedError();
     if (!layout) throw new DropmeshError('incomplete', 'no node that answers holds this file whole');
@@ -82,10 +84,8 @@ export function contentServer(node: NodeContext): (c: RequestContext, store: Sto
     if (longReads + weight > limits.longReads) throw new DropmeshError('busy', 'too many downloads at once; try again');
     longReads += weight;
     try {
-      return await stream(c, node, new Reader(node, store, { id, head, layout }).bytes(start, end), {
-        status,
-        headers,
-      });
+      const reader = new Reader(node, store, { id, head, layout, local, roomy: longReads <= limits.roomyReads });
+      return await stream(c, node, reader.bytes(start, end), { status, headers });
     } finally {
       longReads -= weight;
     }

@@ -7,7 +7,6 @@ import type { FileHead } from '../../shared/protocol/file.ts';
 import type { Layout } from '../../shared/protocol/file-info.ts';
 import { type Fragment, unpackIfIntact } from '../../shared/protocol/fragment.ts';
 import { markDamaged } from '../../shared/store/damage.ts';
-import { describeFile } from '../../shared/store/files.ts';
 import { keysBetween } from '../../shared/store/keys.ts';
 import { peersInOrder } from '../../shared/store/peer-state.ts';
 import { put } from '../../shared/store/put.ts';
@@ -18,6 +17,10 @@ export interface Source {
   id: string;
   head: FileHead;
   layout: Layout;
+  /** Whether this store completed the file with that layout. */
+  local: boolean;
+  /** Few other reads are running, so this one may use more memory. */
+  roomy: boolean;
 }
 
 /** Reads one file from the stores that completed it with one digest, so bytes that disagree are never mixed. */
@@ -34,34 +37,60 @@ export class Reader {
 
   /** The bytes from `start` up to `end`, checked. It throws rather than end short. */
   async *bytes(start: number, end: number): AsyncGenerator<Buffer> {
-    const { id, head, layout } = this.#source;
+    const { head, layout } = this.#source;
     const { stride } = layout;
     // Where fragments differ in size, a position is only found by reading up to it.
     let index = stride ? Math.min(Math.floor(start / stride) + 1, head.total) : 1;
     let position = stride ? (index - 1) * stride : 0;
     const last = stride ? Math.min(Math.ceil(end / stride), head.total) : head.total;
-    const local = (await describeFile(this.#store, id))?.layout?.digest === layout.digest;
-    let next = position < end ? this.#run(index, last, local) : undefined;
+    if (position >= end) return;
+    for await (const run of this.#runs(index, last)) {
+      const pieces = run.map((plain) => {
+        if (stride && index < head.total && plain.length !== stride) throw this.#damaged(index);
+        const piece = plain.subarray(Math.max(start - position, 0), Math.max(end - position, 0));
+        position += plain.length;
+        index++;
+        return piece;
+      });
+      if (position < end && index > last) throw this.#damaged(last);
+      if (run.length <= limits.readRunPieces) yield* pieces;
+      else yield Buffer.concat(pieces);
+      if (position >= end) return;
+    }
+  }
+
+  /** The fragments in order, a run at a time. Later runs are fetched while the caller is at work on one. */
+  async *#runs(next: number, last: number): AsyncGenerator<Buffer[]> {
+    const { stride } = this.#source.layout;
+    const length = stride ? Math.min(Math.ceil(this.#runBytes / stride), limits.page) : limits.page;
+    // Without a stride, where a run starts is known only once the one before it has come.
+    const depth = stride && this.#source.roomy ? limits.runsAhead : 1;
+    const ahead: { first: number; run: Promise<Buffer[]> }[] = [];
+    const fetchAhead = (): void => {
+      for (let first = next + ahead.length * length; ahead.length < depth && first <= last; first += length) {
+        const run = this.#run(first, Math.min(first + length - 1, last));
+        // Awaited in a later round, which may be a long while off.
+        run.catch(() => undefined);
+        ahead.push({ first, run });
+      }
+    };
+    const dropAhead = (): Promise<unknown> => Promise.allSettled(ahead.splice(0).map(({ run }) => run));
     try {
-      while (next) {
-        const run: Buffer[] = await next;
-        const pieces = run.map((plain) => {
-          if (stride && index < head.total && plain.length !== stride) throw this.#damaged(index);
-          const piece = plain.subarray(Math.max(start - position, 0), Math.max(end - position, 0));
-          position += plain.length;
-          index++;
-          return piece;
-        });
-        if (position < end && index > last) throw this.#damaged(last);
-        next = position < end ? this.#run(index, last, local) : undefined;
-        // Awaited in the next round, which may be a long while off.
-        next?.catch(() => undefined);
-        if (run.length <= limits.readRunPieces) yield* pieces;
-        else yield Buffer.concat(pieces);
+      fetchAhead();
+      for (let pending = ahead.shift(); pending; pending = ahead.shift()) {
+        const run = await pending.run;
+        next += run.length;
+        if (ahead[0]?.first !== next) await dropAhead();
+        fetchAhead();
+        yield run;
       }
     } finally {
-      await next?.catch(() => undefined);
+      await dropAhead();
     }
+  }
+
+  get #runBytes(): number {
+    return limits.readRunBytes * (this.#source.roomy ? 2 : 1);
   }
 
   #damaged(index: number): DropmeshError {
@@ -80,11 +109,10 @@ export class Reader {
   }
 
   /** At least the fragment `first`. */
-  async #run(first: number, last: number, local: boolean): Promise<Buffer[]> {
-    const { id, layout } = this.#source;
-    if (layout.stride) last = Math.min(last, first + Math.ceil(limits.readRunBytes / layout.stride) - 1);
+  async #run(first: number, last: number): Promise<Buffer[]> {
+    const { id, local } = this.#source;
     if (!local) return this.#fromPeers(first, last, false);
-    const selection = { filter: { _id: keysBetween(id, first, last) }, maxBytes: limits.readRunBytes };
+    const selection = { filter: { _id: keysBetween(id, first, last) }, maxBytes: this.#runBytes };
     const { records } = await findRecords(this.#store, selection);
     const run = this.#leading(await withBytes(this.#store, records), first);
     if (run.length > 0) return run;
@@ -97,7 +125,7 @@ export class Reader {
     const { id, head, layout } = this.#source;
     const wants = [{ id, digest: layout.digest, first, last }];
     for (const peer of peersInOrder(this.#store)) {
-      const pulled = await new Link(this.#node, peer).attempt(this.#store, (link) => pull(link, wants));
+      const pulled = await new Link(this.#node, peer).attempt(this.#store, (link) => pull(link, wants, this.#runBytes));
       const fragments = pulled?.parts[0]?.fragments ?? [];
       const run = this.#leading(fragments, first);
       if (run.length === 0) continue;

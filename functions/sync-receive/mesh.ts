@@ -63,14 +63,14 @@ export function meshHandlers(node: NodeContext): Handlers<typeof meshService> {
 
     checksums: async ({ id, after }) => listChecksums(await database.open(), id, after),
 
-    async pull({ wants }) {
+    async pull({ wants, maxBytes }) {
       const store = await database.open();
       const files = await findFiles(store, [...new Set(wants.map((want) => want.id))]);
       const granted = wants.filter(({ id, digest }) => {
         const file = files.get(id);
         return file && (digest === null || digest === layoutOf(file)?.digest);
       });
-      const { parts, cut } = await loadParts(store, { filter: inRanges(granted) });
+      const { parts, cut } = await loadParts(store, { filter: inRanges(granted), maxBytes });
       return { batch: Buffer.concat(encodeBatch(parts)), cut: cut ? { id: fileIdIn(cut), index: indexIn(cut) } : null };
     },
 

@@ -2,6 +2,7 @@ import { limits } from '../../shared/limits.ts';
 import { Deliveries } from '../../shared/peers/deliveries.ts';
 import { exchange } from '../../shared/peers/exchange.ts';
 import type { Link } from '../../shared/peers/link.ts';
+import { Ramp } from '../../shared/peers/ramp.ts';
 import type { Shift } from '../../shared/peers/shift.ts';
 import { loadParts } from '../../shared/store/read-fragments.ts';
 import { pendingIndex } from '../../shared/store/setup.ts';
@@ -10,13 +11,14 @@ import { later } from '../../shared/store/store.ts';
 /** Sends the peer, batch after batch, the fragments that producers gave to this node. */
 export function sendBacklog(shift: Shift, link: Link, counts: { sent: number }): Promise<void> {
   const { name } = link.peer;
+  const ramp = new Ramp();
   return shift.repeat(async (store) => {
     const filter = { pending: name, notBefore: { $not: { $gt: store.now } } };
-    const selection = { filter, hint: pendingIndex, maxCount: shift.node.settings.syncBatch };
+    const selection = { filter, hint: pendingIndex, maxCount: shift.node.settings.syncBatch, maxBytes: ramp.bytes };
     const { parts, unusable, cut } = await loadParts(store, selection);
     const deliveries = new Deliveries();
     deliveries.giveUp(name, unusable);
-    if (parts.length > 0) deliveries.add(name, parts, await link.send(store, parts));
+    if (parts.length > 0) deliveries.add(name, parts, await ramp.time(() => link.send(store, parts)));
     // A crash before this sends the batch again, which is harmless.
     await deliveries.record(store);
     counts.sent += deliveries.sent;

@@ -47,7 +47,7 @@ export async function tick(node: NodeContext): Promise<TickResult> {
   const store = await node.database.open();
   const job = { key: tickLeaseKey, leaseMs: node.settings.leaseMs, signal: node.stopping };
   const result = await withLease(store, job, async (lease, signal): Promise<TickResult> => {
-    const shift = new Shift(node, lease, signal);
+    const shift = new Shift(node, store, lease, signal);
     const counts = { sent: 0, swept: 0, mended: 0 };
     const { retainMs } = node.settings;
     if (retainMs !== undefined) await shift.repeat((store) => expire(store, retainMs));

@@ -16,6 +16,7 @@ import type { Store } from '../store/store.ts';
 import { tookFragment } from './deliveries.ts';
 import { Link } from './link.ts';
 import { pull } from './pull.ts';
+import { Ramp } from './ramp.ts';
 import { Shift } from './shift.ts';
 
 export interface Mended {
@@ -34,6 +35,11 @@ async function stillNeedy(store: Store, ids: string[]): Promise<Standing[]> {
   const files = [...(await findFiles(store, ids)).values()].filter((file) => file.state === 'receiving');
   const standings = [...(await seal(store, files, { thorough: () => true })).values()];
   return standings.filter(({ file, missing }) => file.state === 'receiving' && (missing.length > 0 || file.mismatch));
+}
+
+/** Fragments have come in order since the last look, so the upload is alive and will bring the rest itself. */
+function isGrowing({ file: { present, storedAt }, missing }: Standing): boolean {
+  return !storedAt && present !== undefined && (missing[0]?.[0] ?? 0) > present + 1;
 }
 
 /** Marks as damaged the fragments that differ from those of a peer that completed the file with our manifest. */
@@ -77,9 +83,10 @@ async function wantsFrom(store: Store, link: Link, ids: string[], offers: Offer[
 async function fetchFrom(shift: Shift, link: Link, wants: Want[]): Promise<number> {
   const trusted = new Set(wants.filter((want) => want.digest).map((want) => want.id));
   let mended = 0;
+  const ramp = new Ramp();
   await shift.repeat(async (store) => {
     await shift.node.database.checkRoom(store);
-    const { parts, rest } = await pull(link, wants);
+    const { parts, rest } = await ramp.time(() => pull(link, wants, ramp.bytes));
     const { name, storeId } = link.peer;
     const holder = storeId && storeId !== store.storeId ? { node: name, storeId } : undefined;
     const outcomes = await put(store, parts, { syncedFromConsumer: name, holder, trusted });
@@ -96,7 +103,8 @@ async function fetchFrom(shift: Shift, link: Link, wants: Want[]): Promise<numbe
 }
 
 async function mendFiles(shift: Shift, store: Store, page: string[]): Promise<number> {
-  const needy = (await stillNeedy(store, page)).map(({ file }) => file._id);
+  const standings = await stillNeedy(store, page);
+  const needy = standings.map(({ file }) => file._id);
   const hasRoom = (): Promise<boolean> =>
     shift.node.database.checkRoom(store).then(
       () => true,
@@ -112,7 +120,10 @@ async function mendFiles(shift: Shift, store: Store, page: string[]): Promise<nu
   );
   // Fetching what a peer is about to send would move the bytes twice.
   const owed = new Set(offers.flat().flatMap((offer) => (offer.owed ? [offer.id] : [])));
-  const ids = needy.filter((id) => !owed.has(id));
+  const completed = new Set(offers.flat().flatMap((offer) => (offer.digest ? [offer.id] : [])));
+  const ids = standings
+    .filter((standing) => !isGrowing(standing) || completed.has(standing.file._id))
+    .flatMap(({ file }) => (owed.has(file._id) ? [] : file._id));
   let mended = 0;
   for (const [i, link] of links.entries()) {
     await link.attempt(store, async () => {
@@ -133,7 +144,7 @@ export async function mend(node: NodeContext, signal: AbortSignal, endsAt?: numb
   if (!(await hasUnfinished(first))) return idle;
   const job = { key: 'mesh/mend', leaseMs: node.settings.leaseMs, signal };
   const result = await withLease(first, job, async (lease, signal) => {
-    const shift = new Shift(node, lease, signal, endsAt);
+    const shift = new Shift(node, first, lease, signal, endsAt);
     let cursor = lease.cursor<Cursor>('files') ?? null;
     let mended = 0;
     await shift.repeat(async (store) => {

@@ -5,8 +5,8 @@ import type { Want } from '../protocol/mesh-service.ts';
 import type { Link } from './link.ts';
 
 /** Fetches one batch of `wants`, which are sorted by id and index. `rest` is what the peer did not get to. */
-export async function pull(link: Link, wants: Want[]): Promise<{ parts: Part[]; rest: Want[] }> {
-  const { batch, cut } = await link.mesh.pull({ wants: wants.slice(0, limits.filePage) });
+export async function pull(link: Link, wants: Want[], maxBytes: number): Promise<{ parts: Part[]; rest: Want[] }> {
+  const { batch, cut } = await link.mesh.pull({ wants: wants.slice(0, limits.filePage), maxBytes });
   const parts = decodeBatch(Buffer.from(batch.buffer, batch.byteOffset, batch.length));
   if (!cut) return { parts, rest: wants.slice(limits.filePage) };
   const rest = wants

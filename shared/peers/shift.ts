@@ -1,3 +1,4 @@
+import { limits } from '../limits.ts';
 import type { NodeContext } from '../node.ts';
 import type { Lease } from '../store/lease.ts';
 import type { Store } from '../store/store.ts';
@@ -10,19 +11,35 @@ export class Shift {
   readonly lease: Lease;
   readonly signal: AbortSignal;
   readonly endsAt: number;
+  #opened: { store: Store; at: number };
 
-  constructor(node: NodeContext, lease: Lease, signal: AbortSignal, endsAt = performance.now() + node.settings.tickMs) {
+  constructor(
+    node: NodeContext,
+    store: Store,
+    lease: Lease,
+    signal: AbortSignal,
+    endsAt = performance.now() + node.settings.tickMs,
+  ) {
+    this.#opened = { store, at: performance.now() };
     this.node = node;
     this.lease = lease;
     this.signal = signal;
     this.endsAt = endsAt;
   }
 
+  /** Steps in quick succession share one look at the store's identity and clock. */
+  async #store(): Promise<Store> {
+    if (performance.now() - this.#opened.at > limits.storeViewMs) {
+      this.#opened = { store: await this.node.database.open(), at: performance.now() };
+    }
+    return this.#opened.store;
+  }
+
   /** Repeats `step` while it says that there is more. It runs at least once, so no job starves behind another. */
   async repeat(step: (store: Store) => Promise<boolean>): Promise<void> {
     for (;;) {
       this.signal.throwIfAborted();
-      if (!(await step(await this.node.database.open()))) return;
+      if (!(await step(await this.#store()))) return;
       if (performance.now() < this.endsAt) continue;
       this.more = true;
       return;

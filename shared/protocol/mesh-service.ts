@@ -1,5 +1,6 @@
 import * as v from 'valibot';
 import { limits } from '../limits.ts';
+import { integer } from '../values.ts';
 import { ByteCount, FileHead, FileId, FileState, Index, Manifest, NodeName, Sha256, StoreId } from './file.ts';
 import { FileInfo, Layout } from './file-info.ts';
 import { Holder } from './reply.ts';
@@ -69,7 +70,7 @@ export const meshService = {
     },
     /** A binary batch of the wanted fragments that are intact here, by id and index. `cut` is where a full one ended. */
     pull: {
-      input: v.object({ wants: page(Want) }),
+      input: v.object({ wants: page(Want), maxBytes: v.optional(integer(0, limits.passBytes)) }),
       output: v.object({ batch: v.instance(Uint8Array), cut: v.nullable(v.object({ id: FileId, index: Index })) }),
     },
     /** Has a node that no scheduler calls fetch what it lacks. */
