@@ -1,9 +1,10 @@
-import { rm } from 'node:fs/promises';
+import { readdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { build } from 'esbuild';
 
 await rm('dist', { recursive: true, force: true });
-await build({
-  entryPoints: { dropmesh: 'cli/main.ts' },
+const program = await build({
+  // All directly in dist/, since functions/console looks for its assets beside its own chunk.
+  entryPoints: { dropmesh: 'cli/main.ts', client: 'client/index.ts', functions: 'library/index.ts' },
   outdir: 'dist',
   bundle: true,
   // A command loads only its own code: the watcher never loads the MongoDB driver.
@@ -17,13 +18,26 @@ await build({
   format: 'esm',
   platform: 'node',
   target: 'node20',
+  metafile: true,
 });
 
-// The console's script and style, which functions/console finds beside the program.
-await build({
+const page = await build({
   entryPoints: { console: 'web/main.tsx' },
   outdir: 'dist',
   bundle: true,
   minify: true,
   target: 'es2022',
+  metafile: true,
 });
+
+async function noticeOf(folder) {
+  const { name, version, license } = JSON.parse(await readFile(`${folder}/package.json`, 'utf8'));
+  const files = (await readdir(folder)).filter((file) => /^(licen[cs]e|notice)/i.test(file));
+  const texts = await Promise.all(files.map((file) => readFile(`${folder}/${file}`, 'utf8')));
+  return [`===== ${name} ${version} (${license}) =====`, ...texts].join('\n\n');
+}
+
+// The licences of the bundled libraries ask that their text goes with every copy.
+const inputs = Object.keys({ ...program.metafile.inputs, ...page.metafile.inputs });
+const folders = new Set(inputs.flatMap((path) => /^.*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(path) ?? []));
+await writeFile('dist/LICENSES.txt', (await Promise.all([...folders].sort().map(noticeOf))).join('\n\n'));

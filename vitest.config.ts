@@ -20,6 +20,7 @@ export default defineConfig({
       project('clusters', 'clusters/*.test.ts', { testTimeout: 240_000 }),
       project('containers', 'containers/*.test.ts', { testTimeout: 600_000, hookTimeout: 600_000, globalSetup: [] }),
       project('monitoring', 'monitoring/*.test.ts'),
+      project('package', 'package/*.test.ts', { hookTimeout: 300_000 }),
       project('fixture', 'durability/make-fixture.ts'),
     ],
   },

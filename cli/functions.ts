@@ -10,7 +10,7 @@ import { createSyncTick } from '../functions/sync-tick/index.ts';
 import { type App, createApp } from '../shared/http/app.ts';
 import type { NodeContext } from '../shared/node.ts';
 
-const factories = {
+export const factories = {
   ingest: createIngest,
   'sync-receive': createSyncReceive,
   'sync-tick': createSyncTick,

@@ -1,15 +1,11 @@
+import ms from 'ms';
 import * as v from 'valibot';
-import { hasCode, messageOf } from '../shared/errors.ts';
-import { Access, isLoopback } from '../shared/http/access.ts';
-import { Budget } from '../shared/http/body.ts';
-import { Client } from '../shared/http/client.ts';
+import { isLoopback } from '../shared/http/access.ts';
 import { limits } from '../shared/limits.ts';
 import { createLogger } from '../shared/log.ts';
-import { NodeMetrics } from '../shared/metrics/node-metrics.ts';
-import type { NodeContext } from '../shared/node.ts';
+import { defaultSettings, openNodeContext } from '../shared/node.ts';
 import { NodeName, Producer } from '../shared/protocol/file.ts';
-import { Database } from '../shared/store/database.ts';
-import { digits, duration, size } from '../shared/values.ts';
+import { digits, duration, formatSize, size } from '../shared/values.ts';
 import { defineCommand, type Flags, usageError, type Values } from './command.ts';
 import {
   accessFlags,
@@ -65,25 +61,25 @@ const flags = {
   'max-fragment': {
     schema: size(1, limits.fragmentBytes),
     value: 'SIZE',
-    default: '8MiB',
+    default: formatSize(defaultSettings.maxFragmentBytes).replace(' ', ''),
     help: 'The largest fragment to take from a producer',
   },
   'sync-batch': {
     schema: digits(1, limits.batchFragments),
     value: 'N',
-    default: '1000',
+    default: String(defaultSettings.syncBatch),
     help: 'Fragments in one batch of a tick',
   },
   'tick-time': {
     schema: duration(0, 30_000),
     value: 'TIME',
-    default: '5s',
+    default: ms(defaultSettings.tickMs),
     help: 'A tick starts no new step after this long',
   },
   lease: {
     schema: duration(300, 3_600_000),
     value: 'TIME',
-    default: '10s',
+    default: ms(defaultSettings.leaseMs),
     help: "How long a dead tick's lease blocks the next",
   },
   ...storageFlags,
@@ -103,34 +99,12 @@ const flags = {
 type Options = Values<typeof flags>;
 
 function checkTogether(options: Options): void {
-  const { token, host, peers } = options;
+  const { token, host } = options;
   checkRetention(options);
-  if (!token && options['ingest-tokens'].length + options['read-tokens'].length > 0) {
-    throw usageError('ingest and read tokens need DROPMESH_TOKEN too, which peers and the scheduler use');
-  }
   if (!token && !isLoopback(host) && !options['no-auth']) {
     throw usageError(`--host ${host} would let anyone read and delete files: set DROPMESH_TOKEN, or pass --no-auth`);
   }
-  const secrets = [
-    token,
-    ...new Set(options['ingest-tokens'].map(({ secret }) => secret)),
-    ...new Set(options['read-tokens']),
-  ];
-  if (new Set(secrets).size < secrets.length) throw usageError('the full, ingest and read tokens must differ');
   if (!options['tls-cert'] !== !options['tls-key']) throw usageError('--tls-cert and --tls-key go together');
-  const twice = peers.find(({ name }, i) => peers.findIndex((peer) => peer.name === name) < i);
-  if (twice) throw usageError(`--peers names ${twice.name} twice`);
-}
-
-function databaseFor(options: Options): Database {
-  const { name, mongo: uri } = options;
-  const peers = options.peers.filter((peer) => peer.name !== name);
-  try {
-    return new Database({ name, uri, peers, minFreeBytes: options['min-free'], noDelete: options['no-delete'] });
-  } catch {
-    // The driver's own message can quote any part of the URI.
-    throw usageError('--mongo is not a valid MongoDB URI; check its options, and percent-encode its password');
-  }
 }
 
 export const command = defineCommand({
@@ -140,16 +114,20 @@ export const command = defineCommand({
   async run(options) {
     checkTogether(options);
     const { name, host, port, token, functions, 'tls-cert': cert, 'tls-key': key } = options;
-    const node: NodeContext = {
-      database: databaseFor(options),
-      client: new Client(token),
-      access: new Access({
+    const node = await openNodeContext({
+      database: {
+        name,
+        uri: options.mongo,
+        peers: options.peers,
+        minFreeBytes: options['min-free'],
+        noDelete: options['no-delete'],
+      },
+      access: {
         token,
         ingestTokens: options['ingest-tokens'],
         readTokens: options['read-tokens'],
         anyHost: options['no-auth'],
-      }),
-      budget: new Budget(),
+      },
       settings: {
         maxFragmentBytes: options['max-fragment'],
         syncBatch: options['sync-batch'],
@@ -158,12 +136,8 @@ export const command = defineCommand({
         retainMs: options.retain,
       },
       log: await createLogger(`node ${name}`, options['log-level']),
-      metrics: new NodeMetrics(),
       stopping: stopSignal(),
-    };
-    await node.database.open().catch((error) => {
-      if (hasCode(error, 'store_format')) throw error;
-      node.log.warn(`MongoDB does not answer, so requests get 503 until it does: ${messageOf(error)}`);
+      labels: { token: 'DROPMESH_TOKEN', peers: '--peers', mongo: '--mongo' },
     });
     const tls = cert && key ? { cert, key } : undefined;
     const close = await serve(assemble(node, functions.length > 0 ? functions : undefined), { host, port, tls });

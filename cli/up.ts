@@ -25,6 +25,7 @@ import { findMongod } from './local/find-mongod.ts';
 import { LocalMesh, type Member } from './local/mesh.ts';
 import { listen } from './server.ts';
 import { stopped, stopSignal } from './signals.ts';
+import { welcome } from './welcome.ts';
 
 const flags = {
   dir: { schema: Text, value: 'FOLDER', default: './data', help: 'Where the stores are kept' },
@@ -70,24 +71,6 @@ async function mayAdopt(drop: string, { yes, keep }: Values<typeof flags>): Prom
   return /^y(es)?$/i.test(answer.trim());
 }
 
-function welcome(dir: string, drop: string, members: Member[], { keep, token }: Values<typeof flags>): string {
-  const url = members[0]?.url;
-  const curl = token ? 'curl -H "Authorization: Bearer $DROPMESH_TOKEN"' : 'curl';
-  return `
-dropmesh is up. Ctrl-C stops it.
-
-  Drop files in   ${drop}
-  List them       ${curl} ${url}/files
-  Get one back    ${curl} -OJ ${url}/files/ID/content
-  See the status  ${curl} ${url}/status
-  Nodes           ${members.map((member) => `${member.name} ${member.url}`).join(', ')}
-  Data            ${dir}
-
-Originals are ${keep ? 'kept, as --keep asks' : 'removed from the drop folder once they are stored'}.
-All copies share this machine, so they are no safer than its disk.
-`;
-}
-
 export const command = defineCommand({
   usage: 'up [--dir ./data] [--drop ./drop]',
   about: 'Runs a whole mesh on this machine: a mongod and a node process for each node, a scheduler and a watcher.',
@@ -120,7 +103,7 @@ export const command = defineCommand({
       const quietly = { ...given, 'log-level': level === 'info' ? 'warn' : level };
       const nodes = members.map(({ url }) => url).join(',');
       await mesh.startNodes(mongod, dir, members, quietly);
-      if (!stopping.aborted) console.log(welcome(dir, drop, members, options));
+      if (!stopping.aborted) console.log(welcome(members, { ...options, dir, drop }));
       mesh.startClient('the scheduler', ['tick'], { ...quietly, nodes });
       const own = { nodes, name: options.name, once: undefined, 'metrics-host': undefined };
       mesh.startClient('the watcher', ['watch', drop], { ...given, ...own });

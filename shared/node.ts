@@ -1,9 +1,11 @@
-import type { Access } from './http/access.ts';
-import type { Budget } from './http/body.ts';
-import type { Client } from './http/client.ts';
+import { DropmeshError, hasCode, messageOf } from './errors.ts';
+import { Access, type AccessOptions } from './http/access.ts';
+import { Budget } from './http/body.ts';
+import { Client } from './http/client.ts';
+import { limits } from './limits.ts';
 import type { Logger } from './log.ts';
-import type { NodeMetrics } from './metrics/node-metrics.ts';
-import type { Database } from './store/database.ts';
+import { NodeMetrics } from './metrics/node-metrics.ts';
+import { Database, type DatabaseOptions } from './store/database.ts';
 
 export interface Settings {
   maxFragmentBytes: number;
@@ -26,4 +28,66 @@ export interface NodeContext {
   metrics: NodeMetrics;
   /** Aborts when the process is told to stop. */
   stopping: AbortSignal;
+}
+
+export const defaultSettings: Settings = {
+  maxFragmentBytes: limits.fragmentBytes,
+  syncBatch: 1000,
+  tickMs: 5000,
+  leaseMs: 10_000,
+};
+
+export interface NodeRecipe extends Pick<NodeContext, 'settings' | 'log' | 'stopping'> {
+  /** Its peers may include the node itself, so that all nodes can share one list. */
+  database: DatabaseOptions;
+  access: AccessOptions;
+  /** What the user calls these settings, for messages: a flag, or an option of the library. */
+  labels: Record<'token' | 'peers' | 'mongo', string>;
+}
+
+function checkTokens({ access: { token, ingestTokens = [], readTokens = [] }, labels }: NodeRecipe): void {
+  if (!token && ingestTokens.length + readTokens.length > 0) {
+    const message = `ingest and read tokens need ${labels.token} too, which peers and the scheduler use`;
+    throw new DropmeshError('bad_request', message);
+  }
+  const secrets = [token, ...new Set(ingestTokens.map(({ secret }) => secret)), ...new Set(readTokens)];
+  if (new Set(secrets).size < secrets.length)
+    throw new DropmeshError('bad_request', 'the full, ingest and read tokens must differ');
+}
+
+function databaseFor({ database: options, labels }: NodeRecipe): Database {
+  const { name, peers } = options;
+  const twice = peers.find((peer, i) => peers.findIndex((other) => other.name === peer.name) < i);
+  if (twice) throw new DropmeshError('bad_request', `${labels.peers} names ${twice.name} twice`);
+  try {
+    return new Database({ ...options, peers: peers.filter((peer) => peer.name !== name) });
+  } catch {
+    // The driver's own message can quote any part of the URI.
+    const advice = 'check its options, and percent-encode its password';
+    throw new DropmeshError('bad_request', `${labels.mongo} is not a valid MongoDB URI; ${advice}`);
+  }
+}
+
+/** A MongoDB that is away does not stop the start, but a store in a newer format does. */
+export async function openNodeContext(recipe: NodeRecipe): Promise<NodeContext> {
+  const { access, settings, log, stopping } = recipe;
+  checkTokens(recipe);
+  const database = databaseFor(recipe);
+  await database.open().catch(async (error) => {
+    if (hasCode(error, 'store_format')) {
+      await database.close();
+      throw error;
+    }
+    log.warn(`MongoDB does not answer, so requests get 503 until it does: ${messageOf(error)}`);
+  });
+  return {
+    database,
+    client: new Client(access.token),
+    access: new Access(access),
+    budget: new Budget(),
+    settings,
+    log,
+    metrics: new NodeMetrics(),
+    stopping,
+  };
 }

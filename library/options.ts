@@ -1,0 +1,25 @@
+/** Each means what the flag of `dropmesh node` with that name does. */
+export interface NodeOptions {
+  name: string;
+  /** A MongoDB URI. The database is the URI's, else `dropmesh_NAME`. */
+  mongo: string;
+  /** The other nodes. This node's own entry is passed over. */
+  peers?: { name: string; url: string }[];
+  /** The token that may do everything, and that this node shows to its peers. Required unless `noAuth` is set. */
+  token?: string;
+  ingestTokens?: { producer: string; secret: string }[];
+  readTokens?: string[];
+  /** Without a token, give every right to whoever reaches the routes. */
+  noAuth?: boolean;
+  /** Refuse fragments when less disk than this is free; 1 GiB by default. */
+  minFreeBytes?: number;
+  noDelete?: boolean;
+  /** Of the log on standard output; `warn` by default. */
+  logLevel?: 'debug' | 'info' | 'warn' | 'error' | 'silent';
+}
+
+/** What `openNode` gives, and each factory takes. */
+export interface DropmeshNode {
+  /** Ends a running tick and closes the connection to MongoDB. Stop the server first. */
+  close(): Promise<void>;
+}
