@@ -7,7 +7,8 @@ import type { ChangesPage } from '../../shared/protocol/listings.ts';
 import type { ChangesQuery } from '../../shared/protocol/queries.ts';
 import type { ChangeEntry, ChangePageDoc } from '../../shared/store/documents.ts';
 import { fileIn, findFiles, infoOf } from '../../shared/store/files.ts';
-import { insertNew, type Store } from '../../shared/store/store.ts';
+import { insertNew } from '../../shared/store/insert.ts';
+import type { Store } from '../../shared/store/store.ts';
 import { decodeCursor, encodeCursor } from './cursor.ts';
 
 // Writes become visible in no particular order, so a cursor over times or counters can step over one. Instead, each
