@@ -1,4 +1,3 @@
-import { relative } from 'node:path';
 import which from 'which';
 import type { Member } from './local/mesh.ts';
 
@@ -12,7 +11,7 @@ interface Setup {
 /** How to call this program from another terminal, whose PATH lacks the folders that npm added to ours. */
 function programName(): string {
   const found = which.sync('dropmesh', { nothrow: true });
-  if (!found) return `node ${relative('.', process.argv[1] ?? '')}`;
+  if (!found) return `node ${process.argv[1]}`;
   return found.includes('node_modules') ? 'npx dropmesh' : 'dropmesh';
 }
 

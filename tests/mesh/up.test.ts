@@ -94,7 +94,14 @@ describe('a start that cannot work', () => {
 describe('one data folder, from start to start', () => {
   test('it says where to drop and look, and shows a file arriving on three nodes', async () => {
     await runUp(3);
-    for (const part of [drop, dir, `${nodes[0].url}/files`, 'Originals are removed', 'share this machine']) {
+    for (const part of [
+      drop,
+      dir,
+      `${nodes[0].url}/\n`,
+      `ls --url ${nodes[0].url}`,
+      'Originals are removed',
+      'share this machine',
+    ]) {
       expect(up.output).toContain(part);
     }
     await dropAndExpect('first.txt', nodes);
