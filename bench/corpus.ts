@@ -33,10 +33,10 @@ export const logText: Filler = (length) => {
   return Buffer.from(text.slice(0, length), 'latin1');
 };
 
-export function makeCorpus(folder: string, count: number, size: number, fill: Filler): Corpus {
+export function makeCorpus(folder: string, count: number, size: number, fill: Filler, stem = 'file'): Corpus {
   const hashes = new Map<string, string>();
   for (let i = 0; i < count; i++) {
-    const name = `file-${i}.dat`;
+    const name = `${stem}-${i}.dat`;
     const hash = createHash('sha256');
     const fd = openSync(join(folder, name), 'w');
     for (let left = size; left > 0; left -= MiB) {

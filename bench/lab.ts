@@ -37,6 +37,17 @@ export class Lab {
     return child;
   }
 
+  /** Runs `use` in a lab of its own, which closes when it ends, or with this one. */
+  async nested<T>(use: (lab: Lab) => Promise<T>): Promise<T> {
+    const lab = new Lab(this.#root);
+    this.onClose(() => lab.close());
+    try {
+      return await use(lab);
+    } finally {
+      await lab.close();
+    }
+  }
+
   onClose(cleanUp: () => unknown): void {
     this.#cleanUps.push(cleanUp);
   }

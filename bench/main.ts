@@ -7,16 +7,21 @@ import { DropmeshError } from '../shared/errors.ts';
 import { digits, formatSize, size } from '../shared/values.ts';
 import { type Result, shown, table } from './figures.ts';
 import { Lab } from './lab.ts';
+import { bandwidth } from './workloads/bandwidth.ts';
+import { growFile, growFolder } from './workloads/growth.ts';
 import { hex } from './workloads/hex.ts';
 import { latency } from './workloads/latency.ts';
 import { read } from './workloads/read.ts';
 import { refill, refillSmall } from './workloads/refill.ts';
 import { random, small, text } from './workloads/transfer.ts';
-import { type PeerName, peerNames, type Workload } from './workloads/workload.ts';
+import { type PeerName, peerNames, type Scale, type Workload } from './workloads/workload.ts';
 
 const workloads: Record<string, Workload> = {
   ...{ small, text, random, latency, hex, read, refill },
   'refill-small': refillSmall,
+  bandwidth,
+  'grow-file': growFile,
+  'grow-folder': growFolder,
 };
 
 /** GridFS and dropmesh fetch their mongod themselves. */
@@ -24,17 +29,17 @@ function isInstalled(peer: PeerName): boolean {
   return peer === 'dropmesh' || peer === 'gridfs' || which.sync(peer, { nothrow: true }) !== null;
 }
 
-const labs = new Set<Lab>();
-
-async function inLab<T>(parent: string, use: (lab: Lab) => Promise<T>): Promise<T> {
-  const lab = new Lab(parent);
-  labs.add(lab);
-  try {
-    return await use(lab);
-  } finally {
-    await lab.close();
-    labs.delete(lab);
+async function measure(lab: Lab, workload: string, scale: Scale, turns: PeerName[]): Promise<Result[]> {
+  const measurements = workloads[workload]?.(lab.folder('corpus'), scale) ?? {};
+  const results: Result[] = [];
+  for (const peer of turns) {
+    const measurement = measurements[peer];
+    for (const figure of measurement ? await lab.nested(measurement) : []) {
+      console.error(`${peer}: ${figure.row}: ${shown(figure.value)}`);
+      results.push({ ...figure, peer });
+    }
   }
+  return results;
 }
 
 function choice<T extends string>(names: readonly T[]): v.GenericSchema<string | undefined, readonly T[]> {
@@ -62,19 +67,15 @@ const command = defineCommand({
   },
   async run({ workload: names, peer: wanted, runs, scratch, ...scale }) {
     const peers = wanted.filter(isInstalled);
+    const root = new Lab(scratch);
+    for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => root.close().finally(() => process.exit(1)));
+    // Peers take turns, so that a slow minute of the machine falls on all of them.
+    const turns = Array.from({ length: runs }, () => peers).flat();
     const results: Result[] = [];
-    for (const name of names) {
-      await inLab(scratch, async (inputs) => {
-        const measurements = workloads[name]?.(inputs.folder('corpus'), scale) ?? {};
-        // Peers take turns, so that a slow minute of the machine falls on all of them.
-        for (const peer of Array.from({ length: runs }, () => peers).flat()) {
-          const measure = measurements[peer];
-          for (const figure of measure ? await inLab(scratch, measure) : []) {
-            console.error(`${peer}: ${figure.row}: ${shown(figure.value)}`);
-            results.push({ ...figure, peer });
-          }
-        }
-      });
+    try {
+      for (const name of names) results.push(...(await root.nested((lab) => measure(lab, name, scale, turns))));
+    } finally {
+      await root.close();
     }
     const machine = `${cpus().length} × ${cpus()[0]?.model}, ${formatSize(totalmem())}, Node ${process.version}`;
     console.log(`\n${table(results)}\n\nMedian (range) of ${runs} on ${machine}.`);
@@ -83,9 +84,6 @@ const command = defineCommand({
   },
 });
 
-for (const signal of ['SIGINT', 'SIGTERM']) {
-  process.once(signal, () => Promise.allSettled([...labs].map((lab) => lab.close())).then(() => process.exit(1)));
-}
 const exitCode = await command(process.argv.slice(2)).catch((error) => {
   console.error(error instanceof DropmeshError ? error.message : error);
   return 1;

@@ -2,6 +2,7 @@ import type { ChildProcess } from 'node:child_process';
 import { EventEmitter, once } from 'node:events';
 import { readFileSync, renameSync } from 'node:fs';
 import { get, type IncomingMessage } from 'node:http';
+import { devNull } from 'node:os';
 import { basename, join } from 'node:path';
 import { createInterface } from 'node:readline';
 import type { Readable } from 'node:stream';
@@ -13,7 +14,7 @@ import type { FileInfo } from '../../shared/protocol/file-info.ts';
 import { reservePort } from '../../tests/support/ports.ts';
 import { until } from '../../tests/support/wait.ts';
 import { type Corpus, verify } from '../corpus.ts';
-import type { Lab } from '../lab.ts';
+import { type Lab, run } from '../lab.ts';
 import { type ServingRig, three } from './rig.ts';
 
 const program = fileURLToPath(new URL('../../dist/dropmesh.js', import.meta.url));
@@ -91,8 +92,9 @@ export class Dropmesh implements ServingRig {
     }
   }
 
-  read(name: string): Promise<IncomingMessage> {
-    return content(this.nodes[0], this.#ids.get(name));
+  async read(name: string): Promise<number> {
+    const url = `${this.nodes[0].url}/files/${this.#ids.get(name)}/content`;
+    return Number((await run('curl', ['-fsS', '--noproxy', '*', '-o', devNull, '-w', '%{size_download}', url])).stdout);
   }
 
   /** A node's database, behind its back. */

@@ -53,6 +53,10 @@ export async function startGridFs(lab: Lab): Promise<ServingRig> {
         await verify(corpus, `member ${i}`, (name) => copy.openDownloadStreamByName(name));
       }
     },
-    read: async (name) => bucket.openDownloadStreamByName(name),
+    async read(name) {
+      let bytes = 0;
+      for await (const piece of bucket.openDownloadStreamByName(name)) bytes += piece.length;
+      return bytes;
+    },
   };
 }

@@ -9,7 +9,8 @@ export interface Rig {
 
 /** One that also serves files. */
 export interface ServingRig extends Rig {
-  read(name: string): Promise<AsyncIterable<Uint8Array>>;
+  /** Reads a file with the system's usual client, and returns how many bytes came. */
+  read(name: string): Promise<number>;
 }
 
 export const three = ['a', 'b', 'c'];

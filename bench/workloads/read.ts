@@ -18,7 +18,7 @@ export const read: Workload = (folder, { size }) => {
     let bytes = 0;
     const drain = (): Promise<number> =>
       timed(async () => {
-        for (const name of corpus.hashes.keys()) for await (const piece of await rig.read(name)) bytes += piece.length;
+        for (const name of corpus.hashes.keys()) bytes += await rig.read(name);
       });
     const seconds = await (rig instanceof Dropmesh ? accounted(rig.up, drain) : drain());
     if (bytes !== size) throw new Error(`the read gave ${bytes} of ${size} bytes`);

@@ -34,7 +34,10 @@ export async function announce(shift: Shift, link: Link): Promise<boolean> {
   let calm = true;
   await shift.repeat(async (store) => {
     const beingForwarded = { state: 'complete', notBefore: { $gt: store.now } } as const;
+    // Two nodes that have the same news for each other start at opposite ends, and so tell each piece once.
+    const sort = { _id: store.name < link.peer.name ? 1 : -1 } as const;
     const options = {
+      sort,
       hint: pendingIndex,
       limit: limits.cataloguePage,
       batchSize: limits.page,

@@ -25,7 +25,7 @@ export async function findRecords(
   const records: FragmentDoc[] = [];
   let stored = 0;
   let plain = 0;
-  const options = { sort: { _id: 1 }, hint, limit: maxCount, batchSize: limits.filePage } as const;
+  const options = { sort: { _id: 1 }, hint, limit: maxCount } as const;
   for await (const record of store.fragments.find(filter, options)) {
     stored += record.length;
     plain += record.size;

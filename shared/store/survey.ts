@@ -72,7 +72,8 @@ async function scan(store: Store, file: FileDoc, after: number, patience: number
   const tally = new Tally(file.total, after);
   for (let limit = 64; ; limit = Math.min(limit * 4, limits.page)) {
     const filter = { _id: keysBetween(file._id, after + 1, file.total) };
-    const records: Summary[] = await store.fragments.find(filter, { sort: { _id: 1 }, limit, projection }).toArray();
+    const options = { sort: { _id: 1 }, limit, batchSize: limit + 1, projection } as const;
+    const records: Summary[] = await store.fragments.find(filter, options).toArray();
     for (const record of await backedByBytes(store, records)) tally.add(indexIn(record._id), record);
     const last = records.at(-1);
     if (!last || records.length < limit) return tally.finish();
