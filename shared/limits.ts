@@ -33,6 +33,8 @@ export const limits = {
 
   // Steps of work
   passBytes: 8 * MiB,
+  /** What a node reads or passes on in one step, unless a link has shown that it takes a whole pass. */
+  batchBytes: 4 * MiB,
   /** POST /files cuts at this size on every node. Changing it would turn the repeat of an older upload into a 409. */
   wholeFileFragmentBytes: MiB,
   /** How long POST /files leaves its body unread while it waits for room. */

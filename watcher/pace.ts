@@ -44,7 +44,8 @@ export class Window {
     this.#fragmentSize = fragmentSize;
     this.#maxInFlight = protocol === 'hex' ? 1 : limits.passesInFlight;
     this.#maxBytes = Math.min(passBytes * this.#maxInFlight, (bytesPerSecond ?? Number.POSITIVE_INFINITY) * 2);
-    this.#resize(this.#maxBytes);
+    // It opens within a few quick passes, and a slow link is spared a timeout.
+    this.#resize(pass ? this.#maxBytes : passBytes);
   }
 
   #resize(bytes: number): void {

@@ -26,9 +26,9 @@ export class Passes {
     this.#deliver = deliver;
   }
 
-  #partOf(identity: Identity): Part {
-    const part = this.#parts.get(identity.id) ?? { ...identity, fragments: [] };
-    this.#parts.set(identity.id, part);
+  #partOf({ id, head }: Identity): Part {
+    const part = this.#parts.get(id) ?? { id, head, fragments: [] };
+    this.#parts.set(id, part);
     return part;
   }
 
@@ -94,9 +94,9 @@ export class Passes {
   /** Sends the last pass, with the manifests, once all others have landed. Returns each file's outcome, by id. */
   async finish(files: (Identity & { manifest?: Manifest })[]): Promise<Map<string, Outcome>> {
     await this.landed();
-    for (const { manifest, ...identity } of files) {
-      if (this.refused.has(identity.id)) this.discard(identity.id);
-      else this.#partOf(identity).manifest = manifest;
+    for (const file of files) {
+      if (this.refused.has(file.id)) this.discard(file.id);
+      else this.#partOf(file).manifest = file.manifest;
     }
     const outcomes = await this.#launch();
     if (this.#failure) throw this.#failure.error;

@@ -89,8 +89,9 @@ export class Upload {
   }
 
   #enlist(drop: Drop): Item {
-    const item = { ...identityOf(drop.record), drop, pushed: 0 };
-    this.#items.set(item.id, item);
+    const { id, head } = identityOf(drop.record);
+    const item = { id, head, drop, pushed: 0 };
+    this.#items.set(id, item);
     return item;
   }
 

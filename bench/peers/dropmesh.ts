@@ -97,6 +97,14 @@ export class Dropmesh implements ServingRig {
     return Number((await run('curl', ['-fsS', '--noproxy', '*', '-o', devNull, '-w', '%{size_download}', url])).stdout);
   }
 
+  /** Resolves once every node has heard of every copy. */
+  async settled(): Promise<void> {
+    for (const node of this.nodes) {
+      const files = this.store(node).collection('files');
+      await until('no news is left to tell', async () => !(await files.findOne({ pending: { $gt: '' } })), 3_600_000);
+    }
+  }
+
   /** A node's database, behind its back. */
   store({ name }: MeshNode): Db {
     const port = readFileSync(join(this.#lab.folder('data', name), portFile), 'utf8');

@@ -2,6 +2,7 @@ import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { ofetch } from 'ofetch';
 import { KiB } from '../../shared/limits.ts';
+import type { Status } from '../../shared/protocol/status.ts';
 import { formatSize } from '../../shared/values.ts';
 import { until } from '../../tests/support/wait.ts';
 import { type Corpus, makeCorpus, random } from '../corpus.ts';
@@ -50,18 +51,6 @@ export const growFile: Workload = (folder, { size }) =>
     (lab, mesh, corpus) => ingestFigures(`One file of ${formatSize(corpus.bytes)}`, lab, mesh, corpus),
   );
 
-async function untilIdle(mesh: Dropmesh): Promise<void> {
-  for (const node of mesh.nodes) {
-    const { url } = node;
-    const files = mesh.store(node).collection('files');
-    const isIdle = async (): Promise<boolean> => {
-      const { producers } = await ofetch<{ producers: { held?: number }[] }>(`${url}/status`);
-      return producers[0]?.held === 0 && !(await files.findOne({ pending: { $gt: '' } }));
-    };
-    await until('the originals are released, and every node has heard of every copy', isIdle, 3_600_000);
-  }
-}
-
 /** A call that says `ran: false` met the scheduler's own tick, and does not count. */
 async function typicalMs(url: string, method = 'GET'): Promise<number> {
   const samples: number[] = [];
@@ -82,8 +71,10 @@ export const growFolder: Workload = (folder, { count = 10_000 }) =>
     async (lab, mesh, corpus) => {
       const files = `${shown(corpus.hashes.size)} files`;
       const figures = await ingestFigures(`${files} waiting`, lab, mesh, corpus);
-      await untilIdle(mesh);
       const [{ url }] = mesh.nodes;
+      const held = async (): Promise<number | undefined> => (await ofetch<Status>(`${url}/status`)).producers[0]?.held;
+      await until('the originals are released', async () => (await held()) === 0, 3_600_000);
+      await mesh.settled();
       return [
         ...figures,
         { row: `${files} stored: an idle tick, ms`, value: await typicalMs(`${url}/sync-tick`, 'POST') },

@@ -15,6 +15,7 @@ function refillOf(corpus: Corpus, row: string, amount: number): ReturnType<Workl
     async dropmesh(lab) {
       const mesh = await Dropmesh.start(lab);
       await transfer(lab, mesh, corpus);
+      await mesh.settled();
       const [, , node] = mesh.nodes;
       const store = mesh.store(node);
       await store.dropDatabase();

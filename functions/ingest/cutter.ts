@@ -40,7 +40,7 @@ export class Cutter {
     if (this.#received + chunk.length > this.#size)
       throw new DropmeshError('bad_request', 'the body is longer than its Content-Length');
     for (let at = 0; at < chunk.length; ) {
-      if (this.#pass.length * fragmentBytes >= limits.passBytes) await this.#sendPass();
+      if (this.#pass.length * fragmentBytes >= limits.batchBytes) await this.#sendPass();
       const filled = this.#received % fragmentBytes;
       const piece = chunk.subarray(at, at + fragmentBytes - filled);
       if (this.#size > limits.unmeteredBodyBytes) await this.#takeRoom(piece.length);

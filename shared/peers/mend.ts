@@ -60,13 +60,10 @@ async function blameDifferences(store: Store, link: Link, id: string): Promise<v
   }
 }
 
-async function wantsFrom(store: Store, link: Link, ids: string[], offers: Offer[]): Promise<Want[]> {
+async function wantsFrom(store: Store, link: Link, standings: Standing[], offers: Offer[]): Promise<Want[]> {
   const digests = new Map(offers.map((offer) => [offer.id, offer.digest]));
   const wants: Want[] = [];
-  for (let standing of await stillNeedy(
-    store,
-    ids.filter((id) => digests.has(id)),
-  )) {
+  for (let standing of standings.filter(({ file }) => digests.has(file._id))) {
     const { _id: id, manifest } = standing.file;
     const theirs = digests.get(id);
     if (theirs && manifest && theirs !== manifest.digest) continue;
@@ -121,14 +118,22 @@ async function mendFiles(shift: Shift, store: Store, page: string[]): Promise<nu
   // Fetching what a peer is about to send would move the bytes twice.
   const owed = new Set(offers.flat().flatMap((offer) => (offer.owed ? [offer.id] : [])));
   const completed = new Set(offers.flat().flatMap((offer) => (offer.digest ? [offer.id] : [])));
-  const ids = standings
-    .filter((standing) => !isGrowing(standing) || completed.has(standing.file._id))
-    .flatMap(({ file }) => (owed.has(file._id) ? [] : file._id));
+  let open = standings
+    .filter(({ file }) => !owed.has(file._id))
+    .filter((standing) => !isGrowing(standing) || completed.has(standing.file._id));
   let mended = 0;
   for (const [i, link] of links.entries()) {
     await link.attempt(store, async () => {
-      const wants = await wantsFrom(store, link, ids, offers[i] ?? []);
-      if (wants.length > 0) mended += await fetchFrom(shift, link, wants);
+      const wants = await wantsFrom(store, link, open, offers[i] ?? []);
+      if (wants.length === 0) return;
+      try {
+        mended += await fetchFrom(shift, link, wants);
+      } finally {
+        open = await stillNeedy(
+          store,
+          open.map(({ file }) => file._id),
+        );
+      }
     });
   }
   return mended;

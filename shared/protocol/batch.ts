@@ -43,8 +43,12 @@ export function headerBytesOf(head: FileKey): number {
 
 /** The pieces of the body, in order. The fragments' bytes are not copied. */
 export function encodeBatch(parts: Part[]): Buffer[] {
-  const files = parts.map(({ head, manifest, fragments }) => ({
-    ...head,
+  const files = parts.map(({ head: { producer, filename, timestamp, total, bare }, manifest, fragments }) => ({
+    producer,
+    filename,
+    timestamp,
+    total,
+    bare,
     manifest,
     fragments: fragments.map(({ index, size, checksum, codec, crc, data }) => {
       return { index, size, length: data.length, checksum, codec, crc };

@@ -32,7 +32,7 @@ export function isWhole({ head, fragments, manifest }: Part): boolean {
   return manifest !== undefined && fragments.length === head.total;
 }
 
-function crcOf(id: string, { index, size, checksum, codec, data }: Omit<Fragment, 'crc'>): number {
+function crcOf(id: string, { index, size, checksum, codec, data }: Fragment): number {
   const seed = crc32(`${id}:${index}:${size}:${checksum}:${codec}:`);
   // zlib answers 0 for some empty buffers, whatever the seed.
   return data.length === 0 ? seed : crc32(data, seed);
@@ -60,8 +60,9 @@ function compressIfWorthwhile(plain: Buffer): Buffer | undefined {
 export function pack(id: string, index: number, plain: Buffer, checksum = sha256(plain), mayCompress = true): Fragment {
   const compressed = mayCompress ? compressIfWorthwhile(plain) : undefined;
   const codec = compressed ? 'br' : 'none';
-  const fields = { index, size: plain.length, checksum, codec, data: compressed ?? plain } as const;
-  return { ...fields, crc: crcOf(id, fields) };
+  const fragment: Fragment = { index, size: plain.length, checksum, codec, crc: 0, data: compressed ?? plain };
+  fragment.crc = crcOf(id, fragment);
+  return fragment;
 }
 
 /** The plain bytes, checked against the fragment's size and identity. */

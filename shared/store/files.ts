@@ -39,11 +39,16 @@ export async function openFiles(store: Store, claims: Claim[], files: FileMap = 
     fresh.push(doc);
   }
   const taken = await insertNew(store.files, fresh);
-  const stale = new Set(fresh.filter((_, position) => taken.has(position)).map((doc) => doc._id));
+  const refresh = async (ids: string[]): Promise<void> => {
+    for (const id of ids) files.delete(id);
+    for (const [id, doc] of await findFiles(store, ids)) files.set(id, doc);
+  };
+  await refresh(fresh.filter((_, position) => taken.has(position)).map((doc) => doc._id));
 
+  const stale = new Set<string>();
   const manifests: AnyBulkWriteOperation<FileDoc>[] = [];
   for (const { id, head, manifest } of claims) {
-    if (!manifest || (files.get(id)?.manifest && !stale.has(id))) continue;
+    if (!manifest || files.get(id)?.manifest) continue;
     const filter = {
       _id: id,
       state: 'receiving',
@@ -55,8 +60,7 @@ export async function openFiles(store: Store, claims: Claim[], files: FileMap = 
     stale.add(id);
   }
   if (manifests.length > 0) await store.files.bulkWrite(manifests, { ordered: false });
-  for (const id of stale) files.delete(id);
-  for (const [id, doc] of await findFiles(store, [...stale])) files.set(id, doc);
+  await refresh([...stale]);
   return files;
 }
 

@@ -20,7 +20,7 @@ export interface Selection {
 /** The first records in key order, as many as make one batch. `full` says that there may be more. */
 export async function findRecords(
   store: Store,
-  { filter, hint = { _id: 1 }, maxCount = limits.page, maxBytes = limits.passBytes }: Selection,
+  { filter, hint = { _id: 1 }, maxCount = limits.page, maxBytes = limits.batchBytes }: Selection,
 ): Promise<{ records: FragmentDoc[]; full: boolean }> {
   const records: FragmentDoc[] = [];
   let stored = 0;

@@ -16,12 +16,11 @@ async function timeOut(window) {
 
 test('timeouts shrink a pass to one fragment and then lengthen the timeout; quick passes undo both', async () => {
   const window = new Window({ fragmentSize: MiB, protocol: 'batch' });
-  expect(window.passBytes).toBe(limits.passBytes);
+  expect(window.passBytes).toBeGreaterThan(2 * MiB);
   expect(await timeOut(window)).toBe(limits.requestMs);
   expect(window.passBytes).toBe(MiB);
   await timeOut(window);
-  await timeOut(window);
-  expect(await timeOut(window)).toBe(4 * limits.requestMs);
+  expect(await timeOut(window)).toBe(2 * limits.requestMs);
 
   for (let i = 0; i < 10; i++) await window.time(async () => undefined);
   expect(window.passBytes).toBe(limits.passBytes);

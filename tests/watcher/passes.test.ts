@@ -1,5 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { expect } from 'vitest';
+import { MiB } from '../../shared/limits.ts';
 import { decodeHexEnvelope } from '../../shared/protocol/hex-envelope.ts';
 import { until } from '../support/wait.ts';
 import { indexesOf, testWithNodes, upTo } from './site.ts';
@@ -33,6 +34,23 @@ test('small files share a request, and text travels compressed', async ({ site }
   expect(await site.once({ nodes: tap.url, hold: '1h' })).toBe(0);
   expect(tap.batches.map((parts) => parts.length)).toEqual([20]);
   expect(tap.batches[0][0].fragments[0].data.length).toBeLessThan(1000);
+});
+
+test('a large file does not hold back a small one that is dropped after it', async ({ site }) => {
+  // At this rate the large one takes minutes.
+  site.drop('large', randomBytes(24 * MiB));
+  const tap = await site.tap();
+  site.watch({ nodes: tap.url, bandwidth: '128KiB', 'fragment-size': '16KiB' });
+  await until('the large file is on its way', () => tap.batches.length > 0);
+  site.drop('small', 'soon');
+  await until('the small file has left', () => !site.sources.includes('small'));
+  expect([await site.stored(), site.sources]).toEqual([[['small', 'soon']], ['large']]);
+});
+
+test('--bandwidth counts bytes on the wire, so text that shrinks goes faster', async ({ site }) => {
+  // Uncompressed, this would take over an hour.
+  site.drop('f', 'a line of text\n'.repeat(1_000_000));
+  expect(await site.once({ bandwidth: '4KiB' })).toBe(0);
 });
 
 const indexIn = ({ path, body }) => indexesOf(decodeHexEnvelope(body, path.split('/').at(-1)))[0];
