@@ -67,15 +67,17 @@ export class Window {
     return this.#queue.add(work, { priority });
   }
 
-  /** Gives a request its timeout, and learns from how long it takes. */
-  async time<T>(request: (timeoutMs: number) => Promise<T>): Promise<T> {
+  /** Gives a request of so many bytes its timeout, and learns from how long it takes. */
+  async time<T>(bytes: number, request: (timeoutMs: number) => Promise<T>): Promise<T> {
     const before = this.#bytes;
+    // A small request is quick on any link.
+    const telling = bytes >= this.passBytes / 4;
     const startedAt = performance.now();
     try {
       const result = await request(limits.requestMs * Math.max(this.#fragmentSize / before, 1));
       const share = (performance.now() - startedAt) / limits.requestMs;
       if (share > 1 / 4 && before > this.#fragmentSize) this.#resize(Math.min(this.#bytes, before / 2));
-      if (share < 1 / 16) this.#resize(Math.max(this.#bytes, before * 2));
+      if (share < 1 / 16 && telling) this.#resize(Math.max(this.#bytes, before * 2));
       return result;
     } catch (error) {
       if (hasCode(error, 'timeout')) this.#resize(Math.min(this.#bytes, before / 4));

@@ -1,3 +1,4 @@
+import { sum } from '../shared/collections.ts';
 import { DropmeshError } from '../shared/errors.ts';
 import type { Pacer } from '../shared/http/transport.ts';
 import { limits } from '../shared/limits.ts';
@@ -175,8 +176,9 @@ export class Upload {
     const { ledger, nodes, window, wire, pacer, signal } = this.#uplink;
     // Before any byte leaves: a restart must know this file's timestamp, or it would store the file twice.
     await ledger.sync();
+    const bytes = sum(parts, ({ fragments }) => sum(fragments, ({ data }) => data.length));
     const outcomes = await nodes.call(this.#route, (url) =>
-      window.time((timeoutMs) => wire(url, parts, { timeoutMs, pacer, signal })),
+      window.time(bytes, (timeoutMs) => wire(url, parts, { timeoutMs, pacer, signal })),
     );
     parts.forEach(({ id, fragments }, i) => {
       const drop = this.#items.get(id)?.drop;

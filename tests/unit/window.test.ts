@@ -10,11 +10,11 @@ async function timeOut(window) {
     given = timeoutMs;
     throw new DropmeshError('timeout', 'too slow');
   };
-  await expect(window.time(request)).rejects.toThrow('too slow');
+  await expect(window.time(window.passBytes, request)).rejects.toThrow('too slow');
   return given;
 }
 
-test('timeouts shrink a pass to one fragment and then lengthen the timeout; quick passes undo both', async () => {
+test('timeouts shrink a pass to one fragment and then lengthen the timeout; quick, full passes undo both', async () => {
   const window = new Window({ fragmentSize: MiB, protocol: 'batch' });
   expect(window.passBytes).toBeGreaterThan(2 * MiB);
   expect(await timeOut(window)).toBe(limits.requestMs);
@@ -22,7 +22,9 @@ test('timeouts shrink a pass to one fragment and then lengthen the timeout; quic
   await timeOut(window);
   expect(await timeOut(window)).toBe(2 * limits.requestMs);
 
-  for (let i = 0; i < 10; i++) await window.time(async () => undefined);
+  for (let i = 0; i < 10; i++) await window.time(100, async () => undefined);
+  expect(window.passBytes).toBe(MiB);
+  for (let i = 0; i < 10; i++) await window.time(window.passBytes, async () => undefined);
   expect(window.passBytes).toBe(limits.passBytes);
   expect(await timeOut(window)).toBe(limits.requestMs);
 });
