@@ -39,6 +39,7 @@ function* ofMesh({
   backlog,
   filesShortOfCopies,
   freeBytes,
+  full,
   warnings,
 }: Status): Generator<Finding> {
   const down = peers.filter((peer) => peer.healthy === false);
@@ -58,7 +59,8 @@ function* ofMesh({
       down.length > 0 || !ticking,
       `${counted(filesShortOfCopies, 'file')} on fewer than a majority of the nodes`,
     );
-  if (freeBytes < limits.lowSpaceBytes) yield finding(true, `node ${name} has only ${formatSize(freeBytes)} free`);
+  if (full) yield finding(true, `node ${name} refuses fragments: ${formatSize(freeBytes)} free is below its --min-free`);
+  else if (freeBytes < limits.lowSpaceBytes) yield finding(true, `node ${name} has only ${formatSize(freeBytes)} free`);
   for (const warning of warnings) yield finding(true, warning);
 }
 

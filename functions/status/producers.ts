@@ -7,6 +7,7 @@ export interface ProducerStatus extends Partial<Omit<Report, 'scanAgeMs'>> {
   name: string;
   lastSeen: Date;
   reportedAt: Date | null;
+  scannedAt?: Date;
   safeToWipe: 'yes' | 'no' | 'unknown';
 }
 
@@ -36,9 +37,10 @@ export async function readProducers(store: Store): Promise<ProducerStatus[]> {
     producers.set(name, { name, lastSeen: at, reportedAt: null, safeToWipe: 'unknown' });
   for (const doc of reports) {
     const { _id: name, at, report } = doc;
-    const { scanAgeMs: _, ...account } = report;
+    const { scanAgeMs, ...account } = report;
+    const scannedAt = scanAgeMs === null ? undefined : new Date(Math.max(at.getTime() - scanAgeMs, 0));
     const lastSeen = new Date(Math.max(at.getTime(), Number(producers.get(name)?.lastSeen ?? 0)));
-    producers.set(name, { name, lastSeen, reportedAt: at, safeToWipe: safeToWipe(store, doc), ...account });
+    producers.set(name, { name, lastSeen, reportedAt: at, scannedAt, safeToWipe: safeToWipe(store, doc), ...account });
   }
   return [...producers.values()].sort((a, b) => (a.name < b.name ? -1 : 1));
 }

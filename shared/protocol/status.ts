@@ -19,6 +19,8 @@ export const ProducerStatus = v.object({
   name: v.string(),
   lastSeen: v.string(),
   reportedAt: v.nullable(v.string()),
+  /** When the last complete scan of the report began. */
+  scannedAt: v.optional(v.string()),
   safeToWipe: v.picklist(['yes', 'no', 'unknown']),
   ...v.partial(v.omit(Report, ['scanAgeMs'])).entries,
 });

@@ -56,6 +56,27 @@ test('status --producer exits with 0 only if that site is safe to wipe', async (
   ]);
 });
 
+test('status --producer --fresh does not rest on a scan from before it was asked', async () => {
+  const answerAfter = async (...reports) => {
+    await report('p1');
+    // Each report comes between two of the command's looks.
+    const steps = [undefined, ...reports];
+    a.gate = () => {
+      const changes = steps.shift();
+      return changes && report('p1', changes);
+    };
+    const { code } = await run(a, ['status', '--producer', 'p1', '--fresh']);
+    return [code, steps.length];
+  };
+  expect(await answerAfter({ scanAgeMs: 9000 }, { waiting: 1 })).toEqual([1, 0]);
+  expect(await answerAfter({ scanAgeMs: 9000 }, { scanAgeMs: 0 })).toEqual([0, 0]);
+});
+
+test('a node below its --min-free is a problem, however much is free', async () => {
+  await a.configure({ minFreeBytes: Number.MAX_SAFE_INTEGER });
+  expect(await run(a, ['status'])).toMatchObject({ code: 1, out: expect.stringContaining('refuses fragments') });
+});
+
 test('a missing token and a silent node have exit codes of their own', async () => {
   await a.configure({ access: { token: 'full', readTokens: ['reader'] } });
   expect(await run(a, ['status'])).toMatchObject({ code: 5, err: expect.stringContaining('DROPMESH_TOKEN') });
