@@ -51,7 +51,9 @@ function wipeVerdict(name: string, site: ProducerStatus | undefined, status: Sta
   if (site.safeToWipe === 'yes') {
     return [
       `${name} is safe to wipe: its watcher's scan ${ago(site.scannedAt ?? null)} found nothing left to send.`,
-      ...(site.kept ? [`Its ${counted(site.kept, 'kept file')} had receipts, but may have been deleted from the mesh since.`] : []),
+      ...(site.kept
+        ? [`Its ${counted(site.kept, 'kept file')} had receipts, but may have been deleted from the mesh since.`]
+        : []),
     ];
   }
   if (!site.reportedAt) return [`${unknown}: no watcher has reported under that name.`];

@@ -86,6 +86,8 @@ export const limits = {
   tickingMs: 30_000,
   /** Differences this fresh are ordinary traffic, and no reason for the sweep to hurry. */
   freshMs: 10_000,
+  /** How long a node that is busy storing may put off telling its peers what it holds. */
+  newsWaitMs: 60_000,
   idleUploadMs: 10 * 60_000,
   reportEveryMs: 10_000,
   reportStaleMs: 60_000,

@@ -1,4 +1,4 @@
-import { basename, dirname, join, resolve } from 'node:path';
+import { basename, dirname, join, resolve, sep } from 'node:path';
 import { FSWatcher } from 'chokidar';
 import { groupBy } from '../shared/collections.ts';
 import { hasCode, messageOf } from '../shared/errors.ts';
@@ -43,11 +43,14 @@ export class Hints {
    */
   follow(root: string, found: Set<string>, drops: Iterable<Drop>): void {
     const sending = [...drops].filter((drop) => drop.busy && !drop.record.receipt);
-    const folders = new Set(found);
-    for (const [folder, { length }] of groupBy(sending, ({ record }) => dirname(record.filename))) {
-      const path = join(root, folder);
-      if (length > limits.passFiles && folders.delete(path) && this.#folders.has(path)) this.#watcher.unwatch(path);
-    }
+    const crowded = [...groupBy(sending, ({ record }) => dirname(record.filename))]
+      .filter(([, { length }]) => length > limits.passFiles)
+      .map(([folder]) => join(root, folder));
+    // This ends the watches of their subfolders too, so those must count as new afterwards.
+    this.#watcher.unwatch(crowded.filter((path) => this.#folders.has(path)));
+    const folders = new Set(
+      [...found].filter((folder) => !crowded.some((path) => (folder + sep).startsWith(path + sep))),
+    );
     const added = [...folders].filter((folder) => !this.#folders.has(folder));
     this.#folders = folders;
     if (added.length === 0) return;

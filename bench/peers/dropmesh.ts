@@ -1,19 +1,21 @@
 import type { ChildProcess } from 'node:child_process';
+import { createHash, type Hash } from 'node:crypto';
 import { EventEmitter, once } from 'node:events';
 import { readFileSync, renameSync } from 'node:fs';
-import { get, type IncomingMessage } from 'node:http';
 import { devNull } from 'node:os';
 import { basename, join } from 'node:path';
 import { createInterface } from 'node:readline';
 import type { Readable } from 'node:stream';
 import { fileURLToPath } from 'node:url';
-import { type Db, MongoClient } from 'mongodb';
 import { ofetch } from 'ofetch';
 import { portFile } from '../../cli/local/mongod.ts';
-import type { FileInfo } from '../../shared/protocol/file-info.ts';
+import { unpack } from '../../shared/protocol/fragment.ts';
+import { Database } from '../../shared/store/database.ts';
+import { loadParts } from '../../shared/store/read-fragments.ts';
+import type { Store } from '../../shared/store/store.ts';
 import { reservePort } from '../../tests/support/ports.ts';
 import { until } from '../../tests/support/wait.ts';
-import { type Corpus, verify } from '../corpus.ts';
+import type { Corpus } from '../corpus.ts';
 import { type Lab, run } from '../lab.ts';
 import { type ServingRig, three } from './rig.ts';
 
@@ -72,23 +74,12 @@ export class Dropmesh implements ServingRig {
     await once(this.#log, `done ${batch}`);
   }
 
-  /** Every complete file in the node's own store. */
-  async list({ url }: MeshNode): Promise<FileInfo[]> {
-    const files: FileInfo[] = [];
-    for (let cursor: string | null = ''; cursor !== null; ) {
-      const query: object = { limit: 1000, cursor };
-      const page = await ofetch<{ files: FileInfo[]; next: string | null }>(`${url}/files`, { query });
-      files.push(...page.files);
-      cursor = page.next;
-    }
-    return files;
-  }
-
-  /** A node that lacks a file would serve a peer's copy, so the ids come from its own list. */
-  async verify(corpus: Pick<Corpus, 'hashes'>, nodes: MeshNode[] = this.nodes): Promise<void> {
+  /** From the stores themselves, since a node that lacks a file would serve a peer's copy. */
+  async verify({ hashes }: Pick<Corpus, 'hashes'>, nodes: MeshNode[] = this.nodes): Promise<void> {
     for (const node of nodes) {
-      const ids = new Map((await this.list(node)).reverse().map(({ filename, id }) => [basename(filename), id]));
-      await verify(corpus, `node ${node.name}`, (name) => content(node, ids.get(name)));
+      const stored = await hashesIn(await this.store(node));
+      for (const [name, hash] of hashes)
+        if (stored.get(name) !== hash) throw new Error(`${name} differs on node ${node.name}`);
     }
   }
 
@@ -100,22 +91,32 @@ export class Dropmesh implements ServingRig {
   /** Resolves once every node has heard of every copy. */
   async settled(): Promise<void> {
     for (const node of this.nodes) {
-      const files = this.store(node).collection('files');
+      const { files } = await this.store(node);
       await until('no news is left to tell', async () => !(await files.findOne({ pending: { $gt: '' } })), 3_600_000);
     }
   }
 
-  /** A node's database, behind its back. */
-  store({ name }: MeshNode): Db {
-    const port = readFileSync(join(this.#lab.folder('data', name), portFile), 'utf8');
-    const client = new MongoClient(`mongodb://127.0.0.1:${port}`);
-    this.#lab.onClose(() => client.close());
-    return client.db(`dropmesh_${name}`);
+  /** A node's store, behind its back. */
+  store({ name }: MeshNode): Promise<Store> {
+    const uri = `mongodb://127.0.0.1:${readFileSync(join(this.#lab.folder('data', name), portFile), 'utf8')}`;
+    const database = new Database({ name, uri, peers: [], minFreeBytes: 0, noDelete: true });
+    this.#lab.onClose(() => database.close());
+    return database.open();
   }
 }
 
-async function content({ url }: MeshNode, id: string | undefined): Promise<IncomingMessage> {
-  const [response] = (await once(get(`${url}/files/${id}/content`), 'response')) as [IncomingMessage];
-  if (response.statusCode !== 200) throw new Error(`${url} answered ${response.statusCode} for the file ${id}`);
-  return response;
+/** The SHA-256 of the bytes of each complete file, by its name without folders. */
+async function hashesIn(store: Store): Promise<Map<string, string | undefined>> {
+  const hashes = new Map<string, Hash>();
+  for (let after: string | undefined = ''; after !== undefined; ) {
+    const { parts, cut } = await loadParts(store, { filter: { _id: { $gt: after } } });
+    for (const { id, fragments } of parts) {
+      const hash = hashes.get(id) ?? createHash('sha256');
+      for (const fragment of fragments) hash.update(unpack(fragment));
+      hashes.set(id, hash);
+    }
+    after = cut;
+  }
+  const files = await store.files.find({ state: 'complete' }, { projection: { filename: 1 } }).toArray();
+  return new Map(files.map(({ _id, filename }) => [basename(filename), hashes.get(_id)?.digest('hex')]));
 }

@@ -14,7 +14,7 @@ const gapMs = 250;
 async function oneByOne(lab: Lab, rig: Rig, count: number): Promise<Figure[]> {
   const seconds: number[] = [];
   for (let i = 0; i < count; i++) {
-    const corpus = makeCorpus(lab.folder(`single-${i}`), 1, 4 * KiB, random);
+    const corpus = makeCorpus(lab.folder(`single-${i}`), 1, 4 * KiB, random, `single-${i}`);
     await sleep(gapMs);
     seconds.push(await timed(() => rig.copy(corpus)));
     await rig.verify(corpus);

@@ -17,10 +17,10 @@ function refillOf(corpus: Corpus, row: string, amount: number): ReturnType<Workl
       await transfer(lab, mesh, corpus);
       await mesh.settled();
       const [, , node] = mesh.nodes;
-      const store = mesh.store(node);
-      await store.dropDatabase();
+      const { db, files } = await mesh.store(node);
+      await db.dropDatabase();
       const isFull = async (): Promise<boolean> =>
-        (await store.collection('files').countDocuments({ state: 'complete' })) === corpus.hashes.size;
+        (await files.countDocuments({ state: 'complete' })) === corpus.hashes.size;
       const seconds = await accounted(mesh.up, () => timed(() => until('the node is full again', isFull, 3_600_000)));
       await mesh.verify(corpus, [node]);
       return [{ row, value: amount / seconds }];

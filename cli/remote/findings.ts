@@ -59,7 +59,8 @@ function* ofMesh({
       down.length > 0 || !ticking,
       `${counted(filesShortOfCopies, 'file')} on fewer than a majority of the nodes`,
     );
-  if (full) yield finding(true, `node ${name} refuses fragments: ${formatSize(freeBytes)} free is below its --min-free`);
+  if (full)
+    yield finding(true, `node ${name} refuses fragments: ${formatSize(freeBytes)} free is below its --min-free`);
   else if (freeBytes < limits.lowSpaceBytes) yield finding(true, `node ${name} has only ${formatSize(freeBytes)} free`);
   for (const warning of warnings) yield finding(true, warning);
 }

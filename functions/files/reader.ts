@@ -62,7 +62,7 @@ export class Reader {
   /** The fragments in order, a run at a time. Later runs are fetched while the caller is at work on one. */
   async *#runs(next: number, last: number): AsyncGenerator<Buffer[]> {
     const { stride } = this.#source.layout;
-    const length = stride ? Math.min(Math.ceil(this.#runBytes / stride), limits.page) : limits.page;
+    const length = stride ? Math.min(Math.floor(this.#runBytes / stride) || 1, limits.page) : limits.page;
     // Without a stride, where a run starts is known only once the one before it has come.
     const depth = stride && this.#source.roomy ? limits.runsAhead : 1;
     const ahead: { first: number; run: Promise<Buffer[]> }[] = [];
@@ -112,7 +112,11 @@ export class Reader {
   async #run(first: number, last: number): Promise<Buffer[]> {
     const { id, local } = this.#source;
     if (!local) return this.#fromPeers(first, last, false);
-    const selection = { filter: { _id: keysBetween(id, first, last) }, maxBytes: this.#runBytes };
+    const selection = {
+      filter: { _id: keysBetween(id, first, last) },
+      maxBytes: this.#runBytes,
+      batchSize: limits.filePage,
+    };
     const { records } = await findRecords(this.#store, selection);
     const run = this.#leading(await withBytes(this.#store, records), first);
     if (run.length > 0) return run;

@@ -4,9 +4,10 @@ import { exchange } from '../../shared/peers/exchange.ts';
 import type { Link } from '../../shared/peers/link.ts';
 import { Ramp } from '../../shared/peers/ramp.ts';
 import type { Shift } from '../../shared/peers/shift.ts';
+import type { FileDoc } from '../../shared/store/documents.ts';
 import { loadParts } from '../../shared/store/read-fragments.ts';
 import { pendingIndex } from '../../shared/store/setup.ts';
-import { later } from '../../shared/store/store.ts';
+import { isFresh, later, type Store } from '../../shared/store/store.ts';
 
 /** Sends the peer, batch after batch, the fragments that producers gave to this node. */
 export function sendBacklog(shift: Shift, link: Link, counts: { sent: number }): Promise<void> {
@@ -22,13 +23,21 @@ export function sendBacklog(shift: Shift, link: Link, counts: { sent: number }):
     // A crash before this sends the batch again, which is harmless.
     await deliveries.record(store);
     counts.sent += deliveries.sent;
-    return cut !== undefined;
+    return cut !== undefined && parts.length + unusable.length > 0;
   });
 }
 
+/** Completions are still pouring in, and none of these has waited long. */
+function canWait(store: Store, files: Pick<FileDoc, 'state' | 'at'>[]): boolean {
+  const overdue = later(store, -limits.newsWaitMs);
+  return (
+    files.some(({ at }) => isFresh(store, at)) && files.every(({ state, at }) => state === 'complete' && at > overdue)
+  );
+}
+
 /**
- * Tells the peer which files were completed, damaged or deleted here since it last heard. A whole page of fresh
- * completions means that files are pouring in, and those come first: the result is then false, and the news waits.
+ * Tells the peer which files were completed, damaged or deleted here since it last heard. Storing comes first: if a
+ * whole page of that news can wait, it does, and the result is false.
  */
 export async function announce(shift: Shift, link: Link): Promise<boolean> {
   let calm = true;
@@ -45,8 +54,7 @@ export async function announce(shift: Shift, link: Link): Promise<boolean> {
     };
     const files = await store.files.find({ pending: link.peer.name, $nor: [beingForwarded] }, options).toArray();
     const full = files.length === limits.cataloguePage;
-    const fresh = later(store, -limits.freshMs);
-    calm = !full || files.some(({ state, at }) => state !== 'complete' || at < fresh);
+    calm = !full || !canWait(store, files);
     if (calm && files.length > 0)
       await exchange(
         store,

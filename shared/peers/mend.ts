@@ -38,8 +38,8 @@ async function stillNeedy(store: Store, ids: string[]): Promise<Standing[]> {
 }
 
 /** Fragments have come in order since the last look, so the upload is alive and will bring the rest itself. */
-function isGrowing({ file: { present, storedAt }, missing }: Standing): boolean {
-  return !storedAt && present !== undefined && (missing[0]?.[0] ?? 0) > present + 1;
+function isGrowing({ file: { present, storedAt, damaged }, missing }: Standing): boolean {
+  return !storedAt && !damaged?.length && present !== undefined && (missing[0]?.[0] ?? 0) > present + 1;
 }
 
 /** Marks as damaged the fragments that differ from those of a peer that completed the file with our manifest. */

@@ -6,7 +6,7 @@ import type { FileDoc } from './documents.ts';
 import { contradiction, type FileMap, findFiles, manifestOf, openFiles } from './files.ts';
 import { recordConflicts, recordNews } from './holders.ts';
 import { seal } from './seal.ts';
-import { later, type Peer, type Store } from './store.ts';
+import { isFresh, type Peer, type Store } from './store.ts';
 import { bury } from './tombstones.ts';
 
 type Line = Pick<FileDoc, '_id' | 'state' | 'at' | 'manifest' | 'holders' | 'pending'>;
@@ -25,10 +25,9 @@ export async function readRows(
   const projection = { state: 1, at: 1, 'manifest.digest': 1, holders: 1, pending: 1 };
   const options = { sort: { _id: 1 }, limit: limits.cataloguePage, batchSize: limits.page, projection } as const;
   const lines: Line[] = await store.files.find({ _id: { $gt: after, $lte: through ?? undefined } }, options).toArray();
-  const old = later(store, -limits.freshMs);
   return lines.map((line) => {
     const { _id: id, state, at, holders = [] } = line;
-    const fresh = at > old;
+    const fresh = isFresh(store, at);
     const announcing = fresh && state === 'complete' && line.pending?.includes(peer ?? '');
     return { id, state, digest: digestIfComplete(line), fresh, announcing, holders };
   });

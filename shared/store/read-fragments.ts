@@ -8,24 +8,26 @@ import { markDamaged } from './damage.ts';
 import type { FragmentDoc } from './documents.ts';
 import { findFiles, manifestOf } from './files.ts';
 import { blobKey, fileIdIn, indexIn, keysBetween } from './keys.ts';
-import type { Store } from './store.ts';
+import { isFresh, type Store } from './store.ts';
 
 export interface Selection {
   filter: Filter<FragmentDoc>;
   hint?: Hint;
   maxCount?: number;
   maxBytes?: number;
+  /** Records fetched at once. Those beyond `maxBytes` are read for nothing, with their inline bytes. */
+  batchSize?: number;
 }
 
 /** The first records in key order, as many as make one batch. `full` says that there may be more. */
 export async function findRecords(
   store: Store,
-  { filter, hint = { _id: 1 }, maxCount = limits.page, maxBytes = limits.batchBytes }: Selection,
+  { filter, hint = { _id: 1 }, maxCount = limits.page, maxBytes = limits.batchBytes, batchSize }: Selection,
 ): Promise<{ records: FragmentDoc[]; full: boolean }> {
   const records: FragmentDoc[] = [];
   let stored = 0;
   let plain = 0;
-  const options = { sort: { _id: 1 }, hint, limit: maxCount } as const;
+  const options = { sort: { _id: 1 }, hint, limit: maxCount, batchSize } as const;
   for await (const record of store.fragments.find(filter, options)) {
     stored += record.length;
     plain += record.size;
@@ -60,7 +62,11 @@ export async function loadParts(store: Store, selection: Selection): Promise<Out
   let { records, full } = await findRecords(store, selection);
   const files = await findFiles(store, [...new Set(records.map((record) => fileIdIn(record._id)))]);
   const fragments = await withBytes(store, records);
-  const rows = records.map(({ _id }, i) => ({ key: _id, fragment: fragments[i] as Fragment }));
+  const rows = records.map(({ _id, creationDate }, i) => ({
+    key: _id,
+    creationDate,
+    fragment: fragments[i] as Fragment,
+  }));
   const outgoing: Outgoing = { parts: [], unusable: [], cut: undefined };
   let headerBytes = 0;
   let last: string | undefined;
@@ -71,6 +77,8 @@ export async function loadParts(store: Store, selection: Selection): Promise<Out
     }
     last = group.at(-1)?.key;
     const file = files.get(id);
+    // A new file's record follows its fragments.
+    if (!file && isFresh(store, group[0].creationDate)) continue;
     const live = file && file.state !== 'deleted' ? group.filter(({ fragment }) => fragment.index <= file.total) : [];
     const intact = new Set(live.filter(({ fragment }) => crcMatches(id, fragment)));
     const damaged = live.filter((row) => !intact.has(row)).map(({ fragment }) => fragment.index);

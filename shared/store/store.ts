@@ -1,4 +1,5 @@
 import type { Collection, Db, WriteConcernSettings } from 'mongodb';
+import { limits } from '../limits.ts';
 import type {
   BlobDoc,
   ChangePageDoc,
@@ -65,6 +66,11 @@ export function peerNames(store: Store): string[] {
 
 export function majorityOf(store: Store): number {
   return Math.floor((store.peers.length + 1) / 2) + 1;
+}
+
+/** Whether this happened a moment ago. After the clock has been set back, a time far ahead did not. */
+export function isFresh(store: Store, at: Date): boolean {
+  return Math.abs(store.now.getTime() - at.getTime()) < limits.freshMs;
 }
 
 export function later(store: Store, ms: number): Date {

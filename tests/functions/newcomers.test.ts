@@ -55,6 +55,11 @@ describe('a new file that comes whole', () => {
     await tickUntil([a], async () => expect(await a.storedPieces()).toBe(0));
   });
 
+  test('stays in the backlog if a tick meets its fragments before its record', async () => {
+    await putWith(new Sample(), () => a.tick());
+    expect(await a.tick()).toMatchObject({ sent: 2 });
+  });
+
   test('is completed if a peer announces it meanwhile', async () => {
     const file = new Sample();
     const outcome = await putWith(file, async () => {
@@ -110,13 +115,16 @@ describe('a new file that comes whole', () => {
   });
 });
 
-test('while files pour in, news of their holders waits until it is no longer fresh', async () => {
+test.each([
+  ['until the last is no longer fresh', () => ({}), 2 * limits.freshMs],
+  ['only so long', (files) => ({ _id: files[0].id }), 2 * limits.newsWaitMs],
+])('while files pour in, news of their holders waits, %s', async (_, aged, ageMs) => {
   await b.tick();
   const files = Sample.many(limits.cataloguePage);
   await a.store(files, 3);
   await b.tick();
   expect((await b.info(files[0].id)).heldBy).toEqual(['a', 'b']);
-  await b.db.collection('files').updateMany({}, { $set: { at: new Date(Date.now() - 2 * limits.freshMs) } });
+  await b.db.collection('files').updateMany(aged(files), { $set: { at: new Date(Date.now() - ageMs) } });
   await b.tick();
   for (const node of [b, c]) expect((await node.info(files[0].id)).heldBy).toEqual(['a', 'b', 'c']);
 });

@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { expect } from 'vitest';
-import { MiB } from '../../shared/limits.ts';
+import { limits, MiB } from '../../shared/limits.ts';
 import { decodeHexEnvelope } from '../../shared/protocol/hex-envelope.ts';
 import { until } from '../support/wait.ts';
 import { indexesOf, testWithNodes, upTo } from './site.ts';
@@ -105,4 +105,17 @@ test('--protocol hex needs an explicit --copies 1', async ({ site }) => {
   const watcher = site.watch({ protocol: 'hex' });
   expect(await watcher.exited).toBe(2);
   expect(watcher.output).toMatch(/needs --copies 1/);
+});
+
+test('events in and below a folder are followed again once its crowd of files has left', async ({ site }) => {
+  site.drop('sub/first', '');
+  for (const i of upTo(limits.passFiles + 1)) site.drop(`f${i}`, 'x');
+  site.watch({ rescan: '1h', hold: '1h', settle: '200ms' });
+  await until('the crowd has left', () => site.sources.length === 0);
+  // The first may still be found by a scan that was already due.
+  for (const name of ['sub/a', 'sub/b', 'c']) {
+    site.drop(name, 'x');
+    await until(`${name} has left`, () => site.sources.length === 0);
+  }
+  expect(site.held).toHaveLength(limits.passFiles + 5);
 });
