@@ -1,8 +1,7 @@
-import { sum } from '../shared/collections.ts';
 import { DropmeshError } from '../shared/errors.ts';
 import type { Pacer } from '../shared/http/transport.ts';
 import { limits } from '../shared/limits.ts';
-import { type Part, pack } from '../shared/protocol/fragment.ts';
+import { type Part, pack, packedBytesOf } from '../shared/protocol/fragment.ts';
 import { indexesIn, type Range } from '../shared/protocol/ranges.ts';
 import type { Outcome } from '../shared/protocol/reply.ts';
 import { Breather } from './breather.ts';
@@ -176,7 +175,7 @@ export class Upload {
     const { ledger, nodes, window, wire, pacer, signal } = this.#uplink;
     // Before any byte leaves: a restart must know this file's timestamp, or it would store the file twice.
     await ledger.sync();
-    const bytes = sum(parts, ({ fragments }) => sum(fragments, ({ data }) => data.length));
+    const bytes = packedBytesOf(parts);
     const outcomes = await nodes.call(this.#route, (url) =>
       window.time(bytes, (timeoutMs) => wire(url, parts, { timeoutMs, pacer, signal })),
     );

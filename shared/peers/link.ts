@@ -1,8 +1,7 @@
-import { sum } from '../collections.ts';
 import { DropmeshError } from '../errors.ts';
 import { type ServiceClient, serviceClient } from '../http/rpc-client.ts';
 import type { NodeContext } from '../node.ts';
-import type { Part } from '../protocol/fragment.ts';
+import { type Part, packedBytesOf } from '../protocol/fragment.ts';
 import { meshService } from '../protocol/mesh-service.ts';
 import type { Reply } from '../protocol/reply.ts';
 import { notePeerAnswer, notePeerFailure } from '../store/peer-state.ts';
@@ -38,7 +37,7 @@ export class Link {
     const { client, metrics } = this.#node;
     const { name: peer, url } = this.peer;
     const reply = await metrics.timePeerCall(peer, 'send', () => client.postBatch(url, '/sync-receive', parts, call));
-    const bytes = sum(parts, ({ fragments }) => sum(fragments, ({ data }) => data.length));
+    const bytes = packedBytesOf(parts);
     metrics.peerBytes.inc({ peer }, bytes);
     await notePeerAnswer(store, this.peer, reply);
     return reply;

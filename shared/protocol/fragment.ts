@@ -32,6 +32,11 @@ export function isWhole({ head, fragments, manifest }: Part): boolean {
   return manifest !== undefined && fragments.length === head.total;
 }
 
+/** The fragments' bytes as they are stored and sent, after compression. */
+export function packedBytesOf(parts: Part[]): number {
+  return sum(parts, ({ fragments }) => sum(fragments, ({ data }) => data.length));
+}
+
 function crcOf(id: string, { index, size, checksum, codec, data }: Fragment): number {
   const seed = crc32(`${id}:${index}:${size}:${checksum}:${codec}:`);
   // zlib answers 0 for some empty buffers, whatever the seed.

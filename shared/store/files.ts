@@ -30,7 +30,7 @@ type Claim = Pick<Part, 'id' | 'head' | 'manifest'>;
  * The first claim fixes a file's total; the caller compares its own with the record. `files` are those of the records
  * that the caller has just found.
  */
-export async function openFiles(store: Store, claims: Claim[], files: FileMap = new Map()): Promise<FileMap> {
+export async function openFiles(store: Store, claims: Claim[], files: FileMap): Promise<FileMap> {
   const fresh: FileDoc[] = [];
   for (const { id, head, manifest } of claims) {
     if (files.has(id)) continue;

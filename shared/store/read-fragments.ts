@@ -8,6 +8,7 @@ import { markDamaged } from './damage.ts';
 import type { FragmentDoc } from './documents.ts';
 import { findFiles, manifestOf } from './files.ts';
 import { blobKey, fileIdIn, indexIn, keysBetween } from './keys.ts';
+import { idIndex } from './setup.ts';
 import { isFresh, type Store } from './store.ts';
 
 export interface Selection {
@@ -22,7 +23,7 @@ export interface Selection {
 /** The first records in key order, as many as make one batch. `full` says that there may be more. */
 export async function findRecords(
   store: Store,
-  { filter, hint = { _id: 1 }, maxCount = limits.page, maxBytes = limits.batchBytes, batchSize }: Selection,
+  { filter, hint = idIndex, maxCount = limits.page, maxBytes = limits.batchBytes, batchSize }: Selection,
 ): Promise<{ records: FragmentDoc[]; full: boolean }> {
   const records: FragmentDoc[] = [];
   let stored = 0;

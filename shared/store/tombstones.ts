@@ -1,7 +1,7 @@
 import { DropmeshError } from '../errors.ts';
 import { limits } from '../limits.ts';
 import { type FileHead, fileId } from '../protocol/file.ts';
-import { openFiles } from './files.ts';
+import { findFiles, openFiles } from './files.ts';
 import { keysOfFiles } from './keys.ts';
 import { idIndex } from './setup.ts';
 import { later, peerNames, type Store } from './store.ts';
@@ -18,11 +18,12 @@ export function checkDeletionAllowed(store: Store): void {
 export async function bury(store: Store, heads: FileHead[], only?: 'unfinished'): Promise<number> {
   if (store.noDelete || heads.length === 0) return 0;
   const claims = heads.map((head) => ({ id: fileId(head), head }));
-  await openFiles(store, claims);
+  const ids = claims.map(({ id }) => id);
+  await openFiles(store, claims, await findFiles(store, ids));
   const { now } = store;
   const { modifiedCount } = await store.files.updateMany(
     {
-      _id: { $in: claims.map(({ id }) => id) },
+      _id: { $in: ids },
       state: { $ne: 'deleted' },
       ...(only && { storedAt: { $exists: false } }),
     },
