@@ -13,7 +13,9 @@ export default defineConfig({
     maxWorkers: 3,
     projects: [
       // Loading the libraries anew for each file would take a tenth of the run.
-      project('core', '{unit,functions,watcher,mesh,durability,commands}/*.test.ts', { isolate: false }),
+      project('core', '{unit,functions,watcher,mesh,durability,commands,services,tasks,events}/*.test.ts', {
+        isolate: false,
+      }),
       project('browser', 'browser/*.test.ts'),
       project('load', 'load/*.test.ts', { testTimeout: 240_000, fileParallelism: false }),
       project('faults', 'faults/*.test.ts', { testTimeout: 600_000, maxConcurrency: 2 }),
@@ -21,6 +23,11 @@ export default defineConfig({
       project('containers', 'containers/*.test.ts', { testTimeout: 600_000, hookTimeout: 600_000, globalSetup: [] }),
       project('monitoring', 'monitoring/*.test.ts'),
       project('package', 'package/*.test.ts', { hookTimeout: 300_000 }),
+      project('integrations', 'integrations/*.test.ts', {
+        testTimeout: 300_000,
+        hookTimeout: 600_000,
+        fileParallelism: false,
+      }),
       project('fixture', 'durability/make-fixture.ts'),
     ],
   },

@@ -94,6 +94,11 @@ export const storageFlags = {
   'no-delete': { schema: Switch, help: "Refuse all deletion, the peers' too" },
 } satisfies Flags;
 
+export const extensionFlags = {
+  plugin: { schema: listOf(Text), value: 'FILE,FILE', list: true, help: 'Modules that add services and task types' },
+  config: { schema: v.optional(Text), value: 'FILE', help: 'A JSON file with settings for single peers and for tasks' },
+} satisfies Flags;
+
 export const watcherFlags = {
   copies: {
     schema: v.optional(digits(1, limits.copies)),

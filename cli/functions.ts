@@ -4,9 +4,11 @@ import { createHealth } from '../functions/health/index.ts';
 import { createIngest } from '../functions/ingest/index.ts';
 import { createMetrics } from '../functions/metrics/index.ts';
 import { createOpenApi } from '../functions/openapi/index.ts';
+import { createServices } from '../functions/services/index.ts';
 import { createStatus } from '../functions/status/index.ts';
 import { createSyncReceive } from '../functions/sync-receive/index.ts';
 import { createSyncTick } from '../functions/sync-tick/index.ts';
+import { createTaskTick } from '../functions/task-tick/index.ts';
 import { type App, createApp } from '../shared/http/app.ts';
 import type { NodeContext } from '../shared/node.ts';
 
@@ -14,6 +16,8 @@ export const factories = {
   ingest: createIngest,
   'sync-receive': createSyncReceive,
   'sync-tick': createSyncTick,
+  'task-tick': createTaskTick,
+  services: createServices,
   files: createFiles,
   status: createStatus,
   console: createConsole,

@@ -7,10 +7,12 @@ import { defaultSettings, openNodeContext } from '../shared/node.ts';
 import { NodeName, Producer } from '../shared/protocol/file.ts';
 import { digits, duration, formatSize, size } from '../shared/values.ts';
 import { defineCommand, type Flags, usageError, type Values } from './command.ts';
+import { readConfig } from './config.ts';
 import {
   accessFlags,
   checkRetention,
   commonFlags,
+  extensionFlags,
   listOf,
   Secret,
   spacedListOf,
@@ -19,6 +21,7 @@ import {
   Url,
 } from './flags.ts';
 import { assemble, functionNames } from './functions.ts';
+import { loadPlugins } from './plugins.ts';
 import { serve } from './server.ts';
 import { stopped, stopSignal } from './signals.ts';
 
@@ -82,6 +85,13 @@ const flags = {
     default: ms(defaultSettings.leaseMs),
     help: "How long a dead tick's lease blocks the next",
   },
+  'outbox-attempts': {
+    schema: digits(1, 1000),
+    value: 'N',
+    default: String(defaultSettings.outboxAttempts),
+    help: 'Park a message that its target has refused this often',
+  },
+  ...extensionFlags,
   ...storageFlags,
   ...commonFlags,
   'ingest-tokens': {
@@ -107,14 +117,23 @@ function checkTogether(options: Options): void {
   if (!options['tls-cert'] !== !options['tls-key']) throw usageError('--tls-cert and --tls-key go together');
 }
 
+/** This process, unless its certificate is for another name or it serves only a part of the node. */
+function ownUrl({ name, host, port, peers, functions, 'tls-cert': tls }: Options): string {
+  const address = /^(0\.0\.0\.0|::)$/.test(host) ? '127.0.0.1' : host.replace(/.*:.*/, '[$&]');
+  const known = tls || functions.length > 0 ? peers.find((peer) => peer.name === name)?.url : undefined;
+  return known ?? `${tls ? 'https' : 'http'}://${address}:${port}`;
+}
+
 export const command = defineCommand({
   usage: 'node --name a --mongo mongodb://127.0.0.1:27017 --port 7400 --peers b=URL,c=URL',
   about: 'Runs one process of a node. Any number of processes may serve the same node.',
   flags,
   async run(options) {
     checkTogether(options);
+    readConfig(options.config);
     const { name, host, port, token, functions, 'tls-cert': cert, 'tls-key': key } = options;
     const node = await openNodeContext({
+      url: ownUrl(options),
       database: {
         name,
         uri: options.mongo,
@@ -134,11 +153,13 @@ export const command = defineCommand({
         tickMs: options['tick-time'],
         leaseMs: options.lease,
         retainMs: options.retain,
+        outboxAttempts: options['outbox-attempts'],
       },
       log: await createLogger(`node ${name}`, options['log-level']),
       stopping: stopSignal(),
       labels: { token: 'DROPMESH_TOKEN', peers: '--peers', mongo: '--mongo' },
     });
+    await loadPlugins(node, options.plugin, name, token);
     const tls = cert && key ? { cert, key } : undefined;
     const close = await serve(assemble(node, functions.length > 0 ? functions : undefined), { host, port, tls });
     node.log.info(`listening on ${tls ? 'https' : 'http'}://${host}:${port}`);

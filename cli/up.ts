@@ -11,10 +11,12 @@ import { Producer } from '../shared/protocol/file.ts';
 import { digits } from '../shared/values.ts';
 import { Home, homeName } from '../watcher/home.ts';
 import { defineCommand, type Flags, usageError, type Values } from './command.ts';
+import { readConfig } from './config.ts';
 import {
   checkProtocol,
   checkRetention,
   commonFlags,
+  extensionFlags,
   Switch,
   schedulerFlags,
   storageFlags,
@@ -36,6 +38,7 @@ const flags = {
   yes: { schema: Switch, help: 'Adopt a drop folder that already holds files without asking' },
   ...watcherFlags,
   ...schedulerFlags,
+  ...extensionFlags,
   ...storageFlags,
   ...commonFlags,
 } satisfies Flags;
@@ -78,6 +81,7 @@ export const command = defineCommand({
   async run(options, given) {
     checkProtocol(options);
     checkRetention(options);
+    readConfig(options.config);
     const { port, copies = 0, 'node-count': count, 'log-level': level } = options;
     if (copies > count) throw usageError(`--copies ${copies} needs a --node-count of at least ${copies}`);
     const [dir, drop] = [makeFolder(options.dir), makeFolder(options.drop)];

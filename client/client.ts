@@ -2,10 +2,13 @@ import { createHash } from 'node:crypto';
 import { Readable } from 'node:stream';
 import * as v from 'valibot';
 import { DropmeshError } from '../shared/errors.ts';
+import { Client } from '../shared/http/client.ts';
+import type { CallOptions, ServiceClient } from '../shared/http/rpc-client.ts';
 import { limits } from '../shared/limits.ts';
 import { ByteCount, FileId, Filename, Producer } from '../shared/protocol/file.ts';
 import { FileInfo } from '../shared/protocol/file-info.ts';
 import { ChangesPage, FilesPage } from '../shared/protocol/listings.ts';
+import type { Service } from '../shared/protocol/service.ts';
 import { Stats, Status } from '../shared/protocol/status.ts';
 import { check } from '../shared/values.ts';
 import { Connection } from './connection.ts';
@@ -19,6 +22,7 @@ import type {
   PutOptions,
   StatsQuery,
 } from './options.ts';
+import { clientOf } from './services.ts';
 
 const Named = v.object({ id: v.pipe(v.string(), v.toLowerCase(), FileId) });
 const Upload = v.object({ producer: Producer, filename: Filename, size: ByteCount });
@@ -37,9 +41,11 @@ function pathOf(id: string): string {
 /** The public routes of one node. It never retries, and its failures are DropmeshErrors with the node's own codes. */
 export class DropmeshClient {
   readonly #connection: Connection;
+  readonly #caller: Client;
 
   constructor(options: ClientOptions) {
     this.#connection = new Connection(options);
+    this.#caller = new Client(options.token);
   }
 
   /** One page of files, newest first. */
@@ -102,6 +108,12 @@ export class DropmeshClient {
     body.resume();
     if (status === 202 || status === 204) return { confirmed: status === 204 };
     throw new DropmeshError('bad_reply', `${this.#connection.url} answered with status ${status}`);
+  }
+
+  /** A client whose methods are those of the service. `defaults` hold for each call that does not say otherwise. */
+  service<S extends Service>(service: S, defaults: CallOptions = {}): ServiceClient<S> {
+    const { url, timeoutMs } = this.#connection;
+    return clientOf(service, this.#caller, url, { timeoutMs, ...defaults });
   }
 
   status({ signal }: Abortable = {}): Promise<Status> {

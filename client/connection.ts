@@ -31,7 +31,7 @@ const Options = v.object({
     v.transform((url) => new URL(url).href.replace(/\/+$/, '')),
   ),
   token: v.optional(v.pipe(v.string(), v.regex(/^[!-~]*$/, 'must be printable ASCII without spaces'))),
-  timeoutMs: v.optional(integer(1, 2 ** 31 - 1), limits.requestMs),
+  timeoutMs: v.optional(integer(1, limits.timerMs), limits.requestMs),
 });
 
 function searchOf(query: Query): string {
@@ -44,8 +44,8 @@ function searchOf(query: Query): string {
 /** Requests to one node, streamed both ways. Whatever the node or the network does wrong becomes a DropmeshError. */
 export class Connection {
   readonly url: string;
+  readonly timeoutMs: number;
   readonly #headers: Record<string, string>;
-  readonly #timeoutMs: number;
   readonly #fetch = createFetch({
     fetch: this.#exchange.bind(this) as unknown as typeof fetch,
     defaults: { retry: 0, ignoreResponseError: true, responseType: 'stream' },
@@ -55,7 +55,7 @@ export class Connection {
     const { url, token, timeoutMs } = check(Options, options);
     this.url = url;
     this.#headers = token ? { authorization: `Bearer ${token}` } : {};
-    this.#timeoutMs = timeoutMs;
+    this.timeoutMs = timeoutMs;
   }
 
   /** Resolves with a 2xx reply, whose body the caller must read or destroy. */
@@ -109,11 +109,11 @@ export class Connection {
   #exchange(url: string, init: Pick<Call, 'body' | 'signal'> & { method: string; headers: Headers }): Promise<Answer> {
     const { method, headers, body, signal } = init;
     return new Promise((resolve, reject) => {
-      const options = { method, headers: Object.fromEntries(headers), signal, timeout: this.#timeoutMs };
+      const options = { method, headers: Object.fromEntries(headers), signal, timeout: this.timeoutMs };
       const request = (url.startsWith('https:') ? httpsRequest : httpRequest)(url, options);
       let response: IncomingMessage | undefined;
       request.on('error', reject).on('timeout', () => {
-        const silence = new DropmeshError('timeout', `${this.url} was silent for ${this.#timeoutMs / 1000} s`);
+        const silence = new DropmeshError('timeout', `${this.url} was silent for ${this.timeoutMs / 1000} s`);
         (response ?? request).destroy(silence);
       });
       request.on('response', (incoming) => {

@@ -1,7 +1,10 @@
 // All that the package promises of its client. A name that is exported here can never be taken back.
 export { DropmeshError, type ErrorCode } from '../shared/errors.ts';
+export type { CallOptions, ServiceClient } from '../shared/http/rpc-client.ts';
 export type { FileInfo } from '../shared/protocol/file-info.ts';
 export type { ChangesPage, FilesPage } from '../shared/protocol/listings.ts';
+export { defineService, type Handlers, type Service, type ServiceCall } from '../shared/protocol/service.ts';
 export type { Stats, Status } from '../shared/protocol/status.ts';
 export { DropmeshClient } from './client.ts';
 export type { ChangesQuery, ClientOptions, ContentOptions, FilesQuery, PutOptions, StatsQuery } from './options.ts';
+export type { Plugin, PluginHost } from './plugin.ts';

@@ -23,6 +23,8 @@ function factory(name: FunctionName): Factory {
 export const createIngest: Factory = factory('ingest');
 export const createSyncReceive: Factory = factory('sync-receive');
 export const createSyncTick: Factory = factory('sync-tick');
+export const createTaskTick: Factory = factory('task-tick');
+export const createServices: Factory = factory('services');
 export const createFiles: Factory = factory('files');
 export const createStatus: Factory = factory('status');
 export const createConsole: Factory = factory('console');

@@ -1,28 +1,27 @@
 import * as v from 'valibot';
 import { Secret, storageFlags, Url } from '../cli/flags.ts';
+import { plugIn } from '../cli/plugins.ts';
+import type { Plugin } from '../client/index.ts';
 import { DropmeshError } from '../shared/errors.ts';
 import { createLogger, logLevels } from '../shared/log.ts';
 import { defaultSettings, type NodeContext, openNodeContext } from '../shared/node.ts';
 import { ByteCount, NodeName, Producer } from '../shared/protocol/file.ts';
-import { check, size } from '../shared/values.ts';
+import { check, section, size } from '../shared/values.ts';
 import type { DropmeshNode, NodeOptions } from './options.ts';
 
-// Strict, since a misspelt noDelete must not pass in silence.
-const Options = v.strictObject(
-  {
-    name: NodeName,
-    mongo: v.string(),
-    peers: v.optional(v.array(v.object({ name: NodeName, url: Url })), []),
-    token: v.optional(Secret),
-    ingestTokens: v.optional(v.array(v.object({ producer: Producer, secret: Secret }))),
-    readTokens: v.optional(v.array(Secret)),
-    noAuth: v.optional(v.boolean()),
-    minFreeBytes: v.optional(ByteCount, v.parse(size(), storageFlags['min-free'].default)),
-    noDelete: v.optional(v.boolean(), false),
-    logLevel: v.optional(v.picklist(logLevels), 'warn'),
-  },
-  ({ expected }) => (expected === 'never' ? 'is not an option' : 'is missing'),
-);
+const Options = section({
+  name: NodeName,
+  mongo: v.string(),
+  peers: v.optional(v.array(v.object({ name: NodeName, url: Url })), []),
+  token: v.optional(Secret),
+  ingestTokens: v.optional(v.array(v.object({ producer: Producer, secret: Secret }))),
+  readTokens: v.optional(v.array(Secret)),
+  noAuth: v.optional(v.boolean()),
+  minFreeBytes: v.optional(ByteCount, v.parse(size(), storageFlags['min-free'].default)),
+  noDelete: v.optional(v.boolean(), false),
+  plugins: v.optional(v.array(v.custom<Plugin>((plugin) => typeof plugin === 'function', 'must be a function')), []),
+  logLevel: v.optional(v.picklist(logLevels), 'warn'),
+});
 
 /** Users hold only a handle, so that the context stays free to change. */
 const contexts = new WeakMap<DropmeshNode, NodeContext>();
@@ -34,12 +33,13 @@ export function contextOf(node: DropmeshNode): NodeContext {
 }
 
 export async function open(options: NodeOptions): Promise<DropmeshNode> {
-  const { name, mongo, peers, minFreeBytes, noDelete, logLevel, noAuth, ...tokens } = check(Options, options);
+  const { name, mongo, peers, minFreeBytes, noDelete, logLevel, noAuth, plugins, ...tokens } = check(Options, options);
   // We cannot see which address the host listens on, so loopback is no excuse here.
   if (!tokens.token && !noAuth)
     throw new DropmeshError('bad_request', 'anyone could read and delete files: set token, or noAuth');
   const closing = new AbortController();
   const context = await openNodeContext({
+    url: peers.find((peer) => peer.name === name)?.url,
     database: { name, uri: mongo, peers, minFreeBytes, noDelete },
     access: { ...tokens, anyHost: noAuth },
     settings: defaultSettings,
@@ -53,6 +53,12 @@ export async function open(options: NodeOptions): Promise<DropmeshNode> {
       return context.database.close();
     },
   };
+  try {
+    for (const plugin of plugins) await plugIn(context, plugin, name, tokens.token);
+  } catch (error) {
+    await node.close();
+    throw error;
+  }
   contexts.set(node, context);
   return node;
 }

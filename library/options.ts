@@ -1,9 +1,11 @@
+import type { Plugin } from '../client/index.ts';
+
 /** Each means what the flag of `dropmesh node` with that name does. */
 export interface NodeOptions {
   name: string;
   /** A MongoDB URI. The database is the URI's, else `dropmesh_NAME`. */
   mongo: string;
-  /** The other nodes. This node's own entry is passed over. */
+  /** The nodes. This node's own entry tells it where it is reached, which plug-ins and the outbox need. */
   peers?: { name: string; url: string }[];
   /** The token that may do everything, and that this node shows to its peers. Required unless `noAuth` is set. */
   token?: string;
@@ -14,6 +16,8 @@ export interface NodeOptions {
   /** Refuse fragments when less disk than this is free; 1 GiB by default. */
   minFreeBytes?: number;
   noDelete?: boolean;
+  /** The default exports of plug-ins. */
+  plugins?: Plugin[];
   /** Of the log on standard output; `warn` by default. */
   logLevel?: 'debug' | 'info' | 'warn' | 'error' | 'silent';
 }

@@ -1,4 +1,4 @@
-const longestTimerMs = 2 ** 31 - 1;
+import { limits } from './limits.ts';
 
 /** Lets a loop sleep until a time on the monotonic clock, or until someone has news for it. */
 export class Alarm {
@@ -19,7 +19,7 @@ export class Alarm {
           signal.removeEventListener('abort', wake);
           resolve();
         };
-        const timer = setTimeout(wake, Math.min(Math.max(Math.ceil(until - performance.now()), 0), longestTimerMs));
+        const timer = setTimeout(wake, Math.min(Math.max(Math.ceil(until - performance.now()), 0), limits.timerMs));
         signal.addEventListener('abort', wake);
         this.#wake = wake;
       });

@@ -9,6 +9,8 @@ const statusByCode = {
   unauthorized: 401,
   forbidden: 403,
   not_found: 404,
+  unknown_method: 404,
+  unknown_node: 404,
   too_slow: 408,
   conflict: 409,
   incomplete: 409,
@@ -31,8 +33,14 @@ const statusByCode = {
   store_full: 507,
 } as const;
 
-export type ErrorCode = keyof typeof statusByCode;
-export const errorCodes = Object.keys(statusByCode) as ErrorCode[];
+type OwnCode = keyof typeof statusByCode;
+
+/** A plug-in's codes have a dot, as in `stock.empty`, so that none of ours can ever collide with one. */
+export type ErrorCode = OwnCode | `${string}.${string}`;
+
+export function isErrorCode(code: unknown): code is ErrorCode {
+  return typeof code === 'string' && (Object.hasOwn(statusByCode, code) || /^[\w-]{1,64}\.[\w.-]{1,64}$/.test(code));
+}
 
 export interface ErrorBody {
   code: ErrorCode;
@@ -49,8 +57,13 @@ export class DropmeshError extends Error {
     this.code = code;
   }
 
-  get status(): (typeof statusByCode)[ErrorCode] {
-    return statusByCode[this.code];
+  /** A plug-in may have its own copy of this package, and so of this class. */
+  static override [Symbol.hasInstance](value: unknown): value is DropmeshError {
+    return value instanceof Error && value.name === 'DropmeshError';
+  }
+
+  get status(): (typeof statusByCode)[OwnCode] | 422 {
+    return Object.hasOwn(statusByCode, this.code) ? statusByCode[this.code as OwnCode] : 422;
   }
 
   get body(): ErrorBody {

@@ -27,6 +27,8 @@ export const limits = {
   slabBytes: 9 * MiB,
   connections: 2048,
   longReads: 64,
+  /** Calls on their way that no caller waits for. */
+  forgottenCalls: 256,
   /** So many of them fetch longer runs, and `runsAhead` of those at once. */
   roomyReads: 4,
   runsAhead: 3,
@@ -44,6 +46,10 @@ export const limits = {
   passFiles: 500,
   reserveFileBytes: MiB,
   passesInFlight: 3,
+  /** Saved calls on their way to one node. */
+  outboxCalls: 32,
+  /** The task ticks of one node that a scheduler lets overlap. */
+  taskTicks: 64,
   readRunBytes: 2 * MiB,
   /** A run of more fragments than this is joined into one write. */
   readRunPieces: 4,
@@ -81,6 +87,11 @@ export const limits = {
   storeWriteMs: 20_000,
   backoffMinMs: 100,
   backoffMaxMs: 10_000,
+  /** Between the tries of a message that its target refused. */
+  outboxBackoffMinMs: 1000,
+  outboxBackoffMaxMs: 3_600_000,
+  /** The longest that setTimeout takes. */
+  timerMs: 2 ** 31 - 1,
   shutdownMs: 8000,
   /** A node whose tick lease ended longer ago than this is taken to have no scheduler. */
   tickingMs: 30_000,

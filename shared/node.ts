@@ -5,7 +5,10 @@ import { Client } from './http/client.ts';
 import { limits } from './limits.ts';
 import type { Logger } from './log.ts';
 import { NodeMetrics } from './metrics/node-metrics.ts';
+import type { Courier } from './outbox/courier.ts';
+import type { Handlers, Service } from './protocol/service.ts';
 import { Database, type DatabaseOptions } from './store/database.ts';
+import type { TaskType } from './tasks/task-type.ts';
 
 export interface Settings {
   maxFragmentBytes: number;
@@ -15,10 +18,22 @@ export interface Settings {
   tickMs: number;
   leaseMs: number;
   retainMs?: number;
+  /** A message is parked once its target has refused it this often. */
+  outboxAttempts: number;
+}
+
+/** What plug-ins and the optional parts add to a node, before its functions are made. */
+export class Extensions {
+  readonly services = new Map<string, { service: Service; handlers: Handlers<Service> }>();
+  /** By target. */
+  readonly couriers = new Map<string, Courier>();
+  readonly taskTypes = new Map<string, TaskType>();
 }
 
 /** All that a function needs. None of it is needed to survive a restart. */
 export interface NodeContext {
+  /** Where this process reaches its own node, if it knows. */
+  url?: string;
   database: Database;
   client: Client;
   access: Access;
@@ -28,6 +43,7 @@ export interface NodeContext {
   metrics: NodeMetrics;
   /** Aborts when the process is told to stop. */
   stopping: AbortSignal;
+  extensions: Extensions;
 }
 
 export const defaultSettings: Settings = {
@@ -35,9 +51,10 @@ export const defaultSettings: Settings = {
   syncBatch: 1000,
   tickMs: 5000,
   leaseMs: 10_000,
+  outboxAttempts: 15,
 };
 
-export interface NodeRecipe extends Pick<NodeContext, 'settings' | 'log' | 'stopping'> {
+export interface NodeRecipe extends Pick<NodeContext, 'url' | 'settings' | 'log' | 'stopping'> {
   /** Its peers may include the node itself, so that all nodes can share one list. */
   database: DatabaseOptions;
   access: AccessOptions;
@@ -70,7 +87,7 @@ function databaseFor({ database: options, labels }: NodeRecipe): Database {
 
 /** A MongoDB that is away does not stop the start, but a store in a newer format does. */
 export async function openNodeContext(recipe: NodeRecipe): Promise<NodeContext> {
-  const { access, settings, log, stopping } = recipe;
+  const { url, access, settings, log, stopping } = recipe;
   checkTokens(recipe);
   const database = databaseFor(recipe);
   await database.open().catch(async (error) => {
@@ -81,6 +98,7 @@ export async function openNodeContext(recipe: NodeRecipe): Promise<NodeContext> 
     log.warn(`MongoDB does not answer, so requests get 503 until it does: ${messageOf(error)}`);
   });
   return {
+    url,
     database,
     client: new Client(access.token),
     access: new Access(access),
@@ -89,5 +107,6 @@ export async function openNodeContext(recipe: NodeRecipe): Promise<NodeContext> 
     log,
     metrics: new NodeMetrics(),
     stopping,
+    extensions: new Extensions(),
   };
 }

@@ -20,6 +20,16 @@ function ruleOf(issue: v.BaseIssue<unknown>): string {
   return issue.expected ? `must be ${issue.expected}` : `must be a valid ${issue.type.replaceAll('_', ' ')}`;
 }
 
+/** Settings that a person wrote. A misspelt key must not pass in silence. */
+export function section<E extends v.ObjectEntries>(
+  entries: E,
+): v.StrictObjectSchema<E, v.ErrorMessage<v.StrictObjectIssue>> {
+  return v.strictObject(entries, ({ expected }) => {
+    if (expected === 'Object') return 'must be an object';
+    return expected === 'never' ? 'is not an option' : 'is missing';
+  });
+}
+
 export function integer(min: number, max: number): v.GenericSchema<number> {
   const rule = `must be a whole number from ${min} to ${max}`;
   return v.pipe(v.number(rule), v.integer(rule), v.minValue(min, rule), v.maxValue(max, rule));

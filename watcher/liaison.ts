@@ -49,7 +49,10 @@ export class Liaison {
   }
 
   #uploads(url: string): ServiceClient<typeof uploadsService> {
-    return serviceClient(uploadsService, this.#client, url, { signal: this.#uplink.signal, timeoutMs: limits.probeMs });
+    return serviceClient(uploadsService, (call, options) => this.#client.call(url, call, options), {
+      signal: this.#uplink.signal,
+      timeoutMs: limits.probeMs,
+    });
   }
 
   /** Whatever fails here is tried again the next time. */

@@ -98,8 +98,21 @@ function* ofProducer(producer: ProducerStatus): Generator<Finding> {
   yield finding(unsent > 0, `watcher ${name} last reported ${ago(reportedAt)}${left}`);
 }
 
+function* ofOutbox({ outbox }: Status): Generator<Finding> {
+  for (const { target, waiting, parked, lastError } of outbox) {
+    if (parked > 0) yield finding(true, `${counted(parked, 'message')} for ${target} parked; see \`dropmesh outbox\``);
+    if (waiting > 0 && lastError)
+      yield finding(false, `${counted(waiting, 'message')} waiting for ${target}: ${lastError}`);
+  }
+}
+
 /** What a status means, the problems first. */
 export function findingsOf(status: Status): Finding[] {
-  const all = [...ofMesh(status), ...ofFiles(status), ...status.producers.flatMap((one) => [...ofProducer(one)])];
+  const all = [
+    ...ofMesh(status),
+    ...ofFiles(status),
+    ...ofOutbox(status),
+    ...status.producers.flatMap((one) => [...ofProducer(one)]),
+  ];
   return all.sort((a, b) => Number(a.level === 'note') - Number(b.level === 'note'));
 }

@@ -1,10 +1,10 @@
 import { DropmeshError } from '../../shared/errors.ts';
 import { checkProducer } from '../../shared/http/access.ts';
-import type { Handlers } from '../../shared/http/rpc-server.ts';
 import type { NodeContext } from '../../shared/node.ts';
 import { askPeers } from '../../shared/peers/ask.ts';
 import { spreadTombstone } from '../../shared/peers/deletion.ts';
 import { type FileHead, fileId } from '../../shared/protocol/file.ts';
+import type { Handlers } from '../../shared/protocol/service.ts';
 import type { uploadsService } from '../../shared/protocol/uploads-service.ts';
 import { describeFile } from '../../shared/store/files.ts';
 import { bury } from '../../shared/store/tombstones.ts';

@@ -1,6 +1,7 @@
 import { hasCode } from '../../shared/errors.ts';
 import { limits } from '../../shared/limits.ts';
 import { filesByState, type Reading } from '../../shared/metrics/scrape.ts';
+import { readOutbox } from '../../shared/outbox/summary.ts';
 import type { Database } from '../../shared/store/database.ts';
 import { later, peerNames, type Store } from '../../shared/store/store.ts';
 import { countFiles, readBacklog, readReports } from './census.ts';
@@ -89,9 +90,31 @@ async function producerGauges(store: Store): Promise<Reading[]> {
   ];
 }
 
+async function outboxGauges(store: Store): Promise<Reading[]> {
+  const lines = await readOutbox(store, limits.scrapeKeys);
+  return [
+    [
+      'dropmesh_outbox_waiting',
+      'Messages that a target has yet to take.',
+      lines.map(({ target, waiting }) => [{ target }, waiting]),
+    ],
+    [
+      'dropmesh_outbox_parked',
+      'Messages that a target refused until they were set aside.',
+      lines.map(({ target, parked }) => [{ target }, parked]),
+    ],
+  ];
+}
+
 /** The node's state as its store has it, which is the same for every process of the node. */
 export async function readGauges(database: Database): Promise<Reading[]> {
   const store = await database.open(limits.storeSelectMs);
-  const groups = [spaceGauges(database, store), syncGauges(store), fileGauges(store), producerGauges(store)];
+  const groups = [
+    spaceGauges(database, store),
+    syncGauges(store),
+    fileGauges(store),
+    producerGauges(store),
+    outboxGauges(store),
+  ];
   return (await Promise.all(groups)).flat();
 }

@@ -1,7 +1,7 @@
 import * as v from 'valibot';
 import { ProgressQuery, StatsQuery } from '../../shared/protocol/queries.ts';
 import { Progress, Stats, Status } from '../../shared/protocol/status.ts';
-import { TickResult } from '../../shared/protocol/tick.ts';
+import { TaskTickResult, TickResult } from '../../shared/protocol/tick.ts';
 import { json, type Operation, parameters } from './operation.ts';
 
 export const nodeOperations: Operation[] = [
@@ -54,6 +54,14 @@ export const nodeOperations: Operation[] = [
     summary: 'Do one bounded unit of background work',
     right: 'full',
     replies: { 200: ['What was done. `ran` is false if another tick holds the lease.', json(TickResult)] },
+  },
+  {
+    id: 'taskTick',
+    method: 'post',
+    path: '/task-tick',
+    summary: 'Deliver from the outbox and work on tasks, for a bounded time',
+    right: 'full',
+    replies: { 200: ['What was done.', json(TaskTickResult)] },
   },
   {
     id: 'getHealth',

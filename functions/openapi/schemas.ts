@@ -5,14 +5,14 @@ import { JsonFragment } from '../../shared/protocol/json-fragment.ts';
 import { Change, ChangesPage, FilesPage, FragmentInfo, FragmentsPage } from '../../shared/protocol/listings.ts';
 import { ErrorBody, Outcome, Reply } from '../../shared/protocol/reply.ts';
 import { PeerStatus, ProducerStatus, Progress, Stats, Status } from '../../shared/protocol/status.ts';
-import { TickResult } from '../../shared/protocol/tick.ts';
+import { TaskTickResult, TickResult } from '../../shared/protocol/tick.ts';
 
 export const ErrorReply = v.object({ error: ErrorBody });
 
 /** These become components, and so named types in a generated client. */
 const definitions = {
   ...{ FileInfo, FilesPage, FragmentInfo, FragmentsPage, Change, ChangesPage },
-  ...{ Status, PeerStatus, ProducerStatus, Progress, Stats, TickResult },
+  ...{ Status, PeerStatus, ProducerStatus, Progress, Stats, TickResult, TaskTickResult },
   ...{ JsonFragment, Reply, Outcome, ErrorBody, ErrorReply },
 };
 

@@ -1,6 +1,7 @@
 import * as v from 'valibot';
 import { msgpackType } from '../../shared/http/msgpack.ts';
 import { batchType } from '../../shared/protocol/batch.ts';
+import { callsService } from '../../shared/protocol/calls-service.ts';
 import { hexRoute } from '../../shared/protocol/hex-envelope.ts';
 import { JsonFragment } from '../../shared/protocol/json-fragment.ts';
 import { meshService } from '../../shared/protocol/mesh-service.ts';
@@ -30,10 +31,10 @@ const hex = {
   replies: { 200: ['`OK`', text], default: ['`KO`, with the cause in the header `Dropmesh-Error`.', text] },
 } satisfies Partial<Operation>;
 
-function rpc({ name, right, methods }: Service, summary: string): Operation {
+export function rpc({ name, right = 'full', methods }: Service, summary: string): Operation {
   const body = { [msgpackType]: null };
   return {
-    id: `${name}Rpc`,
+    id: `${name.replace(/-(.)/g, (_, letter) => letter.toUpperCase())}Rpc`,
     method: 'post',
     path: `/rpc/${name}/{method}`,
     summary,
@@ -79,4 +80,5 @@ export const transferOperations: Operation[] = [
   },
   rpc(uploadsService, "A watcher's other calls"),
   rpc(meshService, "A peer's other calls"),
+  rpc(callsService, 'Pass a call on to another node, or use the outbox'),
 ];

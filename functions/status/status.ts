@@ -1,6 +1,8 @@
 import type { Filter } from 'mongodb';
 import { hasCode } from '../../shared/errors.ts';
 import { limits } from '../../shared/limits.ts';
+import { readOutbox, readParked } from '../../shared/outbox/summary.ts';
+import type { OutboxStatus, ParkedMessage } from '../../shared/protocol/status.ts';
 import type { Database, Space } from '../../shared/store/database.ts';
 import type { FileDoc } from '../../shared/store/documents.ts';
 import { listRecords } from '../../shared/store/read-fragments.ts';
@@ -38,6 +40,8 @@ interface Status extends Space {
   idleUploads: FileName[];
   damaged: FileName[];
   conflicts: (FileName & { peers: string[] })[];
+  outbox: OutboxStatus[];
+  parked: ParkedMessage[];
   warnings: string[];
 }
 
@@ -114,6 +118,7 @@ export async function readStatus(database: Database): Promise<Status> {
       findDamaged(store),
       files.find({ conflicts: anyName }, { limit: limits.listedProblems }).toArray(),
     ]);
+  const outbox = await readOutbox(store);
   return {
     name,
     storeId,
@@ -128,6 +133,8 @@ export async function readStatus(database: Database): Promise<Status> {
     idleUploads,
     damaged: damaged.map(nameOf),
     conflicts: conflicting.map((file) => ({ ...nameOf(file), peers: file.conflicts ?? [] })),
+    outbox,
+    parked: await readParked(store, outbox),
     warnings: warningsOf(store),
   };
 }

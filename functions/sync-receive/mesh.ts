@@ -1,9 +1,9 @@
-import type { Handlers } from '../../shared/http/rpc-server.ts';
 import { limits } from '../../shared/limits.ts';
 import type { NodeContext } from '../../shared/node.ts';
 import { hasUnfinished, mend } from '../../shared/peers/mend.ts';
 import { encodeBatch } from '../../shared/protocol/batch.ts';
 import type { meshService } from '../../shared/protocol/mesh-service.ts';
+import type { Handlers } from '../../shared/protocol/service.ts';
 import { digestOfRows, entryOf, merge, readRows } from '../../shared/store/catalogue.ts';
 import { describeFile, findFiles, layoutOf } from '../../shared/store/files.ts';
 import { fileIdIn, indexIn, keysOfFiles } from '../../shared/store/keys.ts';

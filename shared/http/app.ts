@@ -29,10 +29,15 @@ export function errorHeaders({ status }: DropmeshError): Record<string, string> 
   return status === 503 ? { 'retry-after': '1' } : {};
 }
 
+function unserved({ req }: RequestContext): DropmeshError {
+  const [, service, method] = /^\/rpc\/([\w-]{1,64})\/([\w-]{1,64})$/.exec(req.path) ?? [];
+  return service && req.method === 'POST'
+    ? new DropmeshError('unknown_method', `this process serves no method ${service}.${method}`)
+    : new DropmeshError('not_found', 'this process serves no such route');
+}
+
 export function createApp(log: Logger): App {
   const answer = (error: DropmeshError, c: RequestContext): Response =>
     c.json({ error: error.body }, error.status, errorHeaders(error));
-  return new Hono<Env>()
-    .onError((error, c) => answer(classify(error, log), c))
-    .notFound((c) => answer(new DropmeshError('not_found', 'this process serves no such route'), c));
+  return new Hono<Env>().onError((error, c) => answer(classify(error, log), c)).notFound((c) => answer(unserved(c), c));
 }

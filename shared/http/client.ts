@@ -6,18 +6,29 @@ import { batchType, encodeBatch } from '../protocol/batch.ts';
 import type { Part } from '../protocol/fragment.ts';
 import { parseJson } from '../protocol/json.ts';
 import { ErrorBody, Reply } from '../protocol/reply.ts';
+import { pathOfCall } from '../protocol/service.ts';
 import { check } from '../values.ts';
+import { asBuffer, msgpackType } from './msgpack.ts';
 import { Pulse } from './pulse.ts';
-import { nodeFetch, type Pacer, Pieces } from './transport.ts';
+import type { PackedCall } from './rpc-client.ts';
+import { commonPool, nodeFetch, type Pacer, Pieces, type Pool } from './transport.ts';
 
 const $fetch = createFetch({
   fetch: nodeFetch as unknown as typeof fetch,
   defaults: { retry: 0, ignoreResponseError: true, responseType: 'arrayBuffer' },
 });
 
+const silence = 'no answer';
+
+/** Whether the node was not there, as against one that was slow, or passed on the failure of a call of its own. */
+export function isSilence({ cause }: Error): boolean {
+  return cause === silence;
+}
+
 export interface Call {
   body?: Buffer[];
   type?: string;
+  headers?: Record<string, string>;
   query?: Record<string, string | number | undefined>;
   timeoutMs?: number;
   signal?: AbortSignal;
@@ -27,9 +38,11 @@ export interface Call {
 /** The one way in which our parts call a node. It never retries: its callers keep their own retry state. */
 export class Client {
   readonly #headers: Record<string, string>;
+  readonly #pool: Pool;
   readonly #pulse = new Pulse((url, signal) => $fetch.raw(`${url}/health`, { signal }));
 
-  constructor(token?: string) {
+  constructor(token?: string, pool: Pool = commonPool) {
+    this.#pool = pool;
     this.#headers = token ? { authorization: `Bearer ${token}` } : {};
   }
 
@@ -44,11 +57,18 @@ export class Client {
       attempt.abort(new DropmeshError('timeout', `${url} did not answer within ${timeoutMs / 1000} s`));
     }, timeoutMs);
     const unwatch = this.#pulse.watch(url, () =>
-      attempt.abort(new DropmeshError('timeout', `${url} stopped answering`)),
+      attempt.abort(new DropmeshError('timeout', `${url} stopped answering`, silence)),
     );
     try {
-      const headers = { ...this.#headers, 'content-type': type };
-      const options = { method: 'POST', headers, query, body: new Pieces(body, pacer), signal: attempt.signal };
+      const headers = { ...this.#headers, 'content-type': type, ...call.headers };
+      const options = {
+        method: 'POST',
+        headers,
+        query,
+        body: new Pieces(body, pacer),
+        signal: attempt.signal,
+        agent: this.#pool,
+      };
       const response = await $fetch.raw<Buffer>(url + path, options);
       const reply = response._data ?? Buffer.alloc(0);
       if (response.status >= 300) throw refusal(url, response.status, reply);
@@ -57,12 +77,21 @@ export class Client {
       if (attempt.signal.aborted) throw attempt.signal.reason;
       if (error instanceof DropmeshError) throw error;
       const cause = error instanceof Error ? (error.cause ?? error) : error;
-      throw new DropmeshError('unreachable', `cannot reach ${url}: ${messageOf(cause) || 'connection refused'}`);
+      throw new DropmeshError(
+        'unreachable',
+        `cannot reach ${url}: ${messageOf(cause) || 'connection refused'}`,
+        silence,
+      );
     } finally {
       clearTimeout(deadline);
       unwatch();
       signal?.removeEventListener('abort', abandon);
     }
+  }
+
+  /** Resolves with the encoded result of a service's method. */
+  call(url: string, { service, method, input }: PackedCall, call: Call): Promise<Buffer> {
+    return this.post(url, pathOfCall(service, method), { ...call, body: [asBuffer(input)], type: msgpackType });
   }
 
   async postBatch(url: string, path: '/ingest' | '/sync-receive', parts: Part[], call: Call): Promise<Reply> {
@@ -97,6 +126,7 @@ export function refusal(url: string, status: number, body: Buffer): DropmeshErro
     const { error } = check(v.object({ error: ErrorBody }), parseJson(body));
     return new DropmeshError(error.code, `${url}: ${error.message}`);
   } catch {
-    return new DropmeshError(codeByStatus[status] ?? 'bad_reply', `${url} answered with status ${status}`);
+    const cause = status >= 502 && status <= 504 ? silence : undefined;
+    return new DropmeshError(codeByStatus[status] ?? 'bad_reply', `${url} answered with status ${status}`, cause);
   }
 }

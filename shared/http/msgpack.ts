@@ -1,11 +1,21 @@
 import { Decoder, Encoder } from '@msgpack/msgpack';
-import { DropmeshError } from '../errors.ts';
+import { DropmeshError, messageOf } from '../errors.ts';
 import { limits } from '../limits.ts';
 
 export const msgpackType = 'application/msgpack';
 
+/** MessagePack has no undefined, so no bytes at all stand for it. */
 export function toMsgpack(value: unknown): Buffer<ArrayBuffer> {
-  const bytes = new Encoder({ ignoreUndefined: true }).encodeSharedRef(value);
+  if (value === undefined) return Buffer.alloc(0);
+  try {
+    const bytes = new Encoder({ ignoreUndefined: true }).encodeSharedRef(value);
+    return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+  } catch (cause) {
+    throw new DropmeshError('bad_request', `MessagePack cannot carry the value: ${messageOf(cause)}`, cause);
+  }
+}
+
+export function asBuffer(bytes: Uint8Array): Buffer {
   return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
 }
 
@@ -29,9 +39,10 @@ function declaredValues(bytes: Buffer): number {
   return values;
 }
 
-export function fromMsgpack(bytes: Buffer): unknown {
+export function fromMsgpack(bytes: Uint8Array): unknown {
+  if (bytes.length === 0) return undefined;
   try {
-    if (declaredValues(bytes) <= limits.rpcValues) return new Decoder().decode(bytes);
+    if (declaredValues(asBuffer(bytes)) <= limits.rpcValues) return new Decoder().decode(bytes);
   } catch (cause) {
     throw new DropmeshError('bad_request', 'the body is not valid MessagePack', cause);
   }

@@ -27,9 +27,21 @@ interface Answer {
   arrayBuffer(): Promise<Buffer>;
 }
 
-const pool = { keepAlive: true, timeout: limits.keepAliveMs / 2, lookup: sharedLookup(lookup) };
-const httpAgent = new HttpAgent(pool);
-const httpsAgent = new HttpsAgent(pool);
+const kept = { keepAlive: true, timeout: limits.keepAliveMs / 2, lookup: sharedLookup(lookup) };
+
+/** Connections that stay open between calls. A call never waits for one, or two nodes could wait for each other. */
+export class Pool {
+  readonly http: HttpAgent;
+  readonly https: HttpsAgent;
+
+  /** `size` is how many idle ones are kept for each URL. */
+  constructor(size?: number) {
+    this.http = new HttpAgent({ ...kept, maxFreeSockets: size });
+    this.https = new HttpsAgent({ ...kept, maxFreeSockets: size });
+  }
+}
+
+export const commonPool = new Pool();
 
 async function readAnswer(response: IncomingMessage): Promise<Answer> {
   const chunks: Buffer[] = [];
@@ -44,13 +56,17 @@ async function readAnswer(response: IncomingMessage): Promise<Answer> {
 }
 
 /** The fetch under ofetch. The built-in one copies each body several times; this hands the pieces to the socket. */
-export function nodeFetch(url: string, init: Omit<RequestInit, 'body'> & { body?: Pieces }): Promise<Answer> {
+export function nodeFetch(
+  url: string,
+  init: Omit<RequestInit, 'body'> & { body?: Pieces; agent?: Pool },
+): Promise<Answer> {
+  const { agent: pool = commonPool } = init;
   const { list = [], pacer } = init.body ?? {};
   const secure = url.startsWith('https:');
   return new Promise((resolve, reject) => {
     const request = (secure ? httpsRequest : httpRequest)(url, {
       method: init.method,
-      agent: secure ? httpsAgent : httpAgent,
+      agent: secure ? pool.https : pool.http,
       signal: init.signal ?? undefined,
       headers: { ...Object.fromEntries(init.headers as Headers), 'content-length': sum(list, (piece) => piece.length) },
     });

@@ -2,6 +2,7 @@ import { matchedRoutes } from 'hono/route';
 import { Counter, Histogram } from 'prom-client';
 import { DropmeshError } from '../errors.ts';
 import type { RequestContext } from '../http/app.ts';
+import type { Method } from '../protocol/service.ts';
 import { processRegistry } from './process.ts';
 import { Traffic } from './traffic.ts';
 
@@ -14,6 +15,7 @@ function secondsSince(startedMs: number): number {
 /** What one node process has done since it started. No label takes its value from a request. */
 export class NodeMetrics {
   readonly registry = processRegistry();
+  readonly #ownTimers = new Map<string, Histogram>();
   readonly #traffic = new Traffic(this.registry);
 
   readonly #requests = new Histogram({
@@ -28,6 +30,14 @@ export class NodeMetrics {
     name: 'dropmesh_peer_call_duration_seconds',
     help: 'Time that a call to a peer took. The outcome is ok or an error code.',
     labelNames: ['peer', 'call', 'outcome'],
+    buckets,
+    registers: [this.registry],
+  });
+
+  readonly #serviceCalls = new Histogram({
+    name: 'dropmesh_service_call_duration_seconds',
+    help: "Time that a service's method ran. The outcome is ok or error.",
+    labelNames: ['service', 'method', 'outcome'],
     buckets,
     registers: [this.registry],
   });
@@ -56,6 +66,35 @@ export class NodeMetrics {
     const status = outgoing?.headersSent ? outgoing.statusCode : c.res.status;
     this.#requests.observe({ method, route, status }, secondsSince(started));
   };
+
+  /** Methods that name the same timer share its histogram. */
+  #ownTimer(service: string, method: string, timer: NonNullable<Method['timer']>): Histogram {
+    const {
+      name = `dropmesh_service_${service}_${method}_duration_seconds`.replaceAll('-', '_'),
+      description: help = `Time that ${service}.${method} ran.`,
+    } = timer;
+    const labelNames = ['service', 'method', 'outcome'];
+    const histogram =
+      this.#ownTimers.get(name) ?? new Histogram({ name, help, labelNames, buckets, registers: [this.registry] });
+    this.#ownTimers.set(name, histogram);
+    return histogram;
+  }
+
+  /** Returns the function that runs a call of this method, and times it. */
+  serviceTimer(service: string, method: string, timer: Method['timer']): (run: () => unknown) => Promise<unknown> {
+    const histogram = timer ? this.#ownTimer(service, method, timer) : this.#serviceCalls;
+    return async (run) => {
+      const started = performance.now();
+      let outcome = 'error';
+      try {
+        const result = await run();
+        outcome = 'ok';
+        return result;
+      } finally {
+        histogram.observe({ service, method, outcome }, secondsSince(started));
+      }
+    };
+  }
 
   async timePeerCall<T>(peer: string, call: string, run: () => Promise<T>): Promise<T> {
     const started = performance.now();

@@ -1,20 +1,20 @@
 import { DropmeshError } from '../errors.ts';
-import { type ServiceClient, serviceClient } from '../http/rpc-client.ts';
+import type { Call } from '../http/client.ts';
+import { type PackedCall, type ServiceClient, serviceClient } from '../http/rpc-client.ts';
 import type { NodeContext } from '../node.ts';
 import { type Part, packedBytesOf } from '../protocol/fragment.ts';
 import { meshService } from '../protocol/mesh-service.ts';
 import type { Reply } from '../protocol/reply.ts';
+import type { Service } from '../protocol/service.ts';
 import { notePeerAnswer, notePeerFailure } from '../store/peer-state.ts';
 import type { Peer, Store } from '../store/store.ts';
-
-type Mesh = ServiceClient<typeof meshService>;
-type Method = (...args: never[]) => Promise<unknown>;
 
 /** Calls to one peer, for the length of one request. */
 export class Link {
   readonly peer: Peer;
   readonly #node: NodeContext;
   readonly #signal: AbortSignal | undefined;
+  #mesh: ServiceClient<typeof meshService> | undefined;
 
   constructor(node: NodeContext, peer: Peer, signal?: AbortSignal) {
     this.peer = peer;
@@ -22,14 +22,28 @@ export class Link {
     this.#signal = signal;
   }
 
+  /** To the member with this name, which may be this node itself. */
+  static to(node: NodeContext, store: Store, name: string, signal?: AbortSignal): Link {
+    const peer = name === store.name && node.url ? { name, url: node.url } : store.peers.find((p) => p.name === name);
+    if (!peer) throw new DropmeshError('unknown_node', `node ${store.name} knows no node named ${name}`);
+    return new Link(node, peer, signal);
+  }
+
   /** Made when asked for, since most links only send. */
-  get mesh(): Mesh {
-    const methods = serviceClient(meshService, this.#node.client, this.peer.url, { signal: this.#signal });
-    const timed = Object.entries<Method>(methods).map(([name, method]): [string, Method] => [
-      name,
-      (...args) => this.#node.metrics.timePeerCall(this.peer.name, name, () => method(...args)),
-    ]);
-    return Object.fromEntries(timed) as Mesh;
+  get mesh(): ServiceClient<typeof meshService> {
+    this.#mesh ??= this.service(meshService);
+    return this.#mesh;
+  }
+
+  service<S extends Service>(service: S): ServiceClient<S> {
+    return serviceClient(service, (call, options) => this.call(call, options, call.method));
+  }
+
+  /** Resolves with the encoded result. The name of a call that is only passed on is no fit `label` for a metric. */
+  call(packed: PackedCall, options: Pick<Call, 'timeoutMs' | 'signal' | 'headers'>, label: string): Promise<Buffer> {
+    const { client, metrics } = this.#node;
+    const { name, url } = this.peer;
+    return metrics.timePeerCall(name, label, () => client.call(url, packed, { signal: this.#signal, ...options }));
   }
 
   async send(store: Store, parts: Part[]): Promise<Reply> {

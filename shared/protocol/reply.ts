@@ -1,10 +1,16 @@
 import * as v from 'valibot';
-import { errorCodes } from '../errors.ts';
+import { type ErrorCode, isErrorCode } from '../errors.ts';
 import { ByteCount, FileId, FileState, Index, Sha256, StoreId } from './file.ts';
 import { Ranges } from './ranges.ts';
 
 /** A code from a newer release still reads as an error. */
-export const ErrorBody = v.object({ code: v.fallback(v.picklist(errorCodes), 'internal'), message: v.string() });
+export const ErrorBody = v.object({
+  code: v.pipe(
+    v.string(),
+    v.transform((code): ErrorCode => (isErrorCode(code) ? code : 'internal')),
+  ),
+  message: v.string(),
+});
 
 export const Holder = v.object({ node: v.string(), storeId: StoreId });
 export type Holder = v.InferOutput<typeof Holder>;

@@ -28,6 +28,25 @@ export type ProducerStatus = v.InferOutput<typeof ProducerStatus>;
 
 const FileMention = v.object({ id: FileId, producer: v.string(), filename: v.string() });
 
+/** What the outbox holds for one target. */
+export const OutboxStatus = v.object({
+  target: v.string(),
+  waiting: ByteCount,
+  parked: ByteCount,
+  lastError: v.nullable(v.string()),
+});
+export type OutboxStatus = v.InferOutput<typeof OutboxStatus>;
+
+export const ParkedMessage = v.object({
+  id: v.string(),
+  target: v.string(),
+  topic: v.string(),
+  createdAt: v.string(),
+  attempts: ByteCount,
+  lastError: v.string(),
+});
+export type ParkedMessage = v.InferOutput<typeof ParkedMessage>;
+
 /** The reply of /status. */
 export const Status = v.object({
   name: v.string(),
@@ -45,6 +64,8 @@ export const Status = v.object({
   idleUploads: v.array(FileMention),
   damaged: v.array(FileMention),
   conflicts: v.array(v.object({ ...FileMention.entries, peers: v.array(v.string()) })),
+  outbox: v.array(OutboxStatus),
+  parked: v.array(ParkedMessage),
   warnings: v.array(v.string()),
 });
 export type Status = v.InferOutput<typeof Status>;

@@ -3,13 +3,13 @@ import { limits } from '../limits.ts';
 
 const duplicateKey = 11000;
 
-/** Enough for all fields of a record beside `data`, a file's longest name too. */
+/** Enough for all fields of a record beside its `data` or `body`, a file's longest name too. */
 const recordBytes = 2 * limits.filenameBytes;
 
 /** Where each insert command starts and ends. */
 function* spansOf(docs: Document[]): Generator<[number, number]> {
   let [start, bytes] = [0, 0];
-  for (const [i, { data }] of docs.entries()) {
+  for (const [i, { body, data = body }] of docs.entries()) {
     const size = recordBytes + (data?.length ?? 0);
     if (bytes + size > limits.insertBytes) {
       yield [start, i];

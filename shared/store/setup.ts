@@ -14,6 +14,8 @@ export const idIndex = { _id: 1 } as const;
 
 export const pendingIndex = { pending: 1, _id: 1 } as const;
 
+export const outboxIndex = { target: 1, dueAt: 1 } as const;
+
 const fileIndexes: IndexDescription[] = [
   { key: { state: 1, at: 1, _id: 1 } },
   { key: { producer: 1, state: 1, at: 1, _id: 1 } },
@@ -42,6 +44,7 @@ export async function setUpStore({ db, files, fragments, stats, meta }: Collecti
     { key: { at: 1 }, expireAfterSeconds: limits.statsKeptMs / 1000 },
     { key: { producer: 1, at: 1 } },
   ]);
+  await db.collection('outbox').createIndex(outboxIndex);
   // Last, so that a crash before it has the next request start over.
   await insertNew(meta, [{ _id: 'store', format: formatVersion }]);
   await meta.updateOne({ _id: 'store', storeId: { $exists: false } }, { $set: { storeId: randomUUID() } });

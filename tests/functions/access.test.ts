@@ -19,6 +19,8 @@ const meshInputs = {
   pull: { wants: [] },
 };
 
+const greeting = { node: 'a', service: 'mesh', method: 'greet', input: toMsgpack(null) };
+
 /** The right that each route needs. DELETE is last, so that the others find the file. */
 const routes = [
   ['send', 'POST', '/ingest', file.json(1)],
@@ -41,6 +43,11 @@ const routes = [
     `/rpc/mesh/${name}`,
     toMsgpack(meshInputs[name] ?? null),
   ]),
+  ['full', 'POST', '/task-tick'],
+  ['full', 'POST', '/rpc/mesh-calls/forward', toMsgpack(greeting)],
+  ['full', 'POST', '/rpc/mesh-calls/enqueue', toMsgpack(greeting)],
+  ['full', 'POST', '/rpc/mesh-calls/retry', toMsgpack({})],
+  ['full', 'POST', '/rpc/mesh-calls/discard', toMsgpack({})],
   ['full', 'DELETE', '/files/:id'],
 ];
 

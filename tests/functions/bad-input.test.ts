@@ -152,7 +152,8 @@ test('bad queries, bad calls and unknown routes get the usual error body', async
   await expectRefusal(await a.post('/rpc/mesh/describe', Buffer.from([0xc1])), 400, 'bad_request', 'MessagePack');
   await expectRefusal(await a.post('/rpc/mesh/describe', Buffer.from([0x80])), 400, 'bad_request', 'id is missing');
   await expectRefusal(await a.post('/rpc/mesh/pull', Buffer.from('dd7fffffff', 'hex')), 413, 'too_large', 'values');
-  await expectRefusal(await a.post('/rpc/mesh/nothing', ''), 404, 'not_found', 'route');
+  await expectRefusal(await a.post('/rpc/mesh/nothing', ''), 404, 'unknown_method', 'mesh.nothing');
+  await expectRefusal(await a.post('/nothing', ''), 404, 'not_found', 'route');
 });
 
 test('without MongoDB, writes and /health get 503', async () => {

@@ -94,6 +94,9 @@ test('real replies of every operation fit what it describes', async () => {
   await call(200, 'POST /rpc/uploads/report', toMsgpack({ producer: 'p1', report }));
   await call(200, 'POST /rpc/mesh/greet', toMsgpack(null));
 
+  await call(200, 'POST /rpc/mesh-calls/retry', toMsgpack({}));
+  await call(200, 'POST /task-tick');
+
   const held = stall(b);
   const tick = call(200, 'POST /sync-tick');
   await held.reached;

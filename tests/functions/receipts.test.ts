@@ -1,6 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { Client } from '../../shared/http/client.ts';
-import { serviceClient } from '../../shared/http/rpc-client.ts';
+import { DropmeshClient } from '../../client/index.ts';
 import { uploadsService } from '../../shared/protocol/uploads-service.ts';
 import { sha256 } from '../support/files.ts';
 import { refusal, tickUntil, useNodes } from '../support/in-process.ts';
@@ -142,7 +141,7 @@ describe('below --min-free', () => {
 });
 
 describe('withdrawing', () => {
-  const withdraw = (file) => serviceClient(uploadsService, new Client(), a.url).withdraw(file.head);
+  const withdraw = (file) => new DropmeshClient({ url: a.url }).service(uploadsService).withdraw(file.head);
 
   test('an unfinished upload deletes it on every node', async () => {
     const file = new Sample({ sizes: [9, 9] });

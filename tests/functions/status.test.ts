@@ -32,6 +32,8 @@ describe('/status', () => {
       idleUploads: [],
       damaged: [],
       conflicts: [],
+      outbox: [],
+      parked: [],
       warnings: [],
     });
     await a.tick();

@@ -26,6 +26,10 @@ export class Api {
     return this.request(`/files/${id}`, { method: 'DELETE' });
   }
 
+  taskTick() {
+    return this.json('/task-tick', { method: 'POST' });
+  }
+
   tick() {
     return this.json('/sync-tick', { method: 'POST' });
   }

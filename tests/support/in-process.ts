@@ -8,18 +8,18 @@ import { assemble } from '../../cli/functions.ts';
 import { Access } from '../../shared/http/access.ts';
 import { Budget } from '../../shared/http/body.ts';
 import { Client } from '../../shared/http/client.ts';
-import { limits } from '../../shared/limits.ts';
 import { NodeMetrics } from '../../shared/metrics/node-metrics.ts';
+import { defaultSettings, Extensions } from '../../shared/node.ts';
 import { batchType, encodeBatch } from '../../shared/protocol/batch.ts';
 import { Database } from '../../shared/store/database.ts';
 import { Api } from './api.ts';
 import { freshDatabase } from './mesh.ts';
 import { until } from './wait.ts';
 
-const collections = ['meta', 'files', 'fragments', 'blobs', 'leases', 'stats', 'reports', 'changes'];
+const collections = ['meta', 'files', 'fragments', 'blobs', 'leases', 'stats', 'reports', 'changes', 'outbox'];
 
 // Long enough that a busy machine never ends a tick or a lease that a test did not mean to end.
-const settings = { maxFragmentBytes: limits.fragmentBytes, syncBatch: 1000, tickMs: 60_000, leaseMs: 60_000 };
+const settings = { ...defaultSettings, tickMs: 60_000, leaseMs: 60_000 };
 
 /** A node inside the test's process. The test calls its app directly; its peers reach it over loopback. */
 export class InProcessNode extends Api {
@@ -57,8 +57,16 @@ export class InProcessNode extends Api {
     this.url = `http://127.0.0.1:${this.server.address().port}`;
   }
 
-  /** Like a restart with other flags: what is not named goes back to its default. */
-  async configure({ uri = this.ownUri, peers = this.peers, minFreeBytes = 0, noDelete = false, access, ...rest } = {}) {
+  /** Like a restart with other flags: what is not named goes back to its default. `extend` gets the context before the functions do. */
+  async configure({
+    uri = this.ownUri,
+    peers = this.peers,
+    minFreeBytes = 0,
+    noDelete = false,
+    access,
+    extend,
+    ...rest
+  } = {}) {
     const options = {
       name: this.name,
       uri,
@@ -71,6 +79,8 @@ export class InProcessNode extends Api {
       Object.assign(this, { database: new Database(options), databaseOptions: options });
     }
     this.context = {
+      url: this.url,
+      extensions: new Extensions(),
       database: this.database,
       client: new Client(access?.token),
       access: new Access(access),
@@ -80,6 +90,7 @@ export class InProcessNode extends Api {
       metrics: new NodeMetrics(),
       stopping: new AbortController().signal,
     };
+    await extend?.(this.context);
     this.app = assemble(this.context);
   }
 

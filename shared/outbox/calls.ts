@@ -1,0 +1,38 @@
+import { randomUUID } from 'node:crypto';
+import { DropmeshError, hasCode } from '../errors.ts';
+import { isSilence } from '../http/client.ts';
+import { asBuffer } from '../http/msgpack.ts';
+import type { PackedCall } from '../http/rpc-client.ts';
+import { limits } from '../limits.ts';
+import type { NodeContext } from '../node.ts';
+import { Link } from '../peers/link.ts';
+import { callIdHeader } from '../protocol/service.ts';
+import type { Courier } from './courier.ts';
+import type { Failure, Message } from './messages.ts';
+
+export function messageOfCall(node: string, { service, method, input }: PackedCall): Message {
+  return { _id: randomUUID(), target: `node:${node}`, topic: `${service}.${method}`, body: asBuffer(input) };
+}
+
+function failureOf(error: unknown): Failure {
+  if (!(error instanceof DropmeshError)) throw error;
+  return {
+    message: error.message,
+    away: isSilence(error) || hasCode(error, 'busy', 'store_unavailable', 'peer_disabled'),
+  };
+}
+
+/** Delivers saved calls to the members that they are for. */
+export function callCourier(node: NodeContext): Courier {
+  return {
+    batch: limits.outboxCalls,
+    deliver(store, target, messages, signal) {
+      const deliver = async ({ _id, topic, body: input }: Message): Promise<undefined> => {
+        const [service = '', method = ''] = topic.split('.');
+        const link = Link.to(node, store, target.slice('node:'.length), signal);
+        await link.call({ service, method, input }, { headers: { [callIdHeader]: _id } }, 'outbox');
+      };
+      return Promise.all(messages.map((message) => deliver(message).catch(failureOf)));
+    },
+  };
+}

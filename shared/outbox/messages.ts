@@ -1,0 +1,116 @@
+import type { AnyBulkWriteOperation, Collection, Filter } from 'mongodb';
+import { backoffMs } from '../backoff.ts';
+import { limits } from '../limits.ts';
+import type { OutboxChoice } from '../protocol/calls-service.ts';
+import { insertNew } from '../store/insert.ts';
+import type { Collections, Store } from '../store/store.ts';
+
+export interface Message {
+  /** The receiver gets it too, and can tell a repeat by it. */
+  _id: string;
+  /** Such as `node:b`. What stands before the colon picks the courier. */
+  target: string;
+  /** For a call, `service.method`. */
+  topic: string;
+  body: Buffer;
+}
+
+export interface OutboxDoc extends Message {
+  createdAt: Date;
+  /** Null while the message is parked. */
+  dueAt: Date | null;
+  /** The tries that its target refused. Those that found the target away do not count. */
+  attempts: number;
+  lastError?: string;
+  size: number;
+}
+
+export function outboxOf({ db }: Collections): Collection<OutboxDoc> {
+  return db.collection('outbox');
+}
+
+/** Resolves once the journal has them. One whose id is waiting already is passed over. */
+export async function enqueue(store: Store, messages: Message[]): Promise<void> {
+  const { now } = store;
+  const docs = messages.map((message) => ({
+    ...message,
+    size: message.body.length,
+    createdAt: now,
+    dueAt: now,
+    attempts: 0,
+  }));
+  await insertNew(outboxOf(store), docs);
+}
+
+export function targetsOf(store: Store): Promise<string[]> {
+  return outboxOf(store).distinct('target');
+}
+
+/** The messages that have been due longest, without their bodies. */
+export function findDue(store: Store, target: string, limit: number): Promise<Pick<OutboxDoc, '_id' | 'size'>[]> {
+  const options = { sort: { dueAt: 1 }, limit, batchSize: limit + 1, projection: { size: 1 } } as const;
+  return outboxOf(store)
+    .find({ target, dueAt: { $lte: store.now } }, options)
+    .toArray();
+}
+
+/** As many of the due messages as fit one batch, and at least one. */
+export async function loadDue(store: Store, target: string, limit: number): Promise<OutboxDoc[]> {
+  let bytes = 0;
+  const fitting = (await findDue(store, target, limit)).filter(({ size }, i) => {
+    bytes += size;
+    return i === 0 || bytes <= limits.batchBytes;
+  });
+  if (fitting.length === 0) return [];
+  const filter = { _id: { $in: fitting.map(({ _id }) => _id) } };
+  return outboxOf(store)
+    .find(filter, { sort: { dueAt: 1 }, batchSize: limit + 1 })
+    .toArray();
+}
+
+export interface Failure {
+  message: string;
+  /** The target did not answer, or asked for a pause, which says nothing against the message. */
+  away: boolean;
+}
+
+function afterFailure({ attempts }: OutboxDoc, { message: lastError, away }: Failure, maxAttempts: number): object {
+  // To the back of the line, in case it was this message that the target could not bear.
+  if (away) return { dueAt: '$$NOW', lastError: { $literal: lastError } };
+  const waitMs = backoffMs(attempts + 1, limits.outboxBackoffMinMs, limits.outboxBackoffMaxMs);
+  const dueAt = attempts + 1 >= maxAttempts ? null : { $add: ['$$NOW', waitMs] };
+  return { dueAt, attempts: attempts + 1, lastError: { $literal: lastError } };
+}
+
+/** A crash before this, or its loss, only has the messages delivered again. */
+export async function settle(
+  store: Store,
+  messages: OutboxDoc[],
+  failures: (Failure | undefined)[],
+  maxAttempts: number,
+): Promise<void> {
+  const delivered = messages.filter((_, i) => !failures[i]).map(({ _id }) => _id);
+  const writes: AnyBulkWriteOperation<OutboxDoc>[] = messages.flatMap((message, i) => {
+    const failure = failures[i];
+    if (!failure) return [];
+    return {
+      updateOne: { filter: { _id: message._id }, update: [{ $set: afterFailure(message, failure, maxAttempts) }] },
+    };
+  });
+  if (delivered.length > 0) writes.push({ deleteMany: { filter: { _id: { $in: delivered } } } });
+  await outboxOf(store).bulkWrite(writes, { ordered: false, ...store.lazily });
+}
+
+function filterOf({ target, ids }: OutboxChoice): Filter<OutboxDoc> {
+  return { ...(target !== undefined && { target }), ...(ids && { _id: { $in: ids } }) };
+}
+
+/** Gives the messages that have failed a fresh start. */
+export async function retry(store: Store, choice: OutboxChoice): Promise<number> {
+  const filter = { ...filterOf(choice), attempts: { $gt: 0 } };
+  return (await outboxOf(store).updateMany(filter, { $set: { dueAt: store.now, attempts: 0 } })).matchedCount;
+}
+
+export async function discard(store: Store, choice: OutboxChoice): Promise<number> {
+  return (await outboxOf(store).deleteMany({ ...filterOf(choice), dueAt: null })).deletedCount;
+}

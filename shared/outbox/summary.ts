@@ -1,0 +1,36 @@
+import { limits } from '../limits.ts';
+import type { OutboxStatus, ParkedMessage } from '../protocol/status.ts';
+import { outboxIndex } from '../store/setup.ts';
+import type { Store } from '../store/store.ts';
+import { outboxOf, targetsOf } from './messages.ts';
+import { readPauses } from './pauses.ts';
+
+/** One line for each target that has messages. A count stops at `limit`. */
+export async function readOutbox(store: Store, limit?: number): Promise<OutboxStatus[]> {
+  const pauses = await readPauses(store, await targetsOf(store));
+  const options = { hint: outboxIndex, limit };
+  return Promise.all(
+    [...pauses].map(async ([target, pause]) => {
+      const waiting = { target, dueAt: { $gte: new Date(0) } };
+      const last = await outboxOf(store).findOne(waiting, { sort: { dueAt: -1 }, projection: { lastError: 1 } });
+      return {
+        target,
+        waiting: await outboxOf(store).countDocuments(waiting, options),
+        parked: await outboxOf(store).countDocuments({ target, dueAt: null }, options),
+        lastError: pause?.lastError ?? last?.lastError ?? null,
+      };
+    }),
+  );
+}
+
+export async function readParked(store: Store, lines: OutboxStatus[]): Promise<ParkedMessage[]> {
+  const targets = lines.filter(({ parked }) => parked > 0).map(({ target }) => target);
+  if (targets.length === 0) return [];
+  const options = { limit: limits.listedProblems, projection: { body: 0 } };
+  const docs = await outboxOf(store)
+    .find({ target: { $in: targets }, dueAt: null }, options)
+    .toArray();
+  return docs.map(({ _id: id, target, topic, createdAt, attempts, lastError = '' }) => {
+    return { id, target, topic, createdAt: createdAt.toISOString(), attempts, lastError };
+  });
+}
