@@ -8,6 +8,7 @@ import { digits, formatSize, size } from '../shared/values.ts';
 import { type Result, shown, table } from './figures.ts';
 import { Lab } from './lab.ts';
 import { bandwidth } from './workloads/bandwidth.ts';
+import { calls } from './workloads/calls.ts';
 import { growFile, growFolder } from './workloads/growth.ts';
 import { hex } from './workloads/hex.ts';
 import { latency } from './workloads/latency.ts';
@@ -17,16 +18,16 @@ import { random, small, text } from './workloads/transfer.ts';
 import { type PeerName, peerNames, type Scale, type Workload } from './workloads/workload.ts';
 
 const workloads: Record<string, Workload> = {
-  ...{ small, text, random, latency, hex, read, refill },
+  ...{ small, text, random, latency, hex, read, refill, calls },
   'refill-small': refillSmall,
   bandwidth,
   'grow-file': growFile,
   'grow-folder': growFolder,
 };
 
-/** GridFS and dropmesh fetch their mongod themselves. */
+/** GridFS and dropmesh fetch their mongod themselves, and Hono is among the packages. */
 function isInstalled(peer: PeerName): boolean {
-  return peer === 'dropmesh' || peer === 'gridfs' || which.sync(peer, { nothrow: true }) !== null;
+  return ['dropmesh', 'gridfs', 'hono'].includes(peer) || which.sync(peer, { nothrow: true }) !== null;
 }
 
 async function measure(lab: Lab, workload: string, scale: Scale, turns: PeerName[]): Promise<Result[]> {

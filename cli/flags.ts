@@ -1,6 +1,7 @@
 import * as v from 'valibot';
 import { limits, MiB } from '../shared/limits.ts';
 import { logLevels } from '../shared/log.ts';
+import { NodeUrl, Secret } from '../shared/protocol/file.ts';
 import { digits, duration, size } from '../shared/values.ts';
 import { type Flags, usageError, type Values } from './command.ts';
 
@@ -11,18 +12,6 @@ export const Switch = v.pipe(
 );
 
 export const Text = v.pipe(v.string(), v.nonEmpty('must not be empty'));
-
-export const Secret = v.pipe(v.string(), v.regex(/^[\x21-\x7e]+$/, 'must be printable ASCII without spaces'));
-
-export const Url = v.pipe(
-  v.string(),
-  v.trim(),
-  v.check(
-    (text) => /^https?:\/\/[^@?#\s]+$/i.test(text) && URL.canParse(text),
-    'must have URLs such as http://host:7400, with no password',
-  ),
-  v.transform((text) => new URL(text).href.replace(/\/+$/, '')),
-);
 
 /** Items between commas. A comma inside braces belongs to its item, as in *.{a,b}. */
 export function listOf<T>(item: v.GenericSchema<string, T>): v.GenericSchema<string | undefined, T[]> {
@@ -64,7 +53,7 @@ export const accessFlags = {
 export const nodesFlag = {
   nodes: {
     schema: v.pipe(
-      spacedListOf(Url),
+      spacedListOf(NodeUrl),
       v.nonEmpty('must have a URL'),
       v.transform((urls) => [...new Set(urls)]),
     ),

@@ -2,6 +2,8 @@ import { createConsole } from '../functions/console/index.ts';
 import { createFiles } from '../functions/files/index.ts';
 import { createHealth } from '../functions/health/index.ts';
 import { createIngest } from '../functions/ingest/index.ts';
+import { createLocks } from '../functions/locks/index.ts';
+import { createMembers } from '../functions/members/index.ts';
 import { createMetrics } from '../functions/metrics/index.ts';
 import { createOpenApi } from '../functions/openapi/index.ts';
 import { createServices } from '../functions/services/index.ts';
@@ -18,6 +20,8 @@ export const factories = {
   'sync-tick': createSyncTick,
   'task-tick': createTaskTick,
   services: createServices,
+  locks: createLocks,
+  members: createMembers,
   files: createFiles,
   status: createStatus,
   console: createConsole,

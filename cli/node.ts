@@ -4,33 +4,19 @@ import { isLoopback } from '../shared/http/access.ts';
 import { limits } from '../shared/limits.ts';
 import { createLogger } from '../shared/log.ts';
 import { defaultSettings, openNodeContext } from '../shared/node.ts';
-import { NodeName, Producer } from '../shared/protocol/file.ts';
+import { greetAll } from '../shared/peers/greet.ts';
+import { NodeName, Producer, Secret } from '../shared/protocol/file.ts';
+import type { PeerAddress } from '../shared/store/store.ts';
 import { digits, duration, formatSize, size } from '../shared/values.ts';
 import { defineCommand, type Flags, usageError, type Values } from './command.ts';
 import { readConfig } from './config.ts';
-import {
-  accessFlags,
-  checkRetention,
-  commonFlags,
-  extensionFlags,
-  listOf,
-  Secret,
-  spacedListOf,
-  storageFlags,
-  Text,
-  Url,
-} from './flags.ts';
+import { accessFlags, checkRetention, commonFlags, extensionFlags, listOf, storageFlags, Text } from './flags.ts';
 import { assemble, functionNames } from './functions.ts';
+import { join } from './join.ts';
+import { meshFlags, meshOptionsOf } from './mesh-flags.ts';
 import { loadPlugins } from './plugins.ts';
 import { serve } from './server.ts';
 import { stopped, stopSignal } from './signals.ts';
-
-const Peer = v.pipe(
-  v.string(),
-  v.includes('=', 'must read name=URL,name=URL'),
-  v.transform((text) => ({ name: text.slice(0, text.indexOf('=')), url: text.slice(text.indexOf('=') + 1) })),
-  v.object({ name: NodeName, url: Url }),
-);
 
 const IngestToken = v.pipe(
   v.string(),
@@ -49,12 +35,7 @@ const flags = {
   },
   port: { schema: digits(1, 65535), value: 'PORT', default: '7400', help: 'The port to listen on' },
   host: { schema: Text, value: 'HOST', default: '127.0.0.1', help: 'The address to listen on' },
-  peers: {
-    schema: spacedListOf(Peer),
-    value: 'NAME=URL,...',
-    list: true,
-    help: "The other nodes; this node's own entry is passed over",
-  },
+  ...meshFlags,
   functions: {
     schema: listOf(v.picklist(functionNames, `must be among ${functionNames.join(', ')}`)),
     value: 'NAME,NAME',
@@ -118,9 +99,9 @@ function checkTogether(options: Options): void {
 }
 
 /** This process, unless its certificate is for another name or it serves only a part of the node. */
-function ownUrl({ name, host, port, peers, functions, 'tls-cert': tls }: Options): string {
+function ownUrl({ name, host, port, functions, 'tls-cert': tls }: Options, peers: PeerAddress[]): string {
   const address = /^(0\.0\.0\.0|::)$/.test(host) ? '127.0.0.1' : host.replace(/.*:.*/, '[$&]');
-  const known = tls || functions.length > 0 ? peers.find((peer) => peer.name === name)?.url : undefined;
+  const known = tls || functions.length > 0 ? peers.find((peer) => peer.name === name)?.urls[0] : undefined;
   return known ?? `${tls ? 'https' : 'http'}://${address}:${port}`;
 }
 
@@ -130,14 +111,14 @@ export const command = defineCommand({
   flags,
   async run(options) {
     checkTogether(options);
-    readConfig(options.config);
+    const config = readConfig(options.config);
+    const mesh = meshOptionsOf(options.name, options, config.peers);
     const { name, host, port, token, functions, 'tls-cert': cert, 'tls-key': key } = options;
     const node = await openNodeContext({
-      url: ownUrl(options),
+      url: ownUrl(options, mesh.peers),
       database: {
-        name,
+        ...mesh,
         uri: options.mongo,
-        peers: options.peers,
         minFreeBytes: options['min-free'],
         noDelete: options['no-delete'],
       },
@@ -163,9 +144,15 @@ export const command = defineCommand({
     const tls = cert && key ? { cert, key } : undefined;
     const close = await serve(assemble(node, functions.length > 0 ? functions : undefined), { host, port, tls });
     node.log.info(`listening on ${tls ? 'https' : 'http'}://${host}:${port}`);
-    await stopped(node.stopping);
-    await close();
-    await Promise.race([node.database.close(), stopped(AbortSignal.timeout(1000))]);
-    return 0;
+    try {
+      if (options.join) await join(node, options.join, options.advertise);
+      // Peers that wait for this node to announce itself hear of it now. Ticks make up for a failure.
+      await greetAll(node).catch(() => undefined);
+      await stopped(node.stopping);
+      return 0;
+    } finally {
+      await close();
+      await Promise.race([node.database.close(), stopped(AbortSignal.timeout(1000))]);
+    }
   },
 });

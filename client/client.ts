@@ -8,10 +8,12 @@ import { limits } from '../shared/limits.ts';
 import { ByteCount, FileId, Filename, Producer } from '../shared/protocol/file.ts';
 import { FileInfo } from '../shared/protocol/file-info.ts';
 import { ChangesPage, FilesPage } from '../shared/protocol/listings.ts';
+import type { Lock } from '../shared/protocol/locks-service.ts';
 import type { Service } from '../shared/protocol/service.ts';
 import { Stats, Status } from '../shared/protocol/status.ts';
 import { check } from '../shared/values.ts';
 import { Connection } from './connection.ts';
+import { Locks } from './locks.ts';
 import { measured } from './measured.ts';
 import type {
   Abortable,
@@ -19,6 +21,7 @@ import type {
   ClientOptions,
   ContentOptions,
   FilesQuery,
+  LockOptions,
   PutOptions,
   StatsQuery,
 } from './options.ts';
@@ -42,10 +45,12 @@ function pathOf(id: string): string {
 export class DropmeshClient {
   readonly #connection: Connection;
   readonly #caller: Client;
+  readonly #locks: Locks;
 
   constructor(options: ClientOptions) {
     this.#connection = new Connection(options);
     this.#caller = new Client(options.token);
+    this.#locks = new Locks(this.#connection);
   }
 
   /** One page of files, newest first. */
@@ -113,7 +118,34 @@ export class DropmeshClient {
   /** A client whose methods are those of the service. `defaults` hold for each call that does not say otherwise. */
   service<S extends Service>(service: S, defaults: CallOptions = {}): ServiceClient<S> {
     const { url, timeoutMs } = this.#connection;
-    return clientOf(service, this.#caller, url, { timeoutMs, ...defaults });
+    return clientOf(service, this.#caller, url, defaults, timeoutMs);
+  }
+
+  /** Resolves with the grant, or with null if another owner still has the lock after `waitMs`. */
+  tryLock(options: LockOptions): Promise<Lock | null> {
+    return this.#locks.tryLock(options);
+  }
+
+  /** Fails with `not_holder` if the grant has ended. */
+  renewLock(lock: Lock, options: Pick<LockOptions, 'leaseMs' | 'signal'> = {}): Promise<Lock> {
+    return this.#locks.renew(lock, options);
+  }
+
+  /** Leaves the lock once. Fails with `not_holder` if the grant has ended. */
+  unlock(lock: Lock, options: Pick<LockOptions, 'requestId' | 'signal'> = {}): Promise<void> {
+    return this.#locks.unlock(lock, options);
+  }
+
+  isHeldBy(options: Pick<LockOptions, 'node' | 'key' | 'signal'> & { owner: string }): Promise<boolean> {
+    return this.#locks.isHeldBy(options);
+  }
+
+  /**
+   * Runs `work` under the lock, renews it meanwhile, and unlocks. The work's signal aborts before the grant can have
+   * ended. Fails with `locked` if another owner has the lock, and with `not_holder` if it was lost on the way.
+   */
+  withLock<T>(options: LockOptions, work: (signal: AbortSignal, lock: Lock) => T | Promise<T>): Promise<T> {
+    return this.#locks.withLock(options, work);
   }
 
   status({ signal }: Abortable = {}): Promise<Status> {

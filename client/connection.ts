@@ -15,7 +15,10 @@ export type Query = Record<string, string | number | Date | undefined>;
 interface Call extends Abortable {
   query?: Query;
   headers?: Record<string, string>;
-  body?: Readable;
+  /** A stream, or what is to be sent as JSON. */
+  body?: Readable | Record<string, unknown>;
+  /** How much longer than usual the node may stay silent. */
+  waitMs?: number;
 }
 
 /** As much of a Response as ofetch reads. */
@@ -59,8 +62,8 @@ export class Connection {
   }
 
   /** Resolves with a 2xx reply, whose body the caller must read or destroy. */
-  async open(method: string, path: string, { query = {}, headers, body, signal }: Call): Promise<Answer> {
-    const options = { method, headers: { ...this.#headers, ...headers }, body, signal };
+  async open(method: string, path: string, { query = {}, headers, body, signal, waitMs }: Call): Promise<Answer> {
+    const options = { method, headers: { ...this.#headers, ...headers }, body, signal, waitMs };
     const answer = (await this.#fetch.raw(this.url + path + searchOf(query), options).catch(({ cause }: Error) => {
       signal?.throwIfAborted();
       if (cause instanceof DropmeshError) throw cause;
@@ -106,14 +109,18 @@ export class Connection {
   }
 
   /** The fetch under ofetch. The built-in one has no limit on silence that we could set, and copies every byte. */
-  #exchange(url: string, init: Pick<Call, 'body' | 'signal'> & { method: string; headers: Headers }): Promise<Answer> {
-    const { method, headers, body, signal } = init;
+  #exchange(
+    url: string,
+    init: Pick<Call, 'signal' | 'waitMs'> & { method: string; headers: Headers; body?: Readable | string },
+  ): Promise<Answer> {
+    const { method, headers, body, signal, waitMs = 0 } = init;
+    const timeout = this.timeoutMs + waitMs;
     return new Promise((resolve, reject) => {
-      const options = { method, headers: Object.fromEntries(headers), signal, timeout: this.timeoutMs };
+      const options = { method, headers: Object.fromEntries(headers), signal, timeout };
       const request = (url.startsWith('https:') ? httpsRequest : httpRequest)(url, options);
       let response: IncomingMessage | undefined;
       request.on('error', reject).on('timeout', () => {
-        const silence = new DropmeshError('timeout', `${this.url} was silent for ${this.timeoutMs / 1000} s`);
+        const silence = new DropmeshError('timeout', `${this.url} was silent for ${timeout / 1000} s`);
         (response ?? request).destroy(silence);
       });
       request.on('response', (incoming) => {
@@ -122,8 +129,8 @@ export class Connection {
         incoming.on('close', () => request.writableEnded || request.destroy());
         resolve({ status: incoming.statusCode ?? 0, body: incoming });
       });
-      if (body) body.on('error', (error) => request.destroy(error)).pipe(request);
-      else request.end();
+      if (typeof body === 'object') body.on('error', (error) => request.destroy(error)).pipe(request);
+      else request.end(body);
     });
   }
 }

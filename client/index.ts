@@ -3,8 +3,17 @@ export { DropmeshError, type ErrorCode } from '../shared/errors.ts';
 export type { CallOptions, ServiceClient } from '../shared/http/rpc-client.ts';
 export type { FileInfo } from '../shared/protocol/file-info.ts';
 export type { ChangesPage, FilesPage } from '../shared/protocol/listings.ts';
+export type { Lock } from '../shared/protocol/locks-service.ts';
 export { defineService, type Handlers, type Service, type ServiceCall } from '../shared/protocol/service.ts';
 export type { Stats, Status } from '../shared/protocol/status.ts';
 export { DropmeshClient } from './client.ts';
-export type { ChangesQuery, ClientOptions, ContentOptions, FilesQuery, PutOptions, StatsQuery } from './options.ts';
+export type {
+  ChangesQuery,
+  ClientOptions,
+  ContentOptions,
+  FilesQuery,
+  LockOptions,
+  PutOptions,
+  StatsQuery,
+} from './options.ts';
 export type { Plugin, PluginHost } from './plugin.ts';

@@ -63,3 +63,17 @@ export interface ChangesQuery extends Abortable {
   after?: string;
   limit?: number;
 }
+
+export interface LockOptions extends Abortable {
+  /** The node in whose store the lock lives. */
+  node: string;
+  key: string;
+  /** Whoever gives the same one may enter too. A random one by default. */
+  owner?: string;
+  /** How long to wait for another owner to leave; 0 by default. */
+  waitMs?: number;
+  /** The node's `--lock-lease` by default. */
+  leaseMs?: number;
+  /** A request that is repeated with the same one counts once. */
+  requestId?: string;
+}

@@ -9,10 +9,13 @@ export function clientOf<S extends Service>(
   client: Client,
   url: string,
   defaults: CallOptions,
+  timeoutMs: number,
 ): ServiceClient<S> {
-  const direct: Carrier = (call, options) => client.call(url, call, options);
+  const direct: Carrier = (call, options) =>
+    client.call(url, call, { ...options, timeoutMs: options.timeoutMs ?? timeoutMs });
   const calls = serviceClient(callsService, direct);
   const carry: Carrier = async (call, options, durable) => {
+    // Unless the caller names a timeout, the node applies the one that it has for that peer.
     const { node, timeoutMs } = options;
     if (durable) return calls.enqueue({ node, ...call }, options).then(() => new Uint8Array());
     return node === undefined ? direct(call, options, false) : calls.forward({ node, ...call, timeoutMs }, options);

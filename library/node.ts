@@ -1,18 +1,19 @@
 import * as v from 'valibot';
-import { Secret, storageFlags, Url } from '../cli/flags.ts';
+import { storageFlags } from '../cli/flags.ts';
 import { plugIn } from '../cli/plugins.ts';
 import type { Plugin } from '../client/index.ts';
 import { DropmeshError } from '../shared/errors.ts';
 import { createLogger, logLevels } from '../shared/log.ts';
 import { defaultSettings, type NodeContext, openNodeContext } from '../shared/node.ts';
-import { ByteCount, NodeName, Producer } from '../shared/protocol/file.ts';
+import { defaultPeerSettings } from '../shared/peers/settings.ts';
+import { ByteCount, NodeName, NodeUrl, Producer, Secret } from '../shared/protocol/file.ts';
 import { check, section, size } from '../shared/values.ts';
 import type { DropmeshNode, NodeOptions } from './options.ts';
 
 const Options = section({
   name: NodeName,
   mongo: v.string(),
-  peers: v.optional(v.array(v.object({ name: NodeName, url: Url })), []),
+  peers: v.optional(v.array(v.object({ name: NodeName, url: NodeUrl })), []),
   token: v.optional(Secret),
   ingestTokens: v.optional(v.array(v.object({ producer: Producer, secret: Secret }))),
   readTokens: v.optional(v.array(Secret)),
@@ -40,7 +41,14 @@ export async function open(options: NodeOptions): Promise<DropmeshNode> {
   const closing = new AbortController();
   const context = await openNodeContext({
     url: peers.find((peer) => peer.name === name)?.url,
-    database: { name, uri: mongo, peers, minFreeBytes, noDelete },
+    database: {
+      name,
+      uri: mongo,
+      peers: peers.map(({ name, url }) => ({ name, urls: [url] })),
+      peerSettings: { defaults: defaultPeerSettings, byName: new Map() },
+      minFreeBytes,
+      noDelete,
+    },
     access: { ...tokens, anyHost: noAuth },
     settings: defaultSettings,
     log: await createLogger(`node ${name}`, logLevel),

@@ -15,6 +15,10 @@ export const limits = {
   producerBytes: 256,
   fileFragments: 100_000_000,
   copies: 99,
+  peerUrls: 16,
+  lockKeyBytes: 512,
+  /** The latest request ids that a grant remembers. */
+  lockRequests: 100,
 
   // What one node process takes on at once
   inFlightBytes: 128 * MiB,
@@ -76,6 +80,14 @@ export const limits = {
 
   // Time
   requestMs: 60_000,
+  peerTimeoutMs: 3_600_000,
+  /** How long a peer's other URLs are preferred to one that did not answer. */
+  avoidUrlMs: 30_000,
+  lockLeaseMinMs: 100,
+  lockLeaseMaxMs: 24 * 3_600_000,
+  lockWaitMs: 10 * 60_000,
+  /** The longest time between two tries of a request that waits for a lock. */
+  lockPollMs: 200,
   greetingMs: 2000,
   probeEveryMs: 2000,
   probeMs: 5000,

@@ -1,11 +1,11 @@
 import { DropmeshError, hasCode, messageOf } from './errors.ts';
 import { Access, type AccessOptions } from './http/access.ts';
 import { Budget } from './http/body.ts';
-import { Client } from './http/client.ts';
 import { limits } from './limits.ts';
 import type { Logger } from './log.ts';
 import { NodeMetrics } from './metrics/node-metrics.ts';
 import type { Courier } from './outbox/courier.ts';
+import { Channels } from './peers/channels.ts';
 import type { Handlers, Service } from './protocol/service.ts';
 import { Database, type DatabaseOptions } from './store/database.ts';
 import type { TaskType } from './tasks/task-type.ts';
@@ -35,7 +35,7 @@ export interface NodeContext {
   /** Where this process reaches its own node, if it knows. */
   url?: string;
   database: Database;
-  client: Client;
+  channels: Channels;
   access: Access;
   budget: Budget;
   settings: Settings;
@@ -55,7 +55,6 @@ export const defaultSettings: Settings = {
 };
 
 export interface NodeRecipe extends Pick<NodeContext, 'url' | 'settings' | 'log' | 'stopping'> {
-  /** Its peers may include the node itself, so that all nodes can share one list. */
   database: DatabaseOptions;
   access: AccessOptions;
   /** What the user calls these settings, for messages: a flag, or an option of the library. */
@@ -73,11 +72,11 @@ function checkTokens({ access: { token, ingestTokens = [], readTokens = [] }, la
 }
 
 function databaseFor({ database: options, labels }: NodeRecipe): Database {
-  const { name, peers } = options;
+  const { peers } = options;
   const twice = peers.find((peer, i) => peers.findIndex((other) => other.name === peer.name) < i);
   if (twice) throw new DropmeshError('bad_request', `${labels.peers} names ${twice.name} twice`);
   try {
-    return new Database({ ...options, peers: peers.filter((peer) => peer.name !== name) });
+    return new Database(options);
   } catch {
     // The driver's own message can quote any part of the URI.
     const advice = 'check its options, and percent-encode its password';
@@ -100,7 +99,7 @@ export async function openNodeContext(recipe: NodeRecipe): Promise<NodeContext> 
   return {
     url,
     database,
-    client: new Client(access.token),
+    channels: new Channels(access.token),
     access: new Access(access),
     budget: new Budget(),
     settings,

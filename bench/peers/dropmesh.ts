@@ -9,6 +9,7 @@ import type { Readable } from 'node:stream';
 import { fileURLToPath } from 'node:url';
 import { ofetch } from 'ofetch';
 import { portFile } from '../../cli/local/mongod.ts';
+import { defaultPeerSettings } from '../../shared/peers/settings.ts';
 import { unpack } from '../../shared/protocol/fragment.ts';
 import { Database } from '../../shared/store/database.ts';
 import { loadParts } from '../../shared/store/read-fragments.ts';
@@ -99,7 +100,8 @@ export class Dropmesh implements ServingRig {
   /** A node's store, behind its back. */
   store({ name }: MeshNode): Promise<Store> {
     const uri = `mongodb://127.0.0.1:${readFileSync(join(this.#lab.folder('data', name), portFile), 'utf8')}`;
-    const database = new Database({ name, uri, peers: [], minFreeBytes: 0, noDelete: true });
+    const peerSettings = { defaults: defaultPeerSettings, byName: new Map() };
+    const database = new Database({ name, uri, peers: [], peerSettings, minFreeBytes: 0, noDelete: true });
     this.#lab.onClose(() => database.close());
     return database.open();
   }

@@ -1,7 +1,7 @@
 import type { Figure } from '../figures.ts';
 import type { Lab } from '../lab.ts';
 
-export const peerNames = ['dropmesh', 'rsync', 'syncthing', 'gridfs', 'cp'] as const;
+export const peerNames = ['dropmesh', 'rsync', 'syncthing', 'gridfs', 'cp', 'hono'] as const;
 export type PeerName = (typeof peerNames)[number];
 
 export interface Scale {

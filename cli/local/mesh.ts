@@ -15,7 +15,13 @@ export interface Member {
 }
 
 /** The environment may hold twins that were meant for some other node. */
-const plainNode = { functions: undefined, 'tls-cert': undefined, 'tls-key': undefined };
+const plainNode = {
+  functions: undefined,
+  join: undefined,
+  advertise: undefined,
+  'tls-cert': undefined,
+  'tls-key': undefined,
+};
 
 /** The processes of `dropmesh up`. They stop in the reverse order of their start, so each can still finish its work. */
 export class LocalMesh {

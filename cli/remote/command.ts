@@ -2,15 +2,15 @@ import * as v from 'valibot';
 import { DropmeshClient } from '../../client/index.ts';
 import { hasCode, messageOf } from '../../shared/errors.ts';
 import { limits } from '../../shared/limits.ts';
-import { Producer } from '../../shared/protocol/file.ts';
+import { NodeUrl, Producer } from '../../shared/protocol/file.ts';
 import { digits, duration } from '../../shared/values.ts';
 import { type Command, type Definition, defineCommand, type Flags, type Values } from '../command.ts';
-import { commonFlags, Switch, Url } from '../flags.ts';
+import { commonFlags, Switch } from '../flags.ts';
 import { exitCodeOf, exitCodes } from './exit-codes.ts';
 import { warn } from './output.ts';
 
 const nodeFlags = {
-  url: { schema: Url, value: 'URL', default: 'http://127.0.0.1:7400', help: 'The node to ask' },
+  url: { schema: NodeUrl, value: 'URL', default: 'http://127.0.0.1:7400', help: 'The node to ask' },
   token: commonFlags.token,
   timeout: {
     schema: duration(1, 24 * 3_600_000),

@@ -6,10 +6,10 @@ import { DropmeshError, hasCode } from '../../shared/errors.ts';
 import { classify, type RequestContext } from '../../shared/http/app.ts';
 import { limits } from '../../shared/limits.ts';
 import type { NodeContext } from '../../shared/node.ts';
+import { Reader } from '../../shared/peers/reader.ts';
 import type { Store } from '../../shared/store/store.ts';
 import { deletedError } from '../../shared/store/tombstones.ts';
 import { findAnywhere } from './lookup.ts';
-import { Reader } from './reader.ts';
 
 /** The one range that the request asks for. HTTP lets a server ignore several ranges, and a malformed one. */
 function rangeOf(c: RequestContext, size: number, etag: string): { start: number; end: number } | undefined {

@@ -6,6 +6,7 @@ import { spreadTombstone } from '../../shared/peers/deletion.ts';
 import { FileId } from '../../shared/protocol/file.ts';
 import { ChangesQuery, FilesQuery, FragmentsQuery } from '../../shared/protocol/queries.ts';
 import type { Right } from '../../shared/protocol/service.ts';
+import { checkMember } from '../../shared/store/members.ts';
 import { majorityOf, type Store } from '../../shared/store/store.ts';
 import { bury, checkDeletionAllowed } from '../../shared/store/tombstones.ts';
 import { check } from '../../shared/values.ts';
@@ -39,6 +40,7 @@ export function createFiles(node: NodeContext): App {
     })
     .delete('/files/:id', async (c) => {
       const store = await open(c, 'full');
+      checkMember(store);
       checkDeletionAllowed(store);
       const { head, info } = await findAnywhere(node, store, idOf(c));
       await bury(store, [head]);

@@ -123,7 +123,7 @@ export async function forward(
     await allFinished(
       wave.map(async (peer) => {
         if (await new Link(node, peer).attempt(store, (link) => copyTo(store, link, wanting, deliveries))) return;
-        for (const { obstacles } of wanting) obstacles.push(`${peer.name}: ${peer.lastError}`);
+        for (const { obstacles } of wanting) obstacles.push(`${peer.name}: ${peer.closed ?? peer.lastError}`);
       }),
     );
   }

@@ -2,6 +2,7 @@ import { limits } from '../../shared/limits.ts';
 import type { NodeContext } from '../../shared/node.ts';
 import type { Part } from '../../shared/protocol/fragment.ts';
 import type { Reply } from '../../shared/protocol/reply.ts';
+import { checkMember } from '../../shared/store/members.ts';
 import { put } from '../../shared/store/put.ts';
 import { later, majorityOf } from '../../shared/store/store.ts';
 import { firstWave, forward } from './forward.ts';
@@ -15,6 +16,7 @@ export interface Wish {
 /** Stores the parts here, then on just enough peers. Ticks bring them to the rest. */
 export async function ingest(node: NodeContext, parts: Part[], wish: Wish): Promise<Reply> {
   const store = await node.database.open();
+  checkMember(store);
   if (parts.some((part) => part.fragments.length > 0)) await node.database.checkRoom(store);
   // A receipt is leave to delete the original, so it never rests on one store unless the producer says so.
   const asked = wish.copies ?? (parts.every((part) => part.head.bare) ? 1 : 'majority');

@@ -7,12 +7,14 @@ import { type FileHead, fileId } from '../../shared/protocol/file.ts';
 import type { Handlers } from '../../shared/protocol/service.ts';
 import type { uploadsService } from '../../shared/protocol/uploads-service.ts';
 import { describeFile } from '../../shared/store/files.ts';
+import { checkMember } from '../../shared/store/members.ts';
 import { bury } from '../../shared/store/tombstones.ts';
 
 /** A tombstone reaches every store, so every store must first agree that the file was never finished. */
 async function withdraw(node: NodeContext, head: FileHead): Promise<boolean> {
   const id = fileId(head);
   const store = await node.database.open();
+  checkMember(store);
   if (store.noDelete) return false;
   const { found, silent } = await askPeers(node, store, id);
   const known = [await describeFile(store, id), ...found].filter((description) => description !== null);

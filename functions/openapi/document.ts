@@ -2,12 +2,13 @@ import * as v from 'valibot';
 import type { Right } from '../../shared/protocol/service.ts';
 import { version } from '../../shared/version.ts';
 import { fileOperations } from './file-operations.ts';
+import { lockOperations } from './lock-operations.ts';
 import { nodeOperations } from './node-operations.ts';
 import { type Content, json, type Operation, type Parameter } from './operation.ts';
 import { componentSchemas, describeSchema, ErrorReply } from './schemas.ts';
 import { transferOperations } from './transfer-operations.ts';
 
-const groups = { files: fileOperations, node: nodeOperations, transfer: transferOperations };
+const groups = { files: fileOperations, node: nodeOperations, locks: lockOperations, transfer: transferOperations };
 
 const tokens: Record<Right, string> = {
   read: 'a read token or the full token',

@@ -3,6 +3,7 @@ import * as v from 'valibot';
 import { FileInfo } from '../../shared/protocol/file-info.ts';
 import { JsonFragment } from '../../shared/protocol/json-fragment.ts';
 import { Change, ChangesPage, FilesPage, FragmentInfo, FragmentsPage } from '../../shared/protocol/listings.ts';
+import { Lock, LockState } from '../../shared/protocol/locks-service.ts';
 import { ErrorBody, Outcome, Reply } from '../../shared/protocol/reply.ts';
 import { PeerStatus, ProducerStatus, Progress, Stats, Status } from '../../shared/protocol/status.ts';
 import { TaskTickResult, TickResult } from '../../shared/protocol/tick.ts';
@@ -13,6 +14,7 @@ export const ErrorReply = v.object({ error: ErrorBody });
 const definitions = {
   ...{ FileInfo, FilesPage, FragmentInfo, FragmentsPage, Change, ChangesPage },
   ...{ Status, PeerStatus, ProducerStatus, Progress, Stats, TickResult, TaskTickResult },
+  ...{ Lock, LockState },
   ...{ JsonFragment, Reply, Outcome, ErrorBody, ErrorReply },
 };
 
@@ -21,7 +23,7 @@ const config = {
   // What travels, and not what a route makes of it.
   typeMode: 'input',
   // JSON Schema cannot hold a rule that is code. Anything else that does not convert is an error.
-  ignoreActions: ['check'],
+  ignoreActions: ['check', 'not_values'],
   overrideRef: ({ referenceId }) => `#/components/schemas/${referenceId}`,
 } satisfies ConversionConfig;
 

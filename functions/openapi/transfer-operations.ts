@@ -4,6 +4,7 @@ import { batchType } from '../../shared/protocol/batch.ts';
 import { callsService } from '../../shared/protocol/calls-service.ts';
 import { hexRoute } from '../../shared/protocol/hex-envelope.ts';
 import { JsonFragment } from '../../shared/protocol/json-fragment.ts';
+import { membersService } from '../../shared/protocol/members-service.ts';
 import { meshService } from '../../shared/protocol/mesh-service.ts';
 import { IngestQuery, Sender } from '../../shared/protocol/queries.ts';
 import { Reply } from '../../shared/protocol/reply.ts';
@@ -80,5 +81,6 @@ export const transferOperations: Operation[] = [
   },
   rpc(uploadsService, "A watcher's other calls"),
   rpc(meshService, "A peer's other calls"),
+  rpc(membersService, 'Join the mesh, or retire a member'),
   rpc(callsService, 'Pass a call on to another node, or use the outbox'),
 ];

@@ -5,14 +5,17 @@ import { readOutbox, readParked } from '../../shared/outbox/summary.ts';
 import type { OutboxStatus, ParkedMessage } from '../../shared/protocol/status.ts';
 import type { Database, Space } from '../../shared/store/database.ts';
 import type { FileDoc } from '../../shared/store/documents.ts';
-import { listRecords } from '../../shared/store/read-fragments.ts';
-import { anyName, pendingIndex } from '../../shared/store/setup.ts';
+import { retiredNames } from '../../shared/store/members.ts';
+import { backlogFor, listRecords } from '../../shared/store/read-fragments.ts';
+import { anyName } from '../../shared/store/setup.ts';
 import { later, majorityOf, type Peer, peerNames, type Store } from '../../shared/store/store.ts';
 import { type ProducerStatus, readProducers } from './producers.ts';
 
 interface PeerStatus {
   name: string;
   url: string;
+  urls: string[];
+  enabled: boolean;
   storeId: string | null;
   /** As of the last call to it; null before the first. */
   healthy: boolean | null;
@@ -34,6 +37,8 @@ interface Status extends Space {
   backlog: number;
   full: boolean;
   peers: PeerStatus[];
+  majority: number;
+  retired: string[];
   producers: ProducerStatus[];
   refill: { filesLeft: number };
   filesShortOfCopies: number;
@@ -49,14 +54,18 @@ function nameOf({ _id: id, producer, filename }: FileDoc): FileName {
   return { id, producer, filename };
 }
 
-async function backlogFor(store: Store, names: string[]): Promise<number> {
-  return names.length > 0 ? store.fragments.countDocuments({ pending: { $in: names } }, { hint: pendingIndex }) : 0;
-}
-
 async function peerStatus(store: Store, peer: Peer): Promise<PeerStatus> {
-  const { name, url, storeId = null, lastSeen = null, lastError = null, failures } = peer;
-  const healthy = failures ? false : lastSeen && true;
-  return { name, url, storeId, healthy, lastSeen, lastError, backlog: await backlogFor(store, [name]) };
+  const { name, urls, settings, storeId = null, lastSeen = null, closed, failures } = peer;
+  const healthy = closed ? null : failures ? false : lastSeen && true;
+  const state = { storeId, healthy, lastSeen, lastError: closed ?? peer.lastError ?? null };
+  return {
+    name,
+    url: urls[0] ?? '',
+    urls,
+    enabled: settings.enabled,
+    ...state,
+    backlog: await backlogFor(store, [name]),
+  };
 }
 
 /** Among the oldest unfinished files, the uploads that nobody is adding to. */
@@ -92,15 +101,17 @@ async function isFull(database: Database, store: Store): Promise<boolean> {
 
 function warningsOf(store: Store): string[] {
   const members = [store, ...store.peers];
-  return store.peers.flatMap((peer) => {
+  const standing = { joining: 'has not joined its mesh yet', retired: 'has been retired, and takes no files' };
+  const ofPeers = store.peers.flatMap((peer) => {
     const twin = members.find(({ storeId }) => storeId === peer.storeId);
     return [
       ...(peer.storeId && twin && twin !== peer
         ? [`${twin.name} and ${peer.name} are the same store, and count once`]
         : []),
-      ...(peer.answersAs ? [`the node at ${peer.url} is named ${peer.answersAs}, not ${peer.name}`] : []),
+      ...(peer.answersAs ? [`the node at ${peer.urls.join(', ')} is named ${peer.answersAs}, not ${peer.name}`] : []),
     ];
   });
+  return store.outside ? [`node ${store.name} ${standing[store.outside]}`, ...ofPeers] : ofPeers;
 }
 
 export async function readStatus(database: Database): Promise<Status> {
@@ -127,6 +138,8 @@ export async function readStatus(database: Database): Promise<Status> {
     ...space,
     full: await isFull(database, store),
     peers,
+    majority: majorityOf(store),
+    retired: retiredNames(store),
     producers,
     refill: { filesLeft },
     filesShortOfCopies,

@@ -7,6 +7,7 @@ import { hexRoute } from '../../shared/protocol/hex-envelope.ts';
 import { meshService } from '../../shared/protocol/mesh-service.ts';
 import { Sender } from '../../shared/protocol/queries.ts';
 import type { Reply } from '../../shared/protocol/reply.ts';
+import { checkMember } from '../../shared/store/members.ts';
 import { noteStoreId } from '../../shared/store/peer-state.ts';
 import { put } from '../../shared/store/put.ts';
 import { check } from '../../shared/values.ts';
@@ -14,6 +15,8 @@ import { meshHandlers } from './mesh.ts';
 
 async function receive(node: NodeContext, parts: Part[], { from, storeId }: Sender): Promise<Reply> {
   const store = await node.database.open();
+  // Else a node that has not heard of the retirement would count this copy.
+  if (store.outside === 'retired') checkMember(store);
   if (parts.some((part) => part.fragments.length > 0)) await node.database.checkRoom(store);
   const sender = storeId && storeId !== store.storeId ? { node: from, storeId } : undefined;
   const holder = sender && (await noteStoreId(store, sender)) && sender;

@@ -8,6 +8,7 @@ import { digestOfRows, entryOf, merge, readRows } from '../../shared/store/catal
 import { describeFile, findFiles, layoutOf } from '../../shared/store/files.ts';
 import { fileIdIn, indexIn, keysOfFiles } from '../../shared/store/keys.ts';
 import { isTicking } from '../../shared/store/lease.ts';
+import { mergeRoster } from '../../shared/store/members.ts';
 import { noteStoreId } from '../../shared/store/peer-state.ts';
 import { inRanges, listChecksums, loadParts } from '../../shared/store/read-fragments.ts';
 import { pendingIndex } from '../../shared/store/setup.ts';
@@ -17,7 +18,7 @@ import type { Store } from '../../shared/store/store.ts';
 async function owedTo(store: Store, name: string, ids: string[]): Promise<Set<string>> {
   const owed = new Set<string>();
   const peer = store.peers.find((candidate) => candidate.name === name);
-  if (!peer || peer.failures || !(await isTicking(store))) return owed;
+  if (!peer || peer.failures || peer.closed || !(await isTicking(store))) return owed;
   for (;;) {
     const rest = ids.filter((id) => !owed.has(id));
     if (rest.length === 0) return owed;
@@ -31,10 +32,12 @@ async function owedTo(store: Store, name: string, ids: string[]): Promise<Set<st
 export function meshHandlers(node: NodeContext): Handlers<typeof meshService> {
   const { database } = node;
   return {
-    async greet() {
-      const store = await database.open();
+    async greet(caller) {
+      let store = await database.open();
+      if (caller && (await mergeRoster(store, caller.members, caller.node))) store = await database.open();
+      if (caller) await noteStoreId(store, caller);
       const needsMending = (await hasUnfinished(store)) && !(await isTicking(store));
-      return { node: store.name, storeId: store.storeId, needsMending };
+      return { node: store.name, storeId: store.storeId, members: store.roster, needsMending };
     },
 
     describe: async ({ id }) => describeFile(await database.open(), id),

@@ -1,11 +1,12 @@
 import { allFinished } from '../../shared/collections.ts';
-import { limits } from '../../shared/limits.ts';
 import type { NodeContext } from '../../shared/node.ts';
+import { greet } from '../../shared/peers/greet.ts';
 import { Link } from '../../shared/peers/link.ts';
 import { mend } from '../../shared/peers/mend.ts';
 import { Shift } from '../../shared/peers/shift.ts';
 import { tickLeaseKey, withLease } from '../../shared/store/lease.ts';
-import { isBackedOff, notePeerAnswer, noteStoreId } from '../../shared/store/peer-state.ts';
+import { forgetRetired } from '../../shared/store/members.ts';
+import { isBackedOff, notePeerAnswer } from '../../shared/store/peer-state.ts';
 import type { Peer, Store } from '../../shared/store/store.ts';
 import { purge } from '../../shared/store/tombstones.ts';
 import { announce, sendBacklog } from './backlog.ts';
@@ -27,13 +28,14 @@ export type TickResult = { ran: false } | ({ ran: true; more: boolean; failing: 
 /** All that a tick does with one peer, most urgent first. */
 async function visit(shift: Shift, store: Store, peer: Peer, counts: Counts): Promise<void> {
   await new Link(shift.node, peer, shift.signal).attempt(store, async (link) => {
-    const greeting = await link.mesh.greet(null, { timeoutMs: limits.greetingMs });
-    await noteStoreId(store, { node: peer.name, storeId: greeting.storeId });
+    const greeting = await greet(store, link);
     // A peer that refuses fragments, as a full one does, must still hear of deletions: they make its room.
     await link.attempt(store, async () => {
       await sendBacklog(shift, link, counts);
       await notePeerAnswer(store, peer, greeting);
     });
+    // A retired node hands over what it still owes, and takes no other part.
+    if (store.outside) return;
     const calm = await announce(shift, link);
     await sweep(shift, link, greeting.storeId, calm, counts);
     if (!greeting.needsMending) return;
@@ -50,13 +52,14 @@ export async function tick(node: NodeContext): Promise<TickResult> {
     const shift = new Shift(node, store, lease, signal);
     const counts = { sent: 0, swept: 0, mended: 0 };
     const { retainMs } = node.settings;
-    if (retainMs !== undefined) await shift.repeat((store) => expire(store, retainMs));
+    if (retainMs !== undefined && !store.outside) await shift.repeat((store) => expire(store, retainMs));
     const due = store.peers.filter((peer) => !isBackedOff(store, peer));
     await allFinished(due.map((peer) => visit(shift, store, peer, counts)));
     await shift.repeat(async (store) => (await purge(store)).more);
     const { mended, more } = await mend(node, signal, shift.endsAt);
     counts.mended += mended;
     await shift.repeat(hashBareFile);
+    await shift.repeat(forgetRetired);
     await store.meta.updateOne({ _id: 'store' }, { $currentDate: { lastSync: true } }, store.lazily);
     const failing = store.peers.filter((peer) => peer.failures).map((peer) => peer.name);
     return { ran: true, ...counts, more: more || shift.more, failing };

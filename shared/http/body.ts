@@ -2,6 +2,7 @@ import { Readable } from 'node:stream';
 import { DropmeshError } from '../errors.ts';
 import { KiB, limits } from '../limits.ts';
 import { tooLarge } from '../protocol/batch.ts';
+import { parseJson } from '../protocol/json.ts';
 import { Slabs } from '../slabs.ts';
 import type { RequestContext } from './app.ts';
 
@@ -106,4 +107,9 @@ export async function withBody<T>(
     if (slab) budget.slabs.takeBack(slab);
     budget.give(taken);
   }
+}
+
+/** A small JSON body, whatever its content type says. */
+export function readJson(c: RequestContext, budget: Budget): Promise<unknown> {
+  return withBody(c, budget, { maxBytes: limits.unmeteredBodyBytes, peer: false }, async (body) => parseJson(body));
 }

@@ -1,6 +1,6 @@
 import { createFetch } from 'ofetch';
 import * as v from 'valibot';
-import { DropmeshError, type ErrorCode, messageOf } from '../errors.ts';
+import { DropmeshError, type ErrorCode, hasCode, messageOf } from '../errors.ts';
 import { limits } from '../limits.ts';
 import { batchType, encodeBatch } from '../protocol/batch.ts';
 import type { Part } from '../protocol/fragment.ts';
@@ -19,10 +19,15 @@ const $fetch = createFetch({
 });
 
 const silence = 'no answer';
+const unsent = 'no connection';
 
 /** Whether the node was not there, as against one that was slow, or passed on the failure of a call of its own. */
 export function isSilence({ cause }: Error): boolean {
-  return cause === silence;
+  return cause === silence || cause === unsent;
+}
+
+export function wasNeverSent({ cause }: Error): boolean {
+  return cause === unsent;
 }
 
 export interface Call {
@@ -80,7 +85,7 @@ export class Client {
       throw new DropmeshError(
         'unreachable',
         `cannot reach ${url}: ${messageOf(cause) || 'connection refused'}`,
-        silence,
+        hasCode(cause, 'ECONNREFUSED', 'ENOTFOUND', 'EAI_AGAIN') ? unsent : silence,
       );
     } finally {
       clearTimeout(deadline);

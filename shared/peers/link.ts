@@ -1,5 +1,5 @@
 import { DropmeshError } from '../errors.ts';
-import type { Call } from '../http/client.ts';
+import type { Call, Client } from '../http/client.ts';
 import { type PackedCall, type ServiceClient, serviceClient } from '../http/rpc-client.ts';
 import type { NodeContext } from '../node.ts';
 import { type Part, packedBytesOf } from '../protocol/fragment.ts';
@@ -7,7 +7,7 @@ import { meshService } from '../protocol/mesh-service.ts';
 import type { Reply } from '../protocol/reply.ts';
 import type { Service } from '../protocol/service.ts';
 import { notePeerAnswer, notePeerFailure } from '../store/peer-state.ts';
-import type { Peer, Store } from '../store/store.ts';
+import type { Peer, PeerAddress, Store } from '../store/store.ts';
 
 /** Calls to one peer, for the length of one request. */
 export class Link {
@@ -24,9 +24,19 @@ export class Link {
 
   /** To the member with this name, which may be this node itself. */
   static to(node: NodeContext, store: Store, name: string, signal?: AbortSignal): Link {
-    const peer = name === store.name && node.url ? { name, url: node.url } : store.peers.find((p) => p.name === name);
+    if (name === store.name && node.url) {
+      // A node calls itself with its own token, whatever it shows to its peers.
+      const settings = { ...node.database.settingsOf(name), token: undefined };
+      return new Link(node, { name, urls: [node.url], settings }, signal);
+    }
+    const peer = store.peers.find((candidate) => candidate.name === name);
     if (!peer) throw new DropmeshError('unknown_node', `node ${store.name} knows no node named ${name}`);
     return new Link(node, peer, signal);
+  }
+
+  /** To a node that is no peer yet. */
+  static at(node: NodeContext, address: PeerAddress, signal?: AbortSignal): Link {
+    return new Link(node, { ...address, settings: node.database.settingsOf(address.name) }, signal);
   }
 
   /** Made when asked for, since most links only send. */
@@ -41,24 +51,31 @@ export class Link {
 
   /** Resolves with the encoded result. The name of a call that is only passed on is no fit `label` for a metric. */
   call(packed: PackedCall, options: Pick<Call, 'timeoutMs' | 'signal' | 'headers'>, label: string): Promise<Buffer> {
-    const { client, metrics } = this.#node;
-    const { name, url } = this.peer;
-    return metrics.timePeerCall(name, label, () => client.call(url, packed, { signal: this.#signal, ...options }));
+    const { timeoutMs = this.peer.settings.timeoutMs, signal = this.#signal, headers } = options;
+    return this.#timed(label, (client, url) => client.call(url, packed, { timeoutMs, signal, headers }));
+  }
+
+  #timed<T>(label: string, call: (client: Client, url: string) => Promise<T>): Promise<T> {
+    const { channels, metrics } = this.#node;
+    return metrics.timePeerCall(this.peer.name, label, () => channels.use(this.peer, call));
   }
 
   async send(store: Store, parts: Part[]): Promise<Reply> {
-    const call = { query: { from: store.name, storeId: store.storeId }, signal: this.#signal };
-    const { client, metrics } = this.#node;
-    const { name: peer, url } = this.peer;
-    const reply = await metrics.timePeerCall(peer, 'send', () => client.postBatch(url, '/sync-receive', parts, call));
-    const bytes = packedBytesOf(parts);
-    metrics.peerBytes.inc({ peer }, bytes);
+    const { name: peer, settings } = this.peer;
+    const call = {
+      query: { from: store.name, storeId: store.storeId },
+      timeoutMs: settings.timeoutMs,
+      signal: this.#signal,
+    };
+    const reply = await this.#timed('send', (client, url) => client.postBatch(url, '/sync-receive', parts, call));
+    this.#node.metrics.peerBytes.inc({ peer }, packedBytesOf(parts));
     await notePeerAnswer(store, this.peer, reply);
     return reply;
   }
 
   /** Runs work that depends on the peer. If the peer fails it, that is recorded and the result is undefined. */
   async attempt<T>(store: Store, work: (link: Link) => Promise<T>): Promise<T | undefined> {
+    if (this.peer.closed) return undefined;
     const started = performance.now();
     try {
       return await work(this);

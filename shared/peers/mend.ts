@@ -146,7 +146,7 @@ async function mendFiles(shift: Shift, store: Store, page: string[]): Promise<nu
 export async function mend(node: NodeContext, signal: AbortSignal, endsAt?: number): Promise<Mended> {
   const first = await node.database.open();
   const idle = { mended: 0, more: false };
-  if (!(await hasUnfinished(first))) return idle;
+  if (first.outside || !(await hasUnfinished(first))) return idle;
   const job = { key: 'mesh/mend', leaseMs: node.settings.leaseMs, signal };
   const result = await withLease(first, job, async (lease, signal) => {
     const shift = new Shift(node, first, lease, signal, endsAt);

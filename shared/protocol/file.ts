@@ -3,7 +3,7 @@ import * as v from 'valibot';
 import { KiB, limits } from '../limits.ts';
 import { epochMs, integer } from '../values.ts';
 
-function text(maxBytes: number): v.GenericSchema<string> {
+export function text(maxBytes: number): v.GenericSchema<string> {
   return v.pipe(
     v.string(),
     v.nonEmpty('must not be empty'),
@@ -20,8 +20,23 @@ export const Sha256 = v.pipe(v.string(), v.regex(/^[0-9a-f]{64}$/, 'must be 64 l
 export const StoreId = v.pipe(v.string(), v.regex(/^[\w-]{1,64}$/, 'must be a store id'));
 export const NodeName = v.pipe(
   v.string(),
-  v.regex(/^[a-z0-9][\w-]{0,49}$/i, 'must be 1 to 50 letters, digits, dashes or underscores'),
+  v.regex(/^[a-zA-Z0-9][\w-]{0,49}$/, 'must be 1 to 50 letters, digits, dashes or underscores'),
 );
+export const NodeUrl = v.pipe(
+  v.string(),
+  v.trim(),
+  v.check(
+    (url) => /^https?:\/\/[^@?#\s]+$/i.test(url) && URL.canParse(url),
+    'must have URLs such as http://host:7400, with no password',
+  ),
+  v.transform((url) => new URL(url).href.replace(/\/+$/, '')),
+);
+export const NodeUrls = v.pipe(
+  v.array(NodeUrl, 'must be a list of URLs'),
+  v.nonEmpty('must have a URL'),
+  v.maxLength(limits.peerUrls, `must have at most ${limits.peerUrls} URLs`),
+);
+export const Secret = v.pipe(v.string(), v.regex(/^[\x21-\x7e]+$/, 'must be printable ASCII without spaces'));
 export const Index = integer(1, limits.fileFragments);
 export const ByteCount = integer(0, Number.MAX_SAFE_INTEGER);
 

@@ -3,6 +3,7 @@ import { limits } from '../limits.ts';
 import { integer } from '../values.ts';
 import { ByteCount, FileHead, FileId, FileState, Index, Manifest, NodeName, Sha256, StoreId } from './file.ts';
 import { FileInfo, Layout } from './file-info.ts';
+import { Roster } from './members-service.ts';
 import { Holder } from './reply.ts';
 import type { Service } from './service.ts';
 
@@ -46,12 +47,17 @@ export type Offer = v.InferOutput<typeof Offer>;
 export const Description = v.object({ head: FileHead, info: FileInfo, layout: v.nullable(Layout) });
 export type Description = v.InferOutput<typeof Description>;
 
+const Introduction = v.object({ ...Holder.entries, members: Roster });
+const Greeting = v.object({ ...Introduction.entries, needsMending: v.boolean() });
+export type Greeting = v.InferOutput<typeof Greeting>;
+
 /** What nodes ask of each other, apart from storing. */
 export const meshService = {
   name: 'mesh',
   right: 'full',
   methods: {
-    greet: { input: v.null(), output: v.object({ ...Holder.entries, needsMending: v.boolean() }) },
+    /** The caller announces itself, unless it gives null. */
+    greet: { input: v.nullable(Introduction), output: Greeting },
     describe: { input: v.object({ id: FileId }), output: v.nullable(Description) },
     /** Null if the rows after `after` and up to `through` have this digest; else those rows, up to a page. */
     compare: {

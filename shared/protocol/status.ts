@@ -4,9 +4,12 @@ import { Report } from './uploads-service.ts';
 
 export const PeerStatus = v.object({
   name: v.string(),
+  /** The first of `urls`. */
   url: v.string(),
+  urls: v.array(v.string()),
+  enabled: v.boolean(),
   storeId: v.nullable(StoreId),
-  /** As of the last call to it; null before the first. */
+  /** As of the last call to it; null before the first, and while this node does not call it. */
   healthy: v.nullable(v.boolean()),
   lastSeen: v.nullable(v.string()),
   lastError: v.nullable(v.string()),
@@ -58,6 +61,9 @@ export const Status = v.object({
   /** Free space is below the minimum, so fragments are refused. */
   full: v.boolean(),
   peers: v.array(PeerStatus),
+  /** The copies that a receipt needs by default. */
+  majority: ByteCount,
+  retired: v.array(v.string()),
   producers: v.array(ProducerStatus),
   refill: v.object({ filesLeft: ByteCount }),
   filesShortOfCopies: ByteCount,

@@ -1,15 +1,15 @@
 import { MongoClient, ReadConcern } from 'mongodb';
 import { DropmeshError } from '../errors.ts';
 import { limits } from '../limits.ts';
+import { type PeerSettings, settingsOf } from '../peers/settings.ts';
 import { formatSize } from '../values.ts';
 import { formatVersion, type MetaDoc } from './documents.ts';
+import { type MeshOptions, meshOf } from './members.ts';
 import { setUpStore } from './setup.ts';
-import { type Collections, collectionsOf, type PeerAddress, type Store } from './store.ts';
+import { type Collections, collectionsOf, type Store } from './store.ts';
 
-export interface DatabaseOptions {
-  name: string;
+export interface DatabaseOptions extends MeshOptions {
   uri: string;
-  peers: PeerAddress[];
   minFreeBytes: number;
   noDelete: boolean;
 }
@@ -88,11 +88,12 @@ export class Database {
       return this.open(timeoutMS);
     }
     const { name, noDelete } = this.#options;
-    const peers = this.#options.peers.map((peer) => ({
-      ...docs.find((doc) => doc._id === `peer:${peer.name}`),
-      ...peer,
-    }));
-    return { ...collections, name, noDelete, peers, storeId: own.storeId, now: own.now, lastSync: own.lastSync };
+    const mesh = meshOf(this.#options, docs);
+    return { ...collections, ...mesh, name, noDelete, storeId: own.storeId, now: own.now, lastSync: own.lastSync };
+  }
+
+  settingsOf(name: string): PeerSettings {
+    return settingsOf(this.#options.peerSettings, name);
   }
 
   /** Has the next `open` make sure of the indexes, which a restore can leave out. */

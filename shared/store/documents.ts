@@ -1,5 +1,6 @@
 import type { FileHead, FileState } from '../protocol/file.ts';
 import type { Fragment } from '../protocol/fragment.ts';
+import type { Member } from '../protocol/members-service.ts';
 import type { Report } from '../protocol/uploads-service.ts';
 
 // The stored format. A change that an older release would misread needs a new version and a migration.
@@ -73,11 +74,15 @@ export interface PeerState {
   retryAt?: Date;
 }
 
-/** The document `store` has the format and the storeId; `peer:<name>` has what was last seen of a peer. */
+/**
+ * The document `store` has the format and the storeId; `peer:<name>` has what was last seen of a peer; `member:<name>`
+ * has a node that has joined or is retired, or that this node heard of when it joined.
+ */
 export interface MetaDoc extends PeerState {
   _id: string;
   format?: number;
   lastSync?: Date;
+  member?: Member;
 }
 
 export interface LeaseDoc {
@@ -85,6 +90,10 @@ export interface LeaseDoc {
   owner: string;
   fence: number;
   expiresAt: Date;
+  /** How often the owner has entered and not yet left. */
+  count?: number;
+  /** The ids of this grant's latest requests, so that a repeat does not count. */
+  requests?: string[];
   /** Only the holder can move these. */
   cursors?: Record<string, unknown>;
 }

@@ -36,6 +36,6 @@ export function isBackedOff(store: Store, peer: Peer): boolean {
 
 /** Always the same order, starting behind this node so that nodes share the load; failing peers come last. */
 export function peersInOrder(store: Store): Peer[] {
-  const rank = (peer: Peer): number => (peer.failures ? 2 : 0) + (peer.name > store.name ? 0 : 1);
+  const rank = (peer: Peer): number => (peer.failures || peer.closed ? 2 : 0) + (peer.name > store.name ? 0 : 1);
   return store.peers.toSorted((a, b) => rank(a) - rank(b) || (a.name < b.name ? -1 : 1));
 }

@@ -8,7 +8,7 @@ import { markDamaged } from './damage.ts';
 import type { FragmentDoc } from './documents.ts';
 import { findFiles, manifestOf } from './files.ts';
 import { blobKey, fileIdIn, indexIn, keysBetween } from './keys.ts';
-import { idIndex } from './setup.ts';
+import { idIndex, pendingIndex } from './setup.ts';
 import { isFresh, type Store } from './store.ts';
 
 export interface Selection {
@@ -111,6 +111,11 @@ export function inRanges(wants: { id: string; first: number; last: number }[]): 
   return {
     $or: [{ _id: { $in: singles } }, ...spans.filter((span) => span.$gte !== span.$lte).map((_id) => ({ _id }))],
   };
+}
+
+/** How many fragments have yet to be sent to any of these peers. */
+export async function backlogFor(store: Store, names: string[]): Promise<number> {
+  return names.length > 0 ? store.fragments.countDocuments({ pending: { $in: names } }, { hint: pendingIndex }) : 0;
 }
 
 /** One page of a file's records, without their bytes. */

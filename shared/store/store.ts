@@ -1,5 +1,7 @@
 import type { Collection, Db, WriteConcernSettings } from 'mongodb';
 import { limits } from '../limits.ts';
+import type { PeerSettings } from '../peers/settings.ts';
+import type { Member } from '../protocol/members-service.ts';
 import type {
   BlobDoc,
   ChangePageDoc,
@@ -14,10 +16,14 @@ import type {
 
 export interface PeerAddress {
   name: string;
-  url: string;
+  urls: string[];
 }
 
-export type Peer = PeerAddress & PeerState;
+export interface Peer extends PeerAddress, PeerState {
+  settings: PeerSettings;
+  /** Why this node does not call it, if so. */
+  closed?: string;
+}
 
 /** A write through these waits for the journal, unless it passes `lazily`. */
 export interface Collections {
@@ -42,6 +48,10 @@ export interface Store extends Collections {
   now: Date;
   lastSync: Date | undefined;
   peers: Peer[];
+  /** What this node tells others of the members, the retired ones too. */
+  roster: Member[];
+  /** Set while this node is no member. */
+  outside: 'joining' | 'retired' | undefined;
   noDelete: boolean;
 }
 

@@ -2,6 +2,7 @@ import request from 'supertest';
 import { beforeEach, describe, expect, test } from 'vitest';
 import { toMsgpack } from '../../shared/http/msgpack.ts';
 import { encodeBatch } from '../../shared/protocol/batch.ts';
+import { locksService } from '../../shared/protocol/locks-service.ts';
 import { meshService } from '../../shared/protocol/mesh-service.ts';
 import { refusal, useNodes } from '../support/in-process.ts';
 import { envelope, cleanReport as report, Sample } from '../support/sample.ts';
@@ -21,7 +22,10 @@ const meshInputs = {
 
 const greeting = { node: 'a', service: 'mesh', method: 'greet', input: toMsgpack(null) };
 
-/** The right that each route needs. DELETE is last, so that the others find the file. */
+const lockPath = '/locks/:node/:key{.+}';
+const grant = { node: 'a', key: 'k', owner: 'me', fence: 1, leaseMs: 60_000 };
+
+/** The right that each route needs, and its status if it then refuses for another reason. DELETE is last, so that the others find the file. */
 const routes = [
   ['send', 'POST', '/ingest', file.json(1)],
   ['send', 'POST', '/ingest', Buffer.concat(encodeBatch([file.whole()]))],
@@ -48,19 +52,31 @@ const routes = [
   ['full', 'POST', '/rpc/mesh-calls/enqueue', toMsgpack(greeting)],
   ['full', 'POST', '/rpc/mesh-calls/retry', toMsgpack({})],
   ['full', 'POST', '/rpc/mesh-calls/discard', toMsgpack({})],
+  ['full', 'POST', lockPath, '{"owner": "me"}'],
+  ['full', 'PUT', lockPath, '{"owner": "me", "fence": 1}'],
+  ['read', 'GET', lockPath],
+  ...Object.keys(locksService.methods).map((name) => ['full', 'POST', `/rpc/mesh-locks/${name}`, toMsgpack(grant)]),
+  ['full', 'DELETE', lockPath],
+  ['full', 'POST', '/rpc/mesh-members/backlog'],
+  ['full', 'POST', '/rpc/mesh-members/join', toMsgpack({ name: 'a', urls: ['http://127.0.0.1:1'], storeId: 'x' }), 409],
+  ['full', 'POST', '/rpc/mesh-members/retire', toMsgpack({ name: 'x' }), 404],
   ['full', 'DELETE', '/files/:id'],
 ];
 
-const queries = { 'POST /sync-receive': 'from=b', 'POST /files': 'producer=p1&filename=whole.txt' };
+const queries = {
+  [`DELETE ${lockPath}`]: 'owner=me&fence=1',
+  'POST /sync-receive': 'from=b',
+  'POST /files': 'producer=p1&filename=whole.txt',
+};
 
 /** Calls every route, and compares its status with what `statusFor` says of its right. */
 async function expectStatuses(headers, statusFor) {
-  for (const [right, method, pattern, body] of routes) {
-    const path = `${pattern.replace(':id', id).replace(':md5', checksum).replace(':from', 'b')}?${queries[`${method} ${pattern}`] ?? ''}`;
+  for (const [right, method, pattern, body, refused] of routes) {
+    const path = `${pattern.replace(lockPath, '/locks/a/k').replace(':id', id).replace(':md5', checksum).replace(':from', 'b')}?${queries[`${method} ${pattern}`] ?? ''}`;
     const length = body === 'whole' && { 'content-length': String(body.length) };
     const response = await a.request(path, { method, body, headers: { ...headers, ...length } });
     await response.arrayBuffer();
-    expect(`${method} ${pattern} ${response.ok ? 'ok' : response.status}`).toBe(
+    expect(`${method} ${pattern} ${response.ok || response.status === refused ? 'ok' : response.status}`).toBe(
       `${method} ${pattern} ${statusFor(right)}`,
     );
   }

@@ -41,7 +41,9 @@ test('it has every route that a node serves, and no other', async () => {
     const calls = parameters?.find(({ name }) => name === 'method')?.schema.enum ?? [''];
     return calls.map((call) => `${method} ${path.replace('{method}', call).replace(/\{(\w+)\}/g, ':$1')}`);
   });
-  const served = a.app.routes.filter(({ method }) => method !== 'ALL').map(({ method, path }) => `${method} ${path}`);
+  const served = a.app.routes
+    .filter(({ method }) => method !== 'ALL')
+    .map(({ method, path }) => `${method} ${path.replace('{.+}', '')}`);
   expect(described.sort()).toEqual(served.sort());
 });
 
@@ -96,6 +98,13 @@ test('real replies of every operation fit what it describes', async () => {
 
   await call(200, 'POST /rpc/mesh-calls/retry', toMsgpack({}));
   await call(200, 'POST /task-tick');
+  await call(200, 'POST /rpc/mesh-members/backlog');
+  await call(200, 'POST /rpc/mesh-locks/show', toMsgpack({ node: 'a', key: 'k' }));
+  await call(200, 'POST /locks/b/k', '{"owner": "me"}');
+  await call(409, 'POST /locks/b/k', '{"owner": "you"}');
+  await call(200, 'PUT /locks/b/k', '{"owner": "me", "fence": 1}');
+  await call(200, 'GET /locks/b/k');
+  await call(200, 'DELETE /locks/b/k?owner=me&fence=1');
 
   const held = stall(b);
   const tick = call(200, 'POST /sync-tick');

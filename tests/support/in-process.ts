@@ -7,9 +7,10 @@ import { afterAll, beforeAll, beforeEach, inject } from 'vitest';
 import { assemble } from '../../cli/functions.ts';
 import { Access } from '../../shared/http/access.ts';
 import { Budget } from '../../shared/http/body.ts';
-import { Client } from '../../shared/http/client.ts';
 import { NodeMetrics } from '../../shared/metrics/node-metrics.ts';
 import { defaultSettings, Extensions } from '../../shared/node.ts';
+import { Channels } from '../../shared/peers/channels.ts';
+import { defaultPeerSettings } from '../../shared/peers/settings.ts';
 import { batchType, encodeBatch } from '../../shared/protocol/batch.ts';
 import { Database } from '../../shared/store/database.ts';
 import { Api } from './api.ts';
@@ -63,6 +64,8 @@ export class InProcessNode extends Api {
     peers = this.peers,
     minFreeBytes = 0,
     noDelete = false,
+    peerSettings = {},
+    joining,
     access,
     extend,
     ...rest
@@ -70,7 +73,9 @@ export class InProcessNode extends Api {
     const options = {
       name: this.name,
       uri,
-      peers: peers.map(({ name, url }) => ({ name, url })),
+      peers: peers.map(({ name, url, urls = [url] }) => ({ name, urls })),
+      peerSettings: { defaults: defaultPeerSettings, byName: new Map(Object.entries(peerSettings)) },
+      joining,
       minFreeBytes,
       noDelete,
     };
@@ -82,7 +87,7 @@ export class InProcessNode extends Api {
       url: this.url,
       extensions: new Extensions(),
       database: this.database,
-      client: new Client(access?.token),
+      channels: new Channels(access?.token),
       access: new Access(access),
       budget: new Budget(),
       settings: { ...settings, ...rest },

@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
-import { nodesFlag, spacedListOf, Text, Url } from '../../cli/flags.ts';
+import { nodesFlag, spacedListOf, Text } from '../../cli/flags.ts';
+import { NodeUrl as Url } from '../../shared/protocol/file.ts';
 import { check } from '../../shared/values.ts';
 
 const { schema } = nodesFlag.nodes;

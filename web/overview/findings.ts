@@ -72,6 +72,17 @@ function* ofFiles(status: Status): Generator<Finding> {
   }
 }
 
+function* ofOutbox({ outbox, parked }: Status): Generator<Finding> {
+  for (const { target, parked: count } of outbox.filter((line) => line.parked > 0)) {
+    const examples = parked
+      .filter((message) => message.target === target)
+      .slice(0, shownExamples)
+      .map(({ topic, lastError }) => ({ text: `${topic}: ${lastError}` }));
+    const detail = 'They were refused again and again. Mend the cause, then run “dropmesh outbox retry”.';
+    yield { tone: 'bad', title: `${counted(count, 'message')} for ${target} parked`, detail, examples };
+  }
+}
+
 /** The worst first. */
 export function findingsOf(status: Status): Finding[] {
   const { peers, producers, now } = status;
@@ -79,6 +90,7 @@ export function findingsOf(status: Status): Finding[] {
     ...ofNode(status),
     ...peers.flatMap((peer) => [...ofPeer(peer, now)]),
     ...ofFiles(status),
+    ...ofOutbox(status),
     ...producers.flatMap((producer) => [...ofProducer(producer, now)]),
   ].sort((a, b) => Number(b.tone === 'bad') - Number(a.tone === 'bad'));
 }

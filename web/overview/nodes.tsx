@@ -28,7 +28,8 @@ function ownHealth({ full }: Status, stale: boolean): Health {
   return full ? ['bad', 'Full'] : ['good', 'Up'];
 }
 
-function peerHealth({ healthy }: Peer, known: boolean): Health {
+function peerHealth({ healthy, enabled }: Peer, known: boolean): Health {
+  if (!enabled) return ['plain', 'Disabled'];
   if (healthy === false) return ['bad', 'Failing'];
   return healthy && known ? ['good', 'Up'] : ['plain', 'Unknown'];
 }

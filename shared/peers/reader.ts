@@ -1,17 +1,17 @@
-import { DropmeshError, messageOf } from '../../shared/errors.ts';
-import { limits } from '../../shared/limits.ts';
-import type { NodeContext } from '../../shared/node.ts';
-import { Link } from '../../shared/peers/link.ts';
-import { pull } from '../../shared/peers/pull.ts';
-import type { FileHead } from '../../shared/protocol/file.ts';
-import type { Layout } from '../../shared/protocol/file-info.ts';
-import { type Fragment, unpackIfIntact } from '../../shared/protocol/fragment.ts';
-import { markDamaged } from '../../shared/store/damage.ts';
-import { keysBetween } from '../../shared/store/keys.ts';
-import { peersInOrder } from '../../shared/store/peer-state.ts';
-import { put } from '../../shared/store/put.ts';
-import { findRecords, withBytes } from '../../shared/store/read-fragments.ts';
-import type { Store } from '../../shared/store/store.ts';
+import { DropmeshError, messageOf } from '../errors.ts';
+import { limits } from '../limits.ts';
+import type { NodeContext } from '../node.ts';
+import type { FileHead } from '../protocol/file.ts';
+import type { Layout } from '../protocol/file-info.ts';
+import { type Fragment, unpackIfIntact } from '../protocol/fragment.ts';
+import { markDamaged } from '../store/damage.ts';
+import { keysBetween } from '../store/keys.ts';
+import { peersInOrder } from '../store/peer-state.ts';
+import { put } from '../store/put.ts';
+import { findRecords, withBytes } from '../store/read-fragments.ts';
+import type { Store } from '../store/store.ts';
+import { Link } from './link.ts';
+import { pull } from './pull.ts';
 
 export interface Source {
   id: string;

@@ -1,0 +1,22 @@
+import { type App, createApp } from '../../shared/http/app.ts';
+import { serveService } from '../../shared/http/rpc-server.ts';
+import type { NodeContext } from '../../shared/node.ts';
+import { membersService } from '../../shared/protocol/members-service.ts';
+import { backlogFor } from '../../shared/store/read-fragments.ts';
+import { peerNames } from '../../shared/store/store.ts';
+import { admit } from './admit.ts';
+import { retire } from './retire.ts';
+
+/** Takes nodes into the mesh, and retires them. */
+export function createMembers(node: NodeContext): App {
+  const app = createApp(node.log);
+  serveService(app, node, membersService, {
+    join: (applicant) => admit(node, applicant),
+    retire: (wish, { signal }) => retire(node, wish, signal),
+    async backlog() {
+      const store = await node.database.open();
+      return backlogFor(store, peerNames(store));
+    },
+  });
+  return app;
+}
