@@ -4,11 +4,17 @@ import { limits } from '../limits.ts';
 
 export const msgpackType = 'application/msgpack';
 
+const encoding = { ignoreUndefined: true };
+let encoder = new Encoder(encoding);
+
 /** MessagePack has no undefined, so no bytes at all stand for it. */
 export function toMsgpack(value: unknown): Buffer<ArrayBuffer> {
   if (value === undefined) return Buffer.alloc(0);
   try {
-    const bytes = new Encoder({ ignoreUndefined: true }).encodeSharedRef(value);
+    const bytes = encoder.encodeSharedRef(value);
+    if (bytes.length <= limits.unmeteredBodyBytes) return Buffer.from(bytes);
+    // A large value is not copied, and takes the encoder's buffer with it.
+    encoder = new Encoder(encoding);
     return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
   } catch (cause) {
     throw new DropmeshError('bad_request', `MessagePack cannot carry the value: ${messageOf(cause)}`, cause);
@@ -28,12 +34,13 @@ function declaredValues(bytes: Buffer): number {
   let values = 0;
   for (let at = 0; at < bytes.length; ) {
     const type = bytes.readUInt8(at++);
+    if (type >= 0x80 && type <= 0x9f) values += type & 0x0f;
+    if (type >= 0xa0 && type <= 0xbf) at += type & 0x1f;
+    if (type < 0xc4 || type > 0xdf) continue;
     const width = lengthBytes[type - 0xc4] ?? 0;
     const length = width ? bytes.readUIntBE(at, width) : 0;
     at += width + (fixedBytes[type - 0xc4] ?? 0);
-    if (type >= 0x80 && type <= 0x9f) values += type & 0x0f;
-    else if (type >= 0xa0 && type <= 0xbf) at += type & 0x1f;
-    else if (type >= 0xdc && type <= 0xdf) values += length;
+    if (type >= 0xdc) values += length;
     else at += length;
   }
   return values;
