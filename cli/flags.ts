@@ -80,6 +80,12 @@ export const storageFlags = {
     help: 'Delete files, on every node, this long after they were stored',
   },
   'force-retain': { schema: Switch, help: 'Allow a --retain of less than a day' },
+  'scrub-every': {
+    schema: duration(0, limits.taskEveryMs),
+    value: 'TIME',
+    default: '30d',
+    help: 'Check every stored byte this often; 0 is never',
+  },
   'no-delete': { schema: Switch, help: "Refuse all deletion, the peers' too" },
 } satisfies Flags;
 

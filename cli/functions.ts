@@ -11,6 +11,7 @@ import { createStatus } from '../functions/status/index.ts';
 import { createSyncReceive } from '../functions/sync-receive/index.ts';
 import { createSyncTick } from '../functions/sync-tick/index.ts';
 import { createTaskTick } from '../functions/task-tick/index.ts';
+import { createTasks } from '../functions/tasks/index.ts';
 import { type App, createApp } from '../shared/http/app.ts';
 import type { NodeContext } from '../shared/node.ts';
 
@@ -19,6 +20,7 @@ export const factories = {
   'sync-receive': createSyncReceive,
   'sync-tick': createSyncTick,
   'task-tick': createTaskTick,
+  tasks: createTasks,
   services: createServices,
   locks: createLocks,
   members: createMembers,

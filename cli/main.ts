@@ -15,6 +15,7 @@ const commands: Record<string, { summary: string; load(): Promise<{ command: Com
   put: { summary: 'Store files and folders, and keep the originals', load: () => import('./put.ts') },
   rm: { summary: 'Delete files on every node', load: () => import('./rm.ts') },
   status: { summary: 'Show what is wrong, or whether a site is safe to wipe', load: () => import('./status.ts') },
+  task: { summary: 'Start, show and steer long jobs, such as a scrub', load: () => import('./task.ts') },
   peers: { summary: 'List the members of the mesh, or retire one', load: () => import('./peers.ts') },
   outbox: { summary: 'Show, retry or discard the messages that wait in a node', load: () => import('./outbox.ts') },
 };

@@ -17,6 +17,7 @@ import { meshFlags, meshOptionsOf } from './mesh-flags.ts';
 import { loadPlugins } from './plugins.ts';
 import { serve } from './server.ts';
 import { stopped, stopSignal } from './signals.ts';
+import { addOwnTaskTypes } from './task-types.ts';
 
 const IngestToken = v.pipe(
   v.string(),
@@ -135,11 +136,13 @@ export const command = defineCommand({
         leaseMs: options.lease,
         retainMs: options.retain,
         outboxAttempts: options['outbox-attempts'],
+        scrubEveryMs: options['scrub-every'],
       },
       log: await createLogger(`node ${name}`, options['log-level']),
       stopping: stopSignal(),
       labels: { token: 'DROPMESH_TOKEN', peers: '--peers', mongo: '--mongo' },
     });
+    addOwnTaskTypes(node, config.tasks);
     await loadPlugins(node, options.plugin, name, token);
     const tls = cert && key ? { cert, key } : undefined;
     const close = await serve(assemble(node, functions.length > 0 ? functions : undefined), { host, port, tls });

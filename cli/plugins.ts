@@ -1,8 +1,13 @@
 import { pathToFileURL } from 'node:url';
+import * as v from 'valibot';
 import { DropmeshClient, type Plugin, type PluginHost } from '../client/index.ts';
 import { DropmeshError, messageOf } from '../shared/errors.ts';
+import { limits } from '../shared/limits.ts';
 import type { NodeContext } from '../shared/node.ts';
 import { defineService, type Handlers, type Service } from '../shared/protocol/service.ts';
+import { TaskName, TaskTuning } from '../shared/protocol/tasks.ts';
+import type { TaskType } from '../shared/tasks/task-type.ts';
+import { check, integer } from '../shared/values.ts';
 
 function refuse(message: string): never {
   throw new DropmeshError('bad_request', message);
@@ -20,6 +25,22 @@ function addService({ extensions, metrics }: NodeContext, service: Service, hand
   extensions.services.set(name, { service, handlers });
 }
 
+const Handler = v.function('must be a function');
+const TaskDefinition = v.object({
+  name: TaskName,
+  defaults: v.optional(TaskTuning),
+  timeoutMs: v.optional(integer(1, limits.timerMs)),
+  split: Handler,
+  read: Handler,
+  handle: Handler,
+});
+
+function addTaskType({ extensions }: NodeContext, type: TaskType): void {
+  const { name } = check(v.object({ task: TaskDefinition }), { task: type }).task;
+  if (extensions.taskTypes.has(name)) refuse(`there is a task type ${name} already`);
+  extensions.taskTypes.set(name, type);
+}
+
 /** Runs a plug-in. The node's functions are made afterwards, from what it has added. */
 export async function plugIn(node: NodeContext, plugin: Plugin, name: string, token?: string): Promise<void> {
   let starting = true;
@@ -34,6 +55,10 @@ export async function plugIn(node: NodeContext, plugin: Plugin, name: string, to
     serve(service, handlers) {
       if (!starting) refuse('a plug-in must serve its services before its function ends');
       addService(node, service, handlers as Handlers<Service>);
+    },
+    task(type) {
+      if (!starting) refuse('a plug-in must add its task types before its function ends');
+      addTaskType(node, type as TaskType);
     },
   };
   await plugin(host);

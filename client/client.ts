@@ -11,6 +11,14 @@ import { ChangesPage, FilesPage } from '../shared/protocol/listings.ts';
 import type { Lock } from '../shared/protocol/locks-service.ts';
 import type { Service } from '../shared/protocol/service.ts';
 import { Stats, Status } from '../shared/protocol/status.ts';
+import {
+  type TaskChange,
+  TaskFailuresPage,
+  TaskId,
+  TaskInfo,
+  type TaskRequest,
+  TasksPage,
+} from '../shared/protocol/tasks.ts';
 import { check } from '../shared/values.ts';
 import { Connection } from './connection.ts';
 import { Locks } from './locks.ts';
@@ -22,6 +30,7 @@ import type {
   ContentOptions,
   FilesQuery,
   LockOptions,
+  PageQuery,
   PutOptions,
   StatsQuery,
 } from './options.ts';
@@ -39,6 +48,10 @@ const Range = v.pipe(
 
 function pathOf(id: string): string {
   return `/files/${check(Named, { id }).id}`;
+}
+
+function pathOfTask(id: string): string {
+  return `/tasks/${check(v.object({ id: TaskId }), { id }).id}`;
 }
 
 /** The public routes of one node. It never retries, and its failures are DropmeshErrors with the node's own codes. */
@@ -146,6 +159,38 @@ export class DropmeshClient {
    */
   withLock<T>(options: LockOptions, work: (signal: AbortSignal, lock: Lock) => T | Promise<T>): Promise<T> {
     return this.#locks.withLock(options, work);
+  }
+
+  /** Fails with `conflict` while a task with the same type and parameters runs. */
+  startTask(request: TaskRequest, { signal }: Abortable = {}): Promise<TaskInfo> {
+    return this.#connection.json(TaskInfo, 'POST', '/tasks', { body: { ...request }, signal });
+  }
+
+  /** One page of the node's tasks, the last one started first. */
+  tasks({ signal, ...query }: PageQuery = {}): Promise<TasksPage> {
+    return this.#connection.json(TasksPage, 'GET', '/tasks', { query, signal });
+  }
+
+  async task(id: string, { signal }: Abortable = {}): Promise<TaskInfo> {
+    return this.#connection.json(TaskInfo, 'GET', pathOfTask(id), { signal });
+  }
+
+  /** Tunes, pauses or resumes it. */
+  async changeTask(id: string, change: TaskChange, { signal }: Abortable = {}): Promise<TaskInfo> {
+    return this.#connection.json(TaskInfo, 'PATCH', pathOfTask(id), { body: { ...change }, signal });
+  }
+
+  async cancelTask(id: string, { signal }: Abortable = {}): Promise<TaskInfo> {
+    return this.#connection.json(TaskInfo, 'DELETE', pathOfTask(id), { signal });
+  }
+
+  /** Has a task that has ended go on with what it left undone, and run its failed items again. */
+  async retryTask(id: string, { signal }: Abortable = {}): Promise<TaskInfo> {
+    return this.#connection.json(TaskInfo, 'POST', `${pathOfTask(id)}/retry`, { signal });
+  }
+
+  async taskFailures(id: string, { signal, ...query }: PageQuery = {}): Promise<TaskFailuresPage> {
+    return this.#connection.json(TaskFailuresPage, 'GET', `${pathOfTask(id)}/failures`, { query, signal });
   }
 
   status({ signal }: Abortable = {}): Promise<Status> {

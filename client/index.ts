@@ -6,6 +6,8 @@ export type { ChangesPage, FilesPage } from '../shared/protocol/listings.ts';
 export type { Lock } from '../shared/protocol/locks-service.ts';
 export { defineService, type Handlers, type Service, type ServiceCall } from '../shared/protocol/service.ts';
 export type { Stats, Status } from '../shared/protocol/status.ts';
+export type { TaskChange, TaskFailuresPage, TaskInfo, TaskRequest, TasksPage } from '../shared/protocol/tasks.ts';
+export { defineTask, type TaskRun, type TaskType } from '../shared/tasks/task-type.ts';
 export { DropmeshClient } from './client.ts';
 export type {
   ChangesQuery,
@@ -13,6 +15,7 @@ export type {
   ContentOptions,
   FilesQuery,
   LockOptions,
+  PageQuery,
   PutOptions,
   StatsQuery,
 } from './options.ts';

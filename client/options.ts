@@ -64,6 +64,12 @@ export interface ChangesQuery extends Abortable {
   limit?: number;
 }
 
+export interface PageQuery extends Abortable {
+  limit?: number;
+  /** The previous page's `next`. */
+  cursor?: string;
+}
+
 export interface LockOptions extends Abortable {
   /** The node in whose store the lock lives. */
   node: string;

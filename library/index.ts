@@ -24,6 +24,7 @@ export const createIngest: Factory = factory('ingest');
 export const createSyncReceive: Factory = factory('sync-receive');
 export const createSyncTick: Factory = factory('sync-tick');
 export const createTaskTick: Factory = factory('task-tick');
+export const createTasks: Factory = factory('tasks');
 export const createServices: Factory = factory('services');
 export const createLocks: Factory = factory('locks');
 export const createMembers: Factory = factory('members');

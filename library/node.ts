@@ -1,6 +1,7 @@
 import * as v from 'valibot';
 import { storageFlags } from '../cli/flags.ts';
 import { plugIn } from '../cli/plugins.ts';
+import { addOwnTaskTypes, TasksConfig } from '../cli/task-types.ts';
 import type { Plugin } from '../client/index.ts';
 import { DropmeshError } from '../shared/errors.ts';
 import { createLogger, logLevels } from '../shared/log.ts';
@@ -21,6 +22,7 @@ const Options = section({
   minFreeBytes: v.optional(ByteCount, v.parse(size(), storageFlags['min-free'].default)),
   noDelete: v.optional(v.boolean(), false),
   plugins: v.optional(v.array(v.custom<Plugin>((plugin) => typeof plugin === 'function', 'must be a function')), []),
+  tasks: TasksConfig,
   logLevel: v.optional(v.picklist(logLevels), 'warn'),
 });
 
@@ -34,7 +36,10 @@ export function contextOf(node: DropmeshNode): NodeContext {
 }
 
 export async function open(options: NodeOptions): Promise<DropmeshNode> {
-  const { name, mongo, peers, minFreeBytes, noDelete, logLevel, noAuth, plugins, ...tokens } = check(Options, options);
+  const { name, mongo, peers, minFreeBytes, noDelete, logLevel, noAuth, plugins, tasks, ...tokens } = check(
+    Options,
+    options,
+  );
   // We cannot see which address the host listens on, so loopback is no excuse here.
   if (!tokens.token && !noAuth)
     throw new DropmeshError('bad_request', 'anyone could read and delete files: set token, or noAuth');
@@ -61,6 +66,7 @@ export async function open(options: NodeOptions): Promise<DropmeshNode> {
       return context.database.close();
     },
   };
+  addOwnTaskTypes(context, tasks);
   try {
     for (const plugin of plugins) await plugIn(context, plugin, name, tokens.token);
   } catch (error) {

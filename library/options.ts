@@ -18,6 +18,8 @@ export interface NodeOptions {
   noDelete?: boolean;
   /** The default exports of plug-ins. */
   plugins?: Plugin[];
+  /** What the configuration file has under `tasks`. */
+  tasks?: Record<string, unknown>;
   /** Of the log on standard output; `warn` by default. */
   logLevel?: 'debug' | 'info' | 'warn' | 'error' | 'silent';
 }

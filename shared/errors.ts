@@ -30,6 +30,7 @@ const statusByCode = {
   damaged: 503,
   peer_disabled: 503,
   retired: 503,
+  search_unavailable: 503,
   short_of_copies: 503,
   store_unavailable: 503,
   store_format: 503,

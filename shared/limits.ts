@@ -19,6 +19,9 @@ export const limits = {
   lockKeyBytes: 512,
   /** The latest request ids that a grant remembers. */
   lockRequests: 100,
+  taskRanges: 1024,
+  taskConcurrency: 1024,
+  taskQueue: 10_000,
 
   // What one node process takes on at once
   inFlightBytes: 128 * MiB,
@@ -54,6 +57,19 @@ export const limits = {
   outboxCalls: 32,
   /** The task ticks of one node that a scheduler lets overlap. */
   taskTicks: 64,
+  /** Items that a range may finish beyond its oldest unfinished one, which its checkpoint has to remember. */
+  taskLead: 10_000,
+  taskItemTries: 3,
+  /** A task fails once splitting or reading has failed this often in a row. */
+  taskTroubles: 8,
+  taskNotes: 100,
+  /** The words under which a range counts its items. */
+  taskOutcomes: 32,
+  errorChars: 1000,
+  /** Of a long file, between two chances to save how far a task has come. */
+  taskStepBytes: 16 * MiB,
+  /** What the smallest file counts for in the bandwidth of a scrub. */
+  scrubFileBytes: 32 * KiB,
   readRunBytes: 2 * MiB,
   /** A run of more fragments than this is joined into one write. */
   readRunPieces: 4,
@@ -102,6 +118,18 @@ export const limits = {
   /** Between the tries of a message that its target refused. */
   outboxBackoffMinMs: 1000,
   outboxBackoffMaxMs: 3_600_000,
+  /** How often a working range saves its checkpoint, and looks whether its task was changed. */
+  taskPulseMs: 500,
+  /** The span over which a task's rate is averaged. */
+  taskRateMs: 2000,
+  taskBackoffMinMs: 1000,
+  taskBackoffMaxMs: 60_000,
+  /** For one step of a file in a scrub, an export or an import. */
+  fileStepMs: 3_600_000,
+  /** How far back a reconcile dates its writes to Cassandra. It covers clocks that differ, and writes on their way. */
+  backdateMs: 60_000,
+  taskEveryMs: 3650 * 24 * 3_600_000,
+  taskKeptMs: 90 * 24 * 3_600_000,
   /** The longest that setTimeout takes. */
   timerMs: 2 ** 31 - 1,
   shutdownMs: 8000,

@@ -20,6 +20,8 @@ export interface Settings {
   retainMs?: number;
   /** A message is parked once its target has refused it this often. */
   outboxAttempts: number;
+  /** 0 is never. */
+  scrubEveryMs: number;
 }
 
 /** What plug-ins and the optional parts add to a node, before its functions are made. */
@@ -52,6 +54,7 @@ export const defaultSettings: Settings = {
   tickMs: 5000,
   leaseMs: 10_000,
   outboxAttempts: 15,
+  scrubEveryMs: 30 * 24 * 3_600_000,
 };
 
 export interface NodeRecipe extends Pick<NodeContext, 'url' | 'settings' | 'log' | 'stopping'> {

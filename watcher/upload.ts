@@ -1,10 +1,10 @@
+import { Breather } from '../shared/breather.ts';
 import { DropmeshError } from '../shared/errors.ts';
 import type { Pacer } from '../shared/http/transport.ts';
 import { limits } from '../shared/limits.ts';
 import { type Part, pack, packedBytesOf } from '../shared/protocol/fragment.ts';
 import { indexesIn, type Range } from '../shared/protocol/ranges.ts';
 import type { Outcome } from '../shared/protocol/reply.ts';
-import { Breather } from './breather.ts';
 import { type Drop, identityOf, totalOf } from './drop.ts';
 import type { Ledger } from './ledger.ts';
 import type { Nodes, Route } from './nodes.ts';

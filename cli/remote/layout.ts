@@ -1,27 +1,11 @@
 import type { FileInfo } from '../../client/index.ts';
 import { groupBy } from '../../shared/collections.ts';
 import { DropmeshError } from '../../shared/errors.ts';
-import { limits } from '../../shared/limits.ts';
-import { isDraftName } from './draft.ts';
+import { faultOf, partsOf } from '../../shared/local-paths.ts';
 import { producersOf } from './select.ts';
 
 /** A file, and its path below the target folder, with `/`. */
 export type Placed = FileInfo & { path: string };
-
-// Windows reads these as a separator, a drive, a stream or a device, or drops them.
-const specialOnWindows = /[\\:*?"<>|]|[. ]$|^(con|prn|aux|nul|com\d|lpt\d)(\.|$)/i;
-
-function faultOf(name: string, parts: string[]): string | undefined {
-  if (name.startsWith('/')) return 'it is an absolute path';
-  if (parts.includes('..')) return 'it has a ".." in it';
-  if (/(^|\/)\.?$/.test(name)) return 'it names a folder';
-  if (parts.some((part) => Buffer.byteLength(part) > limits.pathPartBytes))
-    return `a part of it is longer than ${limits.pathPartBytes} bytes`;
-  if (parts.some(isDraftName)) return 'it is the name of an unfinished download';
-  if (process.platform === 'win32' && parts.some((part) => specialOnWindows.test(part)))
-    return 'Windows does not allow it';
-  return undefined;
-}
 
 function rivalryOf(rivals: Placed[]): string | undefined {
   const [first] = rivals;
@@ -44,8 +28,8 @@ export function layOut(
   const folders = new Set<string>();
   for (const file of files) {
     const name = nameOf(file);
-    const parts = name.split('/').filter((part) => part !== '' && part !== '.');
-    const fault = faultOf(name, parts);
+    const parts = partsOf(name);
+    const fault = faultOf(name);
     if (fault) {
       refuse(file, 'bad_request', fault);
       continue;

@@ -1,19 +1,13 @@
-import { mkdirSync, renameSync, type Stats } from 'node:fs';
+import { lstatSync, renameSync, type Stats } from 'node:fs';
 import { join } from 'node:path';
 import type { FileInfo } from '../../client/index.ts';
-import { DropmeshError } from '../../shared/errors.ts';
+import { chunksAt, draftPathOf, inTheWay, kindOf, makeFolders } from '../../shared/local-paths.ts';
 import { Download, type Origin } from './download.ts';
-import { chunksAt, draftPathOf, entryAt, fillDraft } from './draft.ts';
+import { fillDraft } from './draft.ts';
 import type { Meter } from './progress.ts';
 
-function inTheWay(path: string, reason: string): DropmeshError {
-  return new DropmeshError('conflict', `not saved, as ${path} ${reason}`);
-}
-
-function kindOf(entry: Stats): string {
-  if (entry.isSymbolicLink()) return 'is a link, which is never followed';
-  if (entry.isDirectory()) return 'is a folder';
-  return entry.isFile() ? 'is a file, not a folder' : 'is a device or a pipe';
+function entryNow(path: string): Stats | undefined {
+  return lstatSync(path, { throwIfNoEntry: false });
 }
 
 async function holds(path: string, file: FileInfo, meter: Meter): Promise<boolean> {
@@ -39,37 +33,26 @@ export class Target {
   /** `below` is a path with `/` that cannot leave the folder. */
   async save(file: FileInfo, below: string, meter: Meter): Promise<'saved' | 'unchanged'> {
     const path = join(this.#root, below);
-    this.#makeFolders(below);
-    const old = entryAt(path);
+    await makeFolders(this.#root, below);
+    const old = entryNow(path);
     if (old?.isFile() && old.size === file.size && (await holds(path, file, meter))) {
       this.#claim(path);
       return 'unchanged';
     }
     this.#checkFree(path, file);
-    const draft = draftPathOf(file, path);
+    const draft = draftPathOf(file.id, path);
     const inode = await fillDraft(this.#origin, file, draft, meter);
-    // A download takes a while, so the checks are made again, with nothing awaited before the rename.
-    this.#makeFolders(below);
+    // A download takes a while, so the checks are made again, with nothing awaited between the last ones and the rename.
+    await makeFolders(this.#root, below);
     this.#checkFree(path, file);
-    if (entryAt(draft)?.ino !== inode) throw inTheWay(path, 'is being fetched by another process');
+    if (entryNow(draft)?.ino !== inode) throw inTheWay(path, 'is being fetched by another process');
     renameSync(draft, path);
     this.#claim(path);
     return 'saved';
   }
 
-  #makeFolders(below: string): void {
-    let folder = this.#root;
-    mkdirSync(folder, { recursive: true });
-    for (const part of below.split('/').slice(0, -1)) {
-      folder = join(folder, part);
-      const entry = entryAt(folder);
-      if (!entry) mkdirSync(folder, { recursive: true });
-      else if (!entry.isDirectory()) throw inTheWay(folder, kindOf(entry));
-    }
-  }
-
   #checkFree(path: string, { sha256 }: FileInfo): void {
-    const entry = entryAt(path);
+    const entry = entryNow(path);
     if (!entry) return;
     if (!entry.isFile()) throw inTheWay(path, kindOf(entry));
     if (this.#claimed.has(identityOf(entry))) throw inTheWay(path, 'is the same local file as another name');
@@ -77,7 +60,7 @@ export class Target {
   }
 
   #claim(path: string): void {
-    const entry = entryAt(path);
+    const entry = entryNow(path);
     if (entry) this.#claimed.add(identityOf(entry));
   }
 }

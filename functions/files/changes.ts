@@ -1,5 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import * as v from 'valibot';
+import { decodeCursor, encodeCursor } from '../../shared/cursor.ts';
 import { DropmeshError } from '../../shared/errors.ts';
 import { limits } from '../../shared/limits.ts';
 import { ByteCount } from '../../shared/protocol/file.ts';
@@ -9,7 +10,6 @@ import type { ChangeEntry, ChangePageDoc } from '../../shared/store/documents.ts
 import { fileIn, findFiles, infoOf } from '../../shared/store/files.ts';
 import { insertNew } from '../../shared/store/insert.ts';
 import type { Store } from '../../shared/store/store.ts';
-import { decodeCursor, encodeCursor } from './cursor.ts';
 
 // Writes become visible in no particular order, so a cursor over times or counters can step over one. Instead, each
 // completion and deletion leaves a mark on its file, in the same write, and readers move marks into an append-only

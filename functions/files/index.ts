@@ -4,7 +4,7 @@ import { queryOf } from '../../shared/http/query.ts';
 import type { NodeContext } from '../../shared/node.ts';
 import { spreadTombstone } from '../../shared/peers/deletion.ts';
 import { FileId } from '../../shared/protocol/file.ts';
-import { ChangesQuery, FilesQuery, FragmentsQuery } from '../../shared/protocol/queries.ts';
+import { ChangesQuery, FilesQuery, PageQuery } from '../../shared/protocol/queries.ts';
 import type { Right } from '../../shared/protocol/service.ts';
 import { checkMember } from '../../shared/store/members.ts';
 import { majorityOf, type Store } from '../../shared/store/store.ts';
@@ -36,7 +36,7 @@ export function createFiles(node: NodeContext): App {
     .get('/files/:id/fragments', async (c) => {
       const store = await open(c, 'read');
       const { info } = await findAnywhere(node, store, idOf(c));
-      return c.json(await listFragments(store, info, check(FragmentsQuery, queryOf(c))));
+      return c.json(await listFragments(store, info, check(PageQuery, queryOf(c))));
     })
     .delete('/files/:id', async (c) => {
       const store = await open(c, 'full');

@@ -1,27 +1,23 @@
 import type { Filter } from 'mongodb';
 import * as v from 'valibot';
+import { decodeCursor, encodeCursor } from '../../shared/cursor.ts';
 import { FileId, Index } from '../../shared/protocol/file.ts';
 import type { FileInfo } from '../../shared/protocol/file-info.ts';
 import type { FilesPage, FragmentsPage } from '../../shared/protocol/listings.ts';
-import type { FilesQuery, FragmentsQuery } from '../../shared/protocol/queries.ts';
+import type { FilesQuery, PageQuery } from '../../shared/protocol/queries.ts';
 import type { FileDoc, FragmentDoc } from '../../shared/store/documents.ts';
 import { infoOf } from '../../shared/store/files.ts';
 import { indexIn } from '../../shared/store/keys.ts';
 import { listRecords } from '../../shared/store/read-fragments.ts';
+import { literally, withPrefix } from '../../shared/store/select.ts';
 import { peerNames, type Store } from '../../shared/store/store.ts';
 import { epochMs } from '../../shared/values.ts';
-import { decodeCursor, encodeCursor } from './cursor.ts';
-
-function literally(text: string): string {
-  return text.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&');
-}
 
 export async function listFiles(
   store: Store,
   { producer, filename, prefix, q, since, state, limit, cursor }: FilesQuery,
 ): Promise<FilesPage> {
-  const conditions: Filter<FileDoc>[] = [{ state, producer, filename }];
-  if (prefix) conditions.push({ filename: { $regex: `^${literally(prefix)}` } });
+  const conditions: Filter<FileDoc>[] = [{ state, producer, filename }, withPrefix(prefix)];
   if (q) conditions.push({ filename: { $regex: literally(q), $options: 'i' } });
   if (since) conditions.push({ at: { $gte: new Date(since) } });
   if (cursor) {
@@ -40,7 +36,7 @@ export async function listFiles(
 export async function listFragments(
   store: Store,
   info: FileInfo,
-  { limit, cursor }: FragmentsQuery,
+  { limit, cursor }: PageQuery,
 ): Promise<FragmentsPage> {
   const [after] = cursor ? decodeCursor(v.strictTuple([Index]), cursor) : [0];
   const found = await listRecords(store, info.id, after, limit + 1);

@@ -2,15 +2,13 @@ import { createHash } from 'node:crypto';
 import { pause } from '../../shared/alarm.ts';
 import { sum } from '../../shared/collections.ts';
 import { DropmeshError } from '../../shared/errors.ts';
+import { failureOf, type StorePart, storeLast } from '../../shared/ingest/parts.ts';
 import { limits } from '../../shared/limits.ts';
 import type { NodeContext } from '../../shared/node.ts';
-import { Digest, type FileHead, type FileKey, fileId, type Manifest } from '../../shared/protocol/file.ts';
-import { type Fragment, type Part, pack } from '../../shared/protocol/fragment.ts';
-import type { Outcome } from '../../shared/protocol/reply.ts';
+import { Digest, type FileHead, type FileKey, fileId } from '../../shared/protocol/file.ts';
+import { type Fragment, pack } from '../../shared/protocol/fragment.ts';
 
 const fragmentBytes = limits.wholeFileFragmentBytes;
-
-type StorePart = (part: Part) => Promise<Outcome>;
 
 /** Cuts a file of known size into fragments as it arrives. One pass is stored while the next one fills. */
 export class Cutter {
@@ -60,13 +58,7 @@ export class Cutter {
     if (this.#pass.length < this.#head.total) await this.#sendPass();
     await this.#storing;
     const manifest = { size: this.#size, sha256: this.#whole.digest('hex'), mtime, digest: this.#digest.finish() };
-    let outcome = await this.#ingest(this.#pass, manifest);
-    // A peer that stood in for another halfway through is brought up to date, one batch for each time we ask.
-    for (let pushed = 0; outcome.pushed && pushed <= this.#head.total * limits.copies; ) {
-      pushed += outcome.pushed;
-      outcome = await this.#ingest([], manifest);
-    }
-    if (!outcome.receipt) throw failureOf(outcome);
+    await storeLast(this.#store, { id: this.id, head: this.#head, fragments: this.#pass, manifest });
   }
 
   /** Waits for the pass that is being stored, so that no work outlives the request. */
@@ -82,15 +74,11 @@ export class Cutter {
     this.#pass.push(fragment);
   }
 
-  #ingest(fragments: Fragment[], manifest?: Manifest): Promise<Outcome> {
-    return this.#store({ id: this.id, head: this.#head, fragments, manifest });
-  }
-
   async #sendPass(): Promise<void> {
     await this.#storing;
     const fragments = this.#pass.splice(0);
     if (fragments.length === 0) return;
-    this.#storing = this.#ingest(fragments).then((outcome) => {
+    this.#storing = this.#store({ id: this.id, head: this.#head, fragments }).then((outcome) => {
       if (outcome.error) throw failureOf(outcome);
       this.#giveRoom(sum(fragments, ({ size }) => size));
     });
@@ -113,8 +101,4 @@ export class Cutter {
     this.#node.budget.give(bytes);
     this.#held -= bytes;
   }
-}
-
-function failureOf({ error }: Outcome): DropmeshError {
-  return new DropmeshError(error?.code ?? 'short_of_copies', error?.message ?? 'the file got no receipt');
 }

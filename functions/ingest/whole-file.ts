@@ -1,20 +1,17 @@
 import type { Readable } from 'node:stream';
 import { DropmeshError } from '../../shared/errors.ts';
-import { GroupCommit } from '../../shared/group-commit.ts';
 import { checkProducer } from '../../shared/http/access.ts';
 import type { RequestContext } from '../../shared/http/app.ts';
 import { sourceOf } from '../../shared/http/body.ts';
 import { queryOf } from '../../shared/http/query.ts';
+import { partStorer } from '../../shared/ingest/parts.ts';
 import { limits } from '../../shared/limits.ts';
 import type { NodeContext } from '../../shared/node.ts';
 import { tooLarge } from '../../shared/protocol/batch.ts';
-import type { Part } from '../../shared/protocol/fragment.ts';
 import { WholeFileQuery } from '../../shared/protocol/queries.ts';
-import type { Outcome, Reply } from '../../shared/protocol/reply.ts';
 import { fileIn, findFiles, infoOf } from '../../shared/store/files.ts';
 import { check } from '../../shared/values.ts';
 import { Cutter } from './cutter.ts';
-import { ingest, type Wish } from './ingest.ts';
 
 function sizeOf(c: RequestContext): number {
   if (/^multipart\/form-data/i.test(c.req.header('content-type') ?? '')) {
@@ -62,23 +59,14 @@ export function wholeFileRoute(node: NodeContext): (c: RequestContext) => Promis
     latest = Math.max(latest + 1, Date.now());
     return latest;
   };
-  const smallFiles = new GroupCommit<Part, Reply>();
-
-  /** A small file shares its journal writes with others that wait. */
-  async function storePart(part: Part, wish: Wish, size: number): Promise<Outcome> {
-    if (size > limits.unmeteredBodyBytes) return (await ingest(node, [part], wish)).files[0] as Outcome;
-    const { result, position } = await smallFiles.join(JSON.stringify(wish), part, (all) => ingest(node, all, wish));
-    return result.files[position] as Outcome;
-  }
+  const storerFor = partStorer(node);
 
   return async (c) => {
     const caller = node.access.admit(c, 'send');
     const { producer, filename, timestamp = now(), mtime = timestamp, copies } = check(WholeFileQuery, queryOf(c));
     checkProducer(caller, producer);
     const size = sizeOf(c);
-    const cutter = new Cutter(node, { producer, filename, timestamp }, size, (part) =>
-      storePart(part, { copies }, size),
-    );
+    const cutter = new Cutter(node, { producer, filename, timestamp }, size, storerFor(size, { copies }));
     try {
       await pour(sourceOf(c), cutter);
       await cutter.finish(mtime);

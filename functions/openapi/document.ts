@@ -6,9 +6,16 @@ import { lockOperations } from './lock-operations.ts';
 import { nodeOperations } from './node-operations.ts';
 import { type Content, json, type Operation, type Parameter } from './operation.ts';
 import { componentSchemas, describeSchema, ErrorReply } from './schemas.ts';
+import { taskOperations } from './task-operations.ts';
 import { transferOperations } from './transfer-operations.ts';
 
-const groups = { files: fileOperations, node: nodeOperations, locks: lockOperations, transfer: transferOperations };
+const groups = {
+  files: fileOperations,
+  node: nodeOperations,
+  locks: lockOperations,
+  tasks: taskOperations,
+  transfer: transferOperations,
+};
 
 const tokens: Record<Right, string> = {
   read: 'a read token or the full token',

@@ -2,7 +2,7 @@ import * as v from 'valibot';
 import { FileId } from '../../shared/protocol/file.ts';
 import { FileInfo } from '../../shared/protocol/file-info.ts';
 import { ChangesPage, FilesPage, FragmentsPage } from '../../shared/protocol/listings.ts';
-import { ChangesQuery, FilesQuery, FragmentsQuery, WholeFileQuery } from '../../shared/protocol/queries.ts';
+import { ChangesQuery, FilesQuery, PageQuery, WholeFileQuery } from '../../shared/protocol/queries.ts';
 import { json, type Operation, parameters } from './operation.ts';
 
 const id = parameters('path', { id: FileId }, { id: "The file's id." });
@@ -88,7 +88,7 @@ export const fileOperations: Operation[] = [
     path: '/files/{id}/fragments',
     summary: "List this node's fragments of a file",
     right: 'read',
-    parameters: [...id, ...parameters('query', FragmentsQuery.entries, paging)],
+    parameters: [...id, ...parameters('query', PageQuery.entries, paging)],
     replies: { 200: ['One page, in order of index.', json(FragmentsPage)] },
   },
   {

@@ -6,6 +6,7 @@ import { Change, ChangesPage, FilesPage, FragmentInfo, FragmentsPage } from '../
 import { Lock, LockState } from '../../shared/protocol/locks-service.ts';
 import { ErrorBody, Outcome, Reply } from '../../shared/protocol/reply.ts';
 import { PeerStatus, ProducerStatus, Progress, Stats, Status } from '../../shared/protocol/status.ts';
+import { TaskFailuresPage, TaskInfo, TasksPage } from '../../shared/protocol/tasks.ts';
 import { TaskTickResult, TickResult } from '../../shared/protocol/tick.ts';
 
 export const ErrorReply = v.object({ error: ErrorBody });
@@ -14,7 +15,7 @@ export const ErrorReply = v.object({ error: ErrorBody });
 const definitions = {
   ...{ FileInfo, FilesPage, FragmentInfo, FragmentsPage, Change, ChangesPage },
   ...{ Status, PeerStatus, ProducerStatus, Progress, Stats, TickResult, TaskTickResult },
-  ...{ Lock, LockState },
+  ...{ Lock, LockState, TaskInfo, TasksPage, TaskFailuresPage },
   ...{ JsonFragment, Reply, Outcome, ErrorBody, ErrorReply },
 };
 

@@ -1,27 +1,16 @@
-import { createSHA256 } from 'hash-wasm';
 import { unpackIfIntact } from '../../shared/protocol/fragment.ts';
+import { resumeHash } from '../../shared/resumable-hash.ts';
 import { markDamaged } from '../../shared/store/damage.ts';
 import { keysBetween } from '../../shared/store/keys.ts';
 import { findRecords, withBytes } from '../../shared/store/read-fragments.ts';
 import type { Store } from '../../shared/store/store.ts';
 
-/**
- * One step towards the sha256 of a file that came without a manifest. A file may take many ticks, and node:crypto
- * cannot save a half-done hash; hash-wasm can.
- */
+/** One step towards the sha256 of a file that came without a manifest. */
 export async function hashBareFile(store: Store): Promise<boolean> {
   const file = await store.files.findOne({ unhashed: true, state: 'complete' }, { hint: { unhashed: 1 } });
   if (!file) return false;
-  const hash = (await createSHA256()).init();
-  let next = 1;
-  try {
-    if (file.hashing) {
-      hash.load(file.hashing.state);
-      next = file.hashing.next;
-    }
-  } catch {
-    // Another version of the library saved it, so the file starts over.
-  }
+  const { hash, resumed } = await resumeHash(file.hashing?.state);
+  let next = (resumed && file.hashing?.next) || 1;
   const { records } = await findRecords(store, { filter: { _id: keysBetween(file._id, next, file.total) } });
   const fragments = await withBytes(store, records);
   for (let i = 0; i < Math.max(fragments.length, 1); i++, next++) {

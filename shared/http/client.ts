@@ -31,6 +31,7 @@ export function wasNeverSent({ cause }: Error): boolean {
 }
 
 export interface Call {
+  method?: string;
   body?: Buffer[];
   type?: string;
   headers?: Record<string, string>;
@@ -40,7 +41,7 @@ export interface Call {
   pacer?: Pacer;
 }
 
-/** The one way in which our parts call a node. It never retries: its callers keep their own retry state. */
+/** The one way in which our parts call a node, or another server. It never retries: its callers keep their own retry state. */
 export class Client {
   readonly #headers: Record<string, string>;
   readonly #pool: Pool;
@@ -53,6 +54,13 @@ export class Client {
 
   /** Resolves with the body of a 2xx reply. Anything else becomes a DropmeshError, with the node's own code. */
   async post(url: string, path: string, call: Call = {}): Promise<Buffer> {
+    const { status, body } = await this.exchange(url, path, call, this.#pulse);
+    if (status >= 300) throw refusal(url, status, body);
+    return body;
+  }
+
+  /** Resolves with a reply of any status. Errors name `url` and never `path`, which may hold a secret. */
+  async exchange(url: string, path: string, call: Call, pulse?: Pulse): Promise<{ status: number; body: Buffer }> {
     const { body = [], type = 'application/octet-stream', query, timeoutMs = limits.requestMs, signal, pacer } = call;
     signal?.throwIfAborted();
     const attempt = new AbortController();
@@ -61,13 +69,13 @@ export class Client {
     const deadline = setTimeout(() => {
       attempt.abort(new DropmeshError('timeout', `${url} did not answer within ${timeoutMs / 1000} s`));
     }, timeoutMs);
-    const unwatch = this.#pulse.watch(url, () =>
+    const unwatch = pulse?.watch(url, () =>
       attempt.abort(new DropmeshError('timeout', `${url} stopped answering`, silence)),
     );
     try {
       const headers = { ...this.#headers, 'content-type': type, ...call.headers };
       const options = {
-        method: 'POST',
+        method: call.method ?? 'POST',
         headers,
         query,
         body: new Pieces(body, pacer),
@@ -75,12 +83,9 @@ export class Client {
         agent: this.#pool,
       };
       const response = await $fetch.raw<Buffer>(url + path, options);
-      const reply = response._data ?? Buffer.alloc(0);
-      if (response.status >= 300) throw refusal(url, response.status, reply);
-      return reply;
+      return { status: response.status, body: response._data ?? Buffer.alloc(0) };
     } catch (error) {
       if (attempt.signal.aborted) throw attempt.signal.reason;
-      if (error instanceof DropmeshError) throw error;
       const cause = error instanceof Error ? (error.cause ?? error) : error;
       throw new DropmeshError(
         'unreachable',
@@ -89,7 +94,7 @@ export class Client {
       );
     } finally {
       clearTimeout(deadline);
-      unwatch();
+      unwatch?.();
       signal?.removeEventListener('abort', abandon);
     }
   }

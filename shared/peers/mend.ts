@@ -77,7 +77,7 @@ async function wantsFrom(store: Store, link: Link, standings: Standing[], offers
   return wants.sort((a, b) => (a.id === b.id ? a.first - b.first : a.id < b.id ? -1 : 1));
 }
 
-async function fetchFrom(shift: Shift, link: Link, wants: Want[]): Promise<number> {
+async function fetchFrom(shift: Shift<unknown>, link: Link, wants: Want[]): Promise<number> {
   const trusted = new Set(wants.filter((want) => want.digest).map((want) => want.id));
   let mended = 0;
   const ramp = new Ramp();
@@ -99,7 +99,8 @@ async function fetchFrom(shift: Shift, link: Link, wants: Want[]): Promise<numbe
   return mended;
 }
 
-async function mendFiles(shift: Shift, store: Store, page: string[]): Promise<number> {
+/** Without the lease of `mend`, some bytes may be fetched twice, and no more than that. */
+export async function mendFiles(shift: Shift<unknown>, store: Store, page: string[]): Promise<number> {
   const standings = await stillNeedy(store, page);
   const needy = standings.map(({ file }) => file._id);
   const hasRoom = (): Promise<boolean> =>

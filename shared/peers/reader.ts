@@ -25,6 +25,8 @@ export interface Source {
 
 /** Reads one file from the stores that completed it with one digest, so bytes that disagree are never mixed. */
 export class Reader {
+  /** Whether it has met damage in this store. */
+  metDamage = false;
   readonly #node: NodeContext;
   readonly #store: Store;
   readonly #source: Source;
@@ -44,7 +46,7 @@ export class Reader {
     let position = stride ? (index - 1) * stride : 0;
     const last = stride ? Math.min(Math.ceil(end / stride), head.total) : head.total;
     if (position >= end) return;
-    for await (const run of this.#runs(index, last)) {
+    for await (const run of this.runs(index, last)) {
       const pieces = run.map((plain) => {
         if (stride && index < head.total && plain.length !== stride) throw this.#damaged(index);
         const piece = plain.subarray(Math.max(start - position, 0), Math.max(end - position, 0));
@@ -60,7 +62,7 @@ export class Reader {
   }
 
   /** The fragments in order, a run at a time. Later runs are fetched while the caller is at work on one. */
-  async *#runs(next: number, last: number): AsyncGenerator<Buffer[]> {
+  async *runs(next: number, last: number): AsyncGenerator<Buffer[]> {
     const { stride } = this.#source.layout;
     const length = stride ? Math.min(Math.floor(this.#runBytes / stride) || 1, limits.page) : limits.page;
     // Without a stride, where a run starts is known only once the one before it has come.
@@ -121,6 +123,7 @@ export class Reader {
     const run = this.#leading(await withBytes(this.#store, records), first);
     if (run.length > 0) return run;
     this.#node.log.warn({ id }, `fragment ${first} is damaged`);
+    this.metDamage = true;
     await markDamaged(this.#store, id, [first]);
     return this.#fromPeers(first, last, true);
   }

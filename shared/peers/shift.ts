@@ -4,11 +4,11 @@ import type { Lease } from '../store/lease.ts';
 import type { Store } from '../store/store.ts';
 
 /** A stretch of background work under a lease, done in bounded steps. */
-export class Shift {
+export class Shift<L = Lease> {
   /** Set when time ran out before some work did. */
   more = false;
   readonly node: NodeContext;
-  readonly lease: Lease;
+  readonly lease: L;
   readonly signal: AbortSignal;
   readonly endsAt: number;
   #opened: { store: Store; at: number };
@@ -16,7 +16,7 @@ export class Shift {
   constructor(
     node: NodeContext,
     store: Store,
-    lease: Lease,
+    lease: L,
     signal: AbortSignal,
     endsAt = performance.now() + node.settings.tickMs,
   ) {

@@ -7,8 +7,8 @@ import { FileId, Filename, FileState, Producer, StoreId } from './file.ts';
 
 const Limit = v.optional(digits(1, limits.page), 100);
 
-export const FragmentsQuery = v.object({ limit: Limit, cursor: v.optional(v.string()) });
-export type FragmentsQuery = v.InferOutput<typeof FragmentsQuery>;
+export const PageQuery = v.object({ limit: Limit, cursor: v.optional(v.string()) });
+export type PageQuery = v.InferOutput<typeof PageQuery>;
 
 export const FilesQuery = v.object({
   producer: v.optional(Producer),
@@ -17,7 +17,7 @@ export const FilesQuery = v.object({
   q: v.optional(Filename),
   since: v.optional(queryDate),
   state: v.optional(FileState, 'complete'),
-  ...FragmentsQuery.entries,
+  ...PageQuery.entries,
 });
 export type FilesQuery = v.InferOutput<typeof FilesQuery>;
 

@@ -16,5 +16,5 @@ export const TickResult = v.variant('ran', [
 export type TickResult = v.InferOutput<typeof TickResult>;
 
 /** The reply of /task-tick. */
-export const TaskTickResult = v.object({ delivered: ByteCount, more: v.boolean() });
+export const TaskTickResult = v.object({ delivered: ByteCount, handled: ByteCount, more: v.boolean() });
 export type TaskTickResult = v.InferOutput<typeof TaskTickResult>;

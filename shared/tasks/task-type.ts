@@ -6,16 +6,18 @@ export interface TaskRun<Params> {
   readonly params: Params;
   /** When this run began, by the database's clock. */
   readonly startedAt: Date;
-  /** Aborts when the work has to end now: the range's lease is lost, the task is cancelled, or the process stops. */
+  /** Aborts when this call has to end: it has timed out, the task is cancelled, the lease lost, or the process stops. */
   readonly signal: AbortSignal;
+  /** Opens something, such as a connection, once for all calls of this tick that pass the same `open`. */
+  use<T>(open: (params: Params) => T | Promise<T>, close?: (opened: T) => unknown): Promise<T>;
+  /** Leaves a line for whoever looks at the task. */
+  note(text: string): Promise<void>;
 }
 
 /** One try at one item. */
 export interface TaskStep<Params> extends TaskRun<Params> {
-  /** What the last try at this item returned as `resume`. */
+  /** What the last step of this item returned as `resume`. */
   readonly resume: unknown;
-  /** Whether the tick's time is over. A long item then returns `{ resume }`, and goes on in a later tick. */
-  timeIsUp(): boolean;
 }
 
 export interface TaskRange<Bounds> {
@@ -32,7 +34,10 @@ export interface TaskPage<Item, Cursor> {
   next?: Cursor;
 }
 
-/** Nothing; or a word under which the task counts the item, such as `repaired`; or how to go on with it later. */
+/**
+ * Nothing; or a word under which the task counts the item, such as `repaired`; or, after one step of a long item, how
+ * to go on with it, in this tick or a later one.
+ */
 export type TaskOutcome = undefined | string | { resume: unknown };
 
 /**
@@ -42,19 +47,29 @@ export type TaskOutcome = undefined | string | { resume: unknown };
 export interface TaskType<Params = unknown, Bounds = unknown, Item = unknown, Cursor = unknown> {
   name: string;
   description?: string;
-  params: v.GenericSchema<unknown, Params>;
-  /** With this, a caller may give its own ranges, and `split` is not called. */
+  /** Without this, the type takes none. */
+  params?: v.GenericSchema<unknown, Params>;
+  /** Checks the ranges that a caller gives in place of `split`. Without this, a caller cannot give any. */
   bounds?: v.GenericSchema<unknown, Bounds>;
   defaults?: { concurrency?: number; queueLimit?: number };
+  /** How long one call of `split`, `read` or `handle` may take; a minute by default. */
+  timeoutMs?: number;
   split(run: TaskRun<Params>): TaskRange<Bounds>[] | Promise<TaskRange<Bounds>[]>;
   read(
     bounds: Bounds,
     cursor: Cursor | undefined,
     run: TaskRun<Params>,
   ): TaskPage<Item, Cursor> | Promise<TaskPage<Item, Cursor>>;
-  /** Tells an item from all others of the task, and names it if it fails. */
-  key(item: Item): string;
+  /** Tells an item from all others of the task, and names it if it fails. The item as JSON by default. */
+  key?(item: Item): string;
   /** An item that throws is tried again, unless the error is a DropmeshError with a 4xx status. */
   // biome-ignore lint/suspicious/noConfusingVoidType: a handler need not return anything
   handle(item: Item, step: TaskStep<Params>): TaskOutcome | void | Promise<TaskOutcome | void>;
+}
+
+/** Infers the types of the parameters, bounds, items and cursors. */
+export function defineTask<Params, Bounds, Item, Cursor>(
+  type: TaskType<Params, Bounds, Item, Cursor>,
+): TaskType<Params, Bounds, Item, Cursor> {
+  return type;
 }

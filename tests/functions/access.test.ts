@@ -60,6 +60,13 @@ const routes = [
   ['full', 'POST', '/rpc/mesh-members/backlog'],
   ['full', 'POST', '/rpc/mesh-members/join', toMsgpack({ name: 'a', urls: ['http://127.0.0.1:1'], storeId: 'x' }), 409],
   ['full', 'POST', '/rpc/mesh-members/retire', toMsgpack({ name: 'x' }), 404],
+  ['full', 'POST', '/tasks', '{"type": "scrub"}'],
+  ['read', 'GET', '/tasks'],
+  ['read', 'GET', '/tasks/:id', undefined, 404],
+  ['read', 'GET', '/tasks/:id/failures', undefined, 404],
+  ['full', 'PATCH', '/tasks/:id', '{}', 404],
+  ['full', 'POST', '/tasks/:id/retry', undefined, 404],
+  ['full', 'DELETE', '/tasks/:id', undefined, 404],
   ['full', 'DELETE', '/files/:id'],
 ];
 

@@ -106,6 +106,12 @@ test('real replies of every operation fit what it describes', async () => {
   await call(200, 'GET /locks/b/k');
   await call(200, 'DELETE /locks/b/k?owner=me&fence=1');
 
+  await call(201, 'POST /tasks', '{"type": "scrub", "every": "1h"}');
+  const task = `/tasks/${(await a.json('/tasks')).tasks[0].id}`;
+  await call(200, `PATCH ${task}`, '{"concurrency": 1}');
+  for (const line of [`DELETE ${task}`, `POST ${task}/retry`, 'GET /tasks', `GET ${task}`, `GET ${task}/failures`])
+    await call(200, line);
+
   const held = stall(b);
   const tick = call(200, 'POST /sync-tick');
   await held.reached;

@@ -5,6 +5,7 @@ import { MongoClient } from 'mongodb';
 import { pino } from 'pino';
 import { afterAll, beforeAll, beforeEach, inject } from 'vitest';
 import { assemble } from '../../cli/functions.ts';
+import { addOwnTaskTypes, TasksConfig } from '../../cli/task-types.ts';
 import { Access } from '../../shared/http/access.ts';
 import { Budget } from '../../shared/http/body.ts';
 import { NodeMetrics } from '../../shared/metrics/node-metrics.ts';
@@ -13,11 +14,25 @@ import { Channels } from '../../shared/peers/channels.ts';
 import { defaultPeerSettings } from '../../shared/peers/settings.ts';
 import { batchType, encodeBatch } from '../../shared/protocol/batch.ts';
 import { Database } from '../../shared/store/database.ts';
+import { check } from '../../shared/values.ts';
 import { Api } from './api.ts';
 import { freshDatabase } from './mesh.ts';
 import { until } from './wait.ts';
 
-const collections = ['meta', 'files', 'fragments', 'blobs', 'leases', 'stats', 'reports', 'changes', 'outbox'];
+const collections = [
+  'meta',
+  'files',
+  'fragments',
+  'blobs',
+  'leases',
+  'stats',
+  'reports',
+  'changes',
+  'outbox',
+  'tasks',
+  'taskRanges',
+  'taskFailures',
+];
 
 // Long enough that a busy machine never ends a tick or a lease that a test did not mean to end.
 const settings = { ...defaultSettings, tickMs: 60_000, leaseMs: 60_000 };
@@ -68,6 +83,7 @@ export class InProcessNode extends Api {
     joining,
     access,
     extend,
+    tasks,
     ...rest
   } = {}) {
     const options = {
@@ -95,6 +111,7 @@ export class InProcessNode extends Api {
       metrics: new NodeMetrics(),
       stopping: new AbortController().signal,
     };
+    addOwnTaskTypes(this.context, check(TasksConfig, tasks));
     await extend?.(this.context);
     this.app = assemble(this.context);
   }

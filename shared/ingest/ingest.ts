@@ -1,10 +1,10 @@
-import { limits } from '../../shared/limits.ts';
-import type { NodeContext } from '../../shared/node.ts';
-import type { Part } from '../../shared/protocol/fragment.ts';
-import type { Reply } from '../../shared/protocol/reply.ts';
-import { checkMember } from '../../shared/store/members.ts';
-import { put } from '../../shared/store/put.ts';
-import { later, majorityOf } from '../../shared/store/store.ts';
+import { limits } from '../limits.ts';
+import type { NodeContext } from '../node.ts';
+import type { Part } from '../protocol/fragment.ts';
+import type { Reply } from '../protocol/reply.ts';
+import { checkMember } from '../store/members.ts';
+import { put } from '../store/put.ts';
+import { later, majorityOf } from '../store/store.ts';
 import { firstWave, forward } from './forward.ts';
 
 export interface Wish {

@@ -1,5 +1,5 @@
 import * as v from 'valibot';
-import { DropmeshError } from '../../shared/errors.ts';
+import { DropmeshError } from './errors.ts';
 
 export function encodeCursor(position: unknown[]): string {
   return Buffer.from(JSON.stringify(position)).toString('base64url');

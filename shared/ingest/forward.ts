@@ -1,14 +1,14 @@
-import { allFinished } from '../../shared/collections.ts';
-import { limits } from '../../shared/limits.ts';
-import type { NodeContext } from '../../shared/node.ts';
-import { Deliveries } from '../../shared/peers/deliveries.ts';
-import { Link } from '../../shared/peers/link.ts';
-import { isWhole, type Part } from '../../shared/protocol/fragment.ts';
-import type { Holder, Outcome } from '../../shared/protocol/reply.ts';
-import { peersInOrder } from '../../shared/store/peer-state.ts';
-import { inRanges, loadParts } from '../../shared/store/read-fragments.ts';
-import type { Store } from '../../shared/store/store.ts';
-import { deletedError } from '../../shared/store/tombstones.ts';
+import { allFinished } from '../collections.ts';
+import { limits } from '../limits.ts';
+import type { NodeContext } from '../node.ts';
+import { Deliveries } from '../peers/deliveries.ts';
+import { Link } from '../peers/link.ts';
+import { isWhole, type Part } from '../protocol/fragment.ts';
+import type { Holder, Outcome } from '../protocol/reply.ts';
+import { peersInOrder } from '../store/peer-state.ts';
+import { inRanges, loadParts } from '../store/read-fragments.ts';
+import type { Store } from '../store/store.ts';
+import { deletedError } from '../store/tombstones.ts';
 
 /** One part on its way to enough stores. */
 interface Progress {

@@ -1,0 +1,23 @@
+import * as v from 'valibot';
+import type { NodeContext } from '../shared/node.ts';
+import { section } from '../shared/values.ts';
+import { ExportFolders, exportTask } from '../tasks/export/index.ts';
+import { GridfsSources, importGridfsTask } from '../tasks/import-gridfs/index.ts';
+import { ReconcilePairs, reconcileTask } from '../tasks/reconcile/index.ts';
+import { scrubTask } from '../tasks/scrub/index.ts';
+
+/** All that tasks may reach. A request only picks among these. */
+export const TasksConfig = v.optional(
+  section({ folders: ExportFolders, gridfs: GridfsSources, reconcile: ReconcilePairs }),
+  {},
+);
+
+export function addOwnTaskTypes(node: NodeContext, config: v.InferOutput<typeof TasksConfig>): void {
+  const types = [
+    scrubTask(node),
+    exportTask(node, config.folders),
+    importGridfsTask(node, config.gridfs),
+    reconcileTask(config.reconcile),
+  ];
+  for (const type of types) node.extensions.taskTypes.set(type.name, type);
+}

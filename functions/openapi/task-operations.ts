@@ -1,0 +1,79 @@
+import { PageQuery } from '../../shared/protocol/queries.ts';
+import { TaskChange, TaskFailuresPage, TaskId, TaskInfo, TaskRequest, TasksPage } from '../../shared/protocol/tasks.ts';
+import { json, type Operation, parameters } from './operation.ts';
+
+const id = parameters('path', { id: TaskId }, { id: "The task's id." });
+const page = parameters('query', PageQuery.entries, {
+  limit: 'At most this many.',
+  cursor: "The previous page's `next`.",
+});
+const changed: Operation['replies'] = { 200: ['The task as it now is.', json(TaskInfo)] };
+
+export const taskOperations: Operation[] = [
+  {
+    id: 'startTask',
+    method: 'post',
+    path: '/tasks',
+    summary: 'Start a task',
+    right: 'full',
+    body: json(TaskRequest),
+    replies: {
+      201: ['The task. While one with this type and these parameters runs, the code is `conflict`.', json(TaskInfo)],
+    },
+  },
+  {
+    id: 'listTasks',
+    method: 'get',
+    path: '/tasks',
+    summary: "List this node's tasks and task types",
+    right: 'read',
+    parameters: page,
+    replies: { 200: ['One page, the last one started first.', json(TasksPage)] },
+  },
+  {
+    id: 'getTask',
+    method: 'get',
+    path: '/tasks/{id}',
+    summary: 'Show the progress of a task',
+    right: 'read',
+    parameters: id,
+    replies: { 200: ['The task.', json(TaskInfo)] },
+  },
+  {
+    id: 'changeTask',
+    method: 'patch',
+    path: '/tasks/{id}',
+    summary: 'Tune, pause or resume a task',
+    right: 'full',
+    parameters: id,
+    body: json(TaskChange),
+    replies: changed,
+  },
+  {
+    id: 'cancelTask',
+    method: 'delete',
+    path: '/tasks/{id}',
+    summary: 'Cancel a task, and its repetition',
+    right: 'full',
+    parameters: id,
+    replies: changed,
+  },
+  {
+    id: 'retryTask',
+    method: 'post',
+    path: '/tasks/{id}/retry',
+    summary: 'Go on with a task that has ended, and run its failed items again',
+    right: 'full',
+    parameters: id,
+    replies: changed,
+  },
+  {
+    id: 'listTaskFailures',
+    method: 'get',
+    path: '/tasks/{id}/failures',
+    summary: 'List the items that have failed',
+    right: 'read',
+    parameters: [...id, ...page],
+    replies: { 200: ['One page.', json(TaskFailuresPage)] },
+  },
+];

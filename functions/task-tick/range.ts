@@ -1,0 +1,136 @@
+import { setMaxListeners } from 'node:events';
+import PQueue from 'p-queue';
+import { Alarm, pause } from '../../shared/alarm.ts';
+import { backoffMs } from '../../shared/backoff.ts';
+import { Breather } from '../../shared/breather.ts';
+import { DropmeshError } from '../../shared/errors.ts';
+import { limits } from '../../shared/limits.ts';
+import type { Store } from '../../shared/store/store.ts';
+import { tasksOf } from '../../shared/tasks/documents.ts';
+import type { Ledger } from './ledger.ts';
+import { asSaved, type Ticket } from './position.ts';
+import { isLasting, type Run } from './run.ts';
+import type { Entry, Source } from './source.ts';
+
+/** One holder's work on one range: a reader, a bounded queue, a pool of workers, and a pulse that saves and listens. */
+export class RangeWork {
+  readonly #run: Run;
+  readonly #store: Store;
+  readonly #source: Source;
+  readonly #ledger: Ledger;
+  readonly #pool: PQueue;
+  /** Breaks off the items that have begun, too. */
+  readonly #abort: AbortController;
+  readonly #room = new Alarm();
+  readonly #breather = new Breather();
+  #breath: Promise<void> | undefined;
+  #queueLimit: number;
+  /** No further item begins. */
+  #halted = false;
+  #gotOn = false;
+
+  constructor(run: Run, store: Store, source: Source, ledger: Ledger, abort: AbortController) {
+    this.#run = run;
+    this.#store = store;
+    this.#source = source;
+    this.#ledger = ledger;
+    this.#abort = abort;
+    this.#queueLimit = run.task.queueLimit;
+    this.#pool = new PQueue({ concurrency: run.task.concurrency });
+    this.#pool.on('next', () => this.#room.ring());
+    setMaxListeners(0, abort.signal);
+  }
+
+  /** Something is done in any case, so that the shortest tick still gets on. */
+  get #isOver(): boolean {
+    return this.#halted || this.#abort.signal.aborted || (this.#gotOn && performance.now() >= this.#run.endsAt);
+  }
+
+  /** Throws what the reader threw, after a last checkpoint. */
+  async work(): Promise<void> {
+    const idle = new AbortController();
+    const pulse = this.#keepPulse(idle.signal).catch((error) => this.#abort.abort(error));
+    try {
+      await this.#read();
+    } finally {
+      await this.#pool.onIdle();
+      idle.abort();
+      await pulse;
+      await this.#ledger.save({ active: 0, queued: 0 });
+    }
+  }
+
+  async #keepPulse(idle: AbortSignal): Promise<void> {
+    const { _id, run } = this.#run.task;
+    const projection = { state: 1, concurrency: 1, queueLimit: 1 };
+    while (!idle.aborted) {
+      const task = await tasksOf(this.#store).findOne({ _id, run }, { projection });
+      if (task?.state === 'paused') this.#halted = true;
+      else if (task?.state !== 'running') return this.#abort.abort(new DropmeshError('busy', 'the task has ended'));
+      this.#pool.concurrency = task.concurrency;
+      this.#queueLimit = task.queueLimit;
+      this.#room.ring();
+      await this.#ledger.save({ active: this.#pool.pending, queued: this.#pool.size });
+      await pause(limits.taskPulseMs, idle);
+    }
+  }
+
+  async #waitFor(condition: () => boolean): Promise<boolean> {
+    while (!this.#isOver && !condition()) await this.#room.wait(Infinity, this.#abort.signal);
+    return !this.#isOver;
+  }
+
+  async #read(): Promise<void> {
+    const { position } = this.#ledger;
+    while (await this.#waitFor(() => position.mayRead)) {
+      await this.#breathe();
+      const { entries, next } = await this.#source.read(position.cursor, this.#abort.signal);
+      const tickets = position.add(
+        entries.map(({ key }) => key),
+        next,
+      );
+      if (position.isSettled) this.#gotOn = true;
+      for (const [i, ticket] of tickets.entries()) {
+        if (!ticket) continue;
+        if (!(await this.#waitFor(() => this.#pool.size < this.#queueLimit))) return;
+        void this.#pool.add(() => this.#handle(entries[i] as Entry, ticket));
+      }
+      if (next === undefined) return;
+    }
+  }
+
+  /** Items that never wait for anything would keep the node's requests waiting. */
+  #breathe(): Promise<void> | undefined {
+    if (!this.#breather.due) return undefined;
+    this.#breath ??= this.#breather
+      .breathe(this.#abort.signal)
+      .catch(() => undefined)
+      .finally(() => {
+        this.#breath = undefined;
+      });
+    return this.#breath;
+  }
+
+  /** Never throws. An item that it leaves unfinished holds the checkpoint back, and is read again. */
+  async #handle({ key, item, fault }: Entry, ticket: Ticket): Promise<void> {
+    const { signal } = this.#abort;
+    const { headway } = this.#ledger.position;
+    while (!this.#isOver) {
+      await this.#breathe();
+      const { tries = 0, resume } = headway.get(ticket.mark) ?? {};
+      try {
+        if (fault) throw fault;
+        const outcome = await this.#run.call(signal, (run) => this.#run.type.handle(item, { ...run, resume }));
+        if (typeof outcome !== 'object' || outcome?.resume === undefined) return this.#ledger.succeed(ticket, outcome);
+        headway.set(ticket.mark, { tries: 0, resume: asSaved(outcome.resume) });
+      } catch (error) {
+        if (signal.aborted) return;
+        if (isLasting(error) || tries + 1 >= limits.taskItemTries) return this.#ledger.fail(ticket, key, item, error);
+        headway.set(ticket.mark, { tries: tries + 1, resume });
+        await pause(backoffMs(tries + 1), signal);
+      } finally {
+        this.#gotOn = true;
+      }
+    }
+  }
+}

@@ -1,0 +1,131 @@
+import * as v from 'valibot';
+import { allFinished, sum } from '../../shared/collections.ts';
+import { toMsgpack } from '../../shared/http/msgpack.ts';
+import { limits } from '../../shared/limits.ts';
+import type { NodeContext } from '../../shared/node.ts';
+import { ByteCount } from '../../shared/protocol/file.ts';
+import { withLease } from '../../shared/store/lease.ts';
+import type { Store } from '../../shared/store/store.ts';
+import { readCheckpoints, type Span, type TaskDoc, tasksOf } from '../../shared/tasks/documents.ts';
+import type { TaskType } from '../../shared/tasks/task-type.ts';
+import { check } from '../../shared/values.ts';
+import { Ledger } from './ledger.ts';
+import { clearRuns, clearTrouble, finish, leaseKeyOf, noteTrouble, scheduleScrub, wake } from './lifecycle.ts';
+import { RangeWork } from './range.ts';
+import { Run } from './run.ts';
+import { sourceOf } from './source.ts';
+
+interface Worked {
+  handled: number;
+  more: boolean;
+}
+
+const Split = v.object({
+  split: v.pipe(
+    v.array(
+      v.object({ bounds: v.optional(v.unknown()), total: v.optional(ByteCount), stage: v.optional(ByteCount, 0) }),
+    ),
+    v.maxLength(limits.taskRanges, `must give at most ${limits.taskRanges} ranges`),
+  ),
+});
+
+/** Resolves with false if another tick is at it. */
+async function split(run: Run, store: Store): Promise<boolean> {
+  const { node, task, type, input } = run;
+  const job = { key: leaseKeyOf(task), leaseMs: node.settings.leaseMs, signal: node.stopping };
+  const unsplit = { _id: task._id, run: task.run, spans: { $exists: false } };
+  const result = await withLease(store, job, async (_, signal) => {
+    if (!(await tasksOf(store).findOne(unsplit))) return true;
+    await clearRuns(store, task, task.run);
+    const given = input.ranges?.map((bounds) => ({ bounds })) ?? (await run.call(signal, (call) => type.split(call)));
+    const spans = check(Split, { split: given }).split.map((range) => ({ ...range, bounds: toMsgpack(range.bounds) }));
+    await tasksOf(store).updateOne(unsplit, { $set: { spans } });
+    return true;
+  });
+  return result ?? false;
+}
+
+/** Works on the first of these ranges that is free. Resolves with false if none is, or the work was broken off. */
+async function workOnOne(run: Run, store: Store, open: [number, Span][], worked: Worked): Promise<boolean> {
+  const { node, task } = run;
+  for (const [range, span] of open) {
+    const job = { key: `${leaseKeyOf(task)}/${range}`, leaseMs: node.settings.leaseMs, signal: node.stopping };
+    const claimed = await withLease(store, job, async (lease, signal) => {
+      const ledger = await Ledger.claim(store, task, range, lease.fence);
+      if (!ledger) return true;
+      try {
+        await new RangeWork(run, store, sourceOf(run, store, span, range), ledger, lease.ended).work();
+      } catch (error) {
+        // What a lost lease or a cancellation broke off is no fault of the source.
+        if (!signal.aborted) throw error;
+      } finally {
+        worked.handled += ledger.handled;
+        if (ledger.handled > 0) await clearTrouble(store, task);
+      }
+      return !signal.aborted;
+    });
+    if (claimed !== null) return claimed;
+  }
+  return false;
+}
+
+/** One step: the split, a range, or the end. Resolves with whether there may be another for this process. */
+async function step(run: Run, store: Store, worked: Worked): Promise<boolean> {
+  const { task } = run;
+  if (!task.spans) return split(run, store);
+  const checkpoints = await readCheckpoints(store, task);
+  const open = [...task.spans.entries()].filter(([range]) => !checkpoints[range]?.done);
+  if (open.length === 0) return finish(run.node, store, task).then(() => false);
+  const stage = Math.min(...open.map(([, span]) => span.stage));
+  return workOnOne(
+    run,
+    store,
+    open.filter(([, span]) => span.stage === stage),
+    worked,
+  );
+}
+
+async function workOn(node: NodeContext, first: Store, type: TaskType, task: TaskDoc): Promise<Worked> {
+  const worked = { handled: 0, more: false };
+  let run: Run | undefined;
+  try {
+    run = new Run(node, first, type, task, performance.now() + node.settings.tickMs);
+    for (let store = first; await step(run, store, worked); ) {
+      store = await node.database.open();
+      const latest = await tasksOf(store).findOne({ _id: task._id, run: task.run, state: 'running' });
+      if (!latest) break;
+      Object.assign(task, latest);
+      worked.more = performance.now() >= run.endsAt;
+      if (worked.more) break;
+    }
+  } catch (error) {
+    if (!node.stopping.aborted) await noteTrouble(node, task, error);
+  } finally {
+    run?.close();
+  }
+  return worked;
+}
+
+/** Works on all running tasks side by side, on one range of each at a time. */
+export function taskWorker(node: NodeContext): (store: Store) => Promise<Worked> {
+  /** Ticks overlap, and without this each would add to a task's concurrency in this process. */
+  const busy = new Set<string>();
+  let scheduledFor: string | undefined;
+  return async (store) => {
+    if (scheduledFor !== store.storeId) await scheduleScrub(node, store);
+    scheduledFor = store.storeId;
+    const due = await tasksOf(store)
+      .find({ wakeAt: { $lte: store.now } })
+      .toArray();
+    const lanes = due.map(async (task): Promise<Worked | undefined> => {
+      if (task.endedAt) return wake(store, task).then(() => undefined);
+      // Without the type here, it may be that another process of the node has it.
+      const type = node.extensions.taskTypes.get(task.type);
+      if (!type || busy.has(task._id)) return undefined;
+      busy.add(task._id);
+      return workOn(node, store, type, task).finally(() => busy.delete(task._id));
+    });
+    const results = await allFinished(lanes);
+    return { handled: sum(results, (result) => result?.handled ?? 0), more: results.some((result) => result?.more) };
+  };
+}

@@ -1,0 +1,77 @@
+import { sum } from '../../shared/collections.ts';
+import { limits } from '../../shared/limits.ts';
+import type { TaskInfo } from '../../shared/protocol/tasks.ts';
+import type { Store } from '../../shared/store/store.ts';
+import { type Checkpoint, readCheckpoints, type Span, type TaskDoc } from '../../shared/tasks/documents.ts';
+
+type Range = Span & Partial<Checkpoint>;
+
+/** A rate that rests on fewer recent items than this would jump about. */
+const steadyItems = 5;
+
+function handledOf({ succeeded = 0, failed = 0 }: Range): number {
+  return succeeded + failed;
+}
+
+function totalOf(ranges: Range[]): number | null {
+  const planned = ranges.filter(({ retries }) => retries === undefined);
+  if (planned.some(({ done, total }) => !done && total === undefined)) return null;
+  return sum(planned, (range) => Math.max(range.done ? 0 : (range.total ?? 0), handledOf(range)));
+}
+
+function ageOf(store: Store, { at }: Range): number {
+  return at ? store.now.getTime() - at.getTime() : Infinity;
+}
+
+function rateOf(store: Store, { state, startedAt, endedAt = store.now }: TaskDoc, ranges: Range[]): number {
+  if (state === 'paused') return 0;
+  const elapsedMs = Math.max(endedAt.getTime() - startedAt.getTime(), 1);
+  const fade = (ms: number): number => Math.exp(-Math.max(ms, 0) / limits.taskRateMs);
+  // A range that still works has news within a pulse.
+  const lately = sum(
+    ranges,
+    (range) => (range.rate ?? 0) * fade(ageOf(store, range) - (range.done ? 0 : limits.taskPulseMs)),
+  );
+  const steady = state === 'running' && (lately * limits.taskRateMs) / 1000 >= steadyItems;
+  return steady ? lately / (1 - fade(elapsedMs)) : (1000 * sum(ranges, handledOf)) / elapsedMs;
+}
+
+export async function infoOf(store: Store, task: TaskDoc): Promise<TaskInfo> {
+  const checkpoints = await readCheckpoints(store, task);
+  const ranges = (task.spans ?? []).map((span, i): Range => ({ ...span, ...checkpoints[i] }));
+  const retries = ranges.filter(({ retries }) => retries !== undefined);
+  const working = ranges.filter((range) => ageOf(store, range) < limits.freshMs);
+  const outcomes = new Map<string, number>();
+  for (const [word, count] of ranges.flatMap((range) => range.outcomes ?? []))
+    outcomes.set(word, (outcomes.get(word) ?? 0) + count);
+  const total = task.spans ? totalOf(ranges) : null;
+  const succeeded = sum(ranges, (range) => range.succeeded ?? 0);
+  const failed = sum(ranges, (range) => range.failed ?? 0) - sum(retries, handledOf);
+  const rate = rateOf(store, task, ranges);
+  const toRetry = sum(retries, (range) => (range.done ? 0 : Math.max((range.total ?? 0) - handledOf(range), 0)));
+  const left = task.state === 'running' && total !== null && rate > 0 ? total - succeeded - failed + toRetry : null;
+  return {
+    id: task._id,
+    type: task.type,
+    params: JSON.parse(task.params),
+    state: task.state,
+    total,
+    succeeded,
+    failed,
+    active: sum(working, (range) => range.active ?? 0),
+    queued: sum(working, (range) => range.queued ?? 0),
+    concurrency: task.concurrency,
+    queueLimit: task.queueLimit,
+    rate: Number(rate.toPrecision(3)),
+    secondsLeft: left === null ? null : Math.ceil(left / rate),
+    outcomes: Object.fromEntries(outcomes),
+    ranges: { total: ranges.length, done: ranges.filter(({ done }) => done).length },
+    notes: task.notes ?? [],
+    error: task.error ?? null,
+    run: task.run,
+    everyMs: task.everyMs ?? null,
+    startedAt: task.startedAt.toISOString(),
+    endedAt: task.endedAt?.toISOString() ?? null,
+    nextRunAt: task.everyMs && task.endedAt ? (task.wakeAt?.toISOString() ?? null) : null,
+  };
+}

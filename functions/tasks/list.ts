@@ -1,0 +1,45 @@
+import * as v from 'valibot';
+import { decodeCursor, encodeCursor } from '../../shared/cursor.ts';
+import type { NodeContext } from '../../shared/node.ts';
+import type { PageQuery } from '../../shared/protocol/queries.ts';
+import type { TaskFailuresPage, TasksPage } from '../../shared/protocol/tasks.ts';
+import type { Store } from '../../shared/store/store.ts';
+import { readCheckpoints, readFailures, standingScrubId, type TaskDoc, tasksOf } from '../../shared/tasks/documents.ts';
+import { epochMs } from '../../shared/values.ts';
+import { infoOf } from './info.ts';
+
+export async function listTasks(node: NodeContext, store: Store, { limit, cursor }: PageQuery): Promise<TasksPage> {
+  const [time, id] = cursor ? decodeCursor(v.strictTuple([epochMs, v.string()]), cursor) : [];
+  const at = new Date(time ?? 0);
+  const behind = cursor ? { $or: [{ startedAt: { $lt: at } }, { startedAt: at, _id: { $lt: id } }] } : {};
+  const options = { sort: { startedAt: -1, _id: -1 }, limit: limit + 1 } as const;
+  const found = await tasksOf(store)
+    .find({ run: { $gt: 0 }, ...behind }, options)
+    .toArray();
+  const last = found.length > limit ? found[limit - 1] : undefined;
+  const scrub = await tasksOf(store).findOne({ _id: standingScrubId });
+  return {
+    tasks: await Promise.all(found.slice(0, limit).map((task) => infoOf(store, task))),
+    next: last ? encodeCursor([last.startedAt.getTime(), last._id]) : null,
+    types: [...node.extensions.taskTypes.values()].map(({ name, description = '' }) => ({ name, description })),
+    nextScrubAt: scrub?.everyMs && scrub.endedAt ? (scrub.wakeAt?.toISOString() ?? null) : null,
+  };
+}
+
+/** While a retry runs, these are still the failures that it began with. */
+export async function listFailures(
+  store: Store,
+  task: TaskDoc,
+  { limit, cursor }: PageQuery,
+): Promise<TaskFailuresPage> {
+  const [after] = cursor ? decodeCursor(v.strictTuple([v.string()]), cursor) : [];
+  const checkpoints = await readCheckpoints(store, task);
+  const retries = (task.spans ?? []).flatMap(({ retries }, range) => (retries === undefined ? [] : [range]));
+  const first = retries.findLast((range) => checkpoints[range]?.done) ?? 0;
+  const end = retries.find((range) => range > first) ?? checkpoints.length;
+  const found = await readFailures(store, task, [first, end], after, limit + 1);
+  return {
+    failures: found.slice(0, limit).map(({ key, error, at }) => ({ item: key, error, at: at.toISOString() })),
+    next: found.length > limit ? encodeCursor([found[limit - 1]?._id]) : null,
+  };
+}

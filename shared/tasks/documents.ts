@@ -1,0 +1,127 @@
+import type { Collection } from 'mongodb';
+import type { TaskState } from '../protocol/tasks.ts';
+import type { Collections } from '../store/store.ts';
+
+/** One range as the task has planned it. A retry adds one that has the failures of the ranges from `retries` on. */
+export interface Span {
+  bounds: Buffer;
+  stage: number;
+  total?: number;
+  retries?: number;
+}
+
+export interface TaskDoc {
+  _id: string;
+  type: string;
+  /** JSON, as the caller gave them, since their keys may be any text. */
+  params: string;
+  ownRanges?: string;
+  /** Stands for the type, the parameters and the own ranges. */
+  key: string;
+  /** Copies of `key` under unique indexes: while it runs or is paused, and while it repeats. */
+  activeKey?: string;
+  repeatKey?: string;
+  state: TaskState;
+  concurrency: number;
+  queueLimit: number;
+  everyMs?: number;
+  /** From 1. The standing scrub has 0 until it first runs. */
+  run: number;
+  startedAt: Date;
+  endedAt?: Date;
+  /** When a tick has to look at it: to work on it, to start its next run, or to remove it. */
+  wakeAt?: Date;
+  spans?: Span[];
+  notes?: string[];
+  /** Failures in a row to split or to read. */
+  troubles?: number;
+  error?: string;
+}
+
+/** A range's checkpoint. It is made when the range is first claimed, and written as a whole. */
+export interface RangeDoc {
+  _id: string;
+  /** Of the lease under which it was last claimed. No earlier holder can write. */
+  fence: number;
+  done: boolean;
+  position?: Buffer;
+  succeeded: number;
+  failed: number;
+  outcomes: [word: string, count: number][];
+  active: number;
+  queued: number;
+  /** Items a second, as of `at`. */
+  rate: number;
+  at: Date;
+}
+
+/** Numbered within its range. One with a number above the range's `failed` is from a holder that died. */
+export interface FailureDoc {
+  _id: string;
+  fence: number;
+  key: string;
+  error: string;
+  /** Absent if it could not be saved. */
+  item?: Buffer;
+  at: Date;
+}
+
+/** The task that --scrub-every keeps. */
+export const standingScrubId = 'scrub';
+
+export function tasksOf({ db }: Collections): Collection<TaskDoc> {
+  return db.collection('tasks');
+}
+
+export function rangesOf({ db }: Collections): Collection<RangeDoc> {
+  return db.collection('taskRanges');
+}
+
+export function failuresOf({ db }: Collections): Collection<FailureDoc> {
+  return db.collection('taskFailures');
+}
+
+type Run = Pick<TaskDoc, '_id' | 'run'>;
+
+export function runKey({ _id, run }: Run): string {
+  return `${_id}/${run}`;
+}
+
+export function rangeKey(task: Run, range: number): string {
+  return `${runKey(task)}/${String(range).padStart(6, '0')}`;
+}
+
+export function failureKey(task: Run, range: number, number: number): string {
+  return `${rangeKey(task, range)}/${String(number).padStart(12, '0')}`;
+}
+
+/** The keys that go on from this one with a slash. */
+export function below(key: string): { $gt: string; $lt: string } {
+  return { $gt: `${key}/`, $lt: `${key}0` };
+}
+
+export type Checkpoint = Omit<RangeDoc, 'position'>;
+
+/** The checkpoint of each of the task's spans that has one. */
+export async function readCheckpoints(store: Collections, task: TaskDoc): Promise<(Checkpoint | undefined)[]> {
+  const options = { projection: { position: 0 }, batchSize: (task.spans?.length ?? 0) + 1 };
+  const found = await rangesOf(store)
+    .find({ _id: below(runKey(task)) }, options)
+    .toArray();
+  const byKey = new Map(found.map((range) => [range._id, range]));
+  return (task.spans ?? []).map((_, range) => byKey.get(rangeKey(task, range)));
+}
+
+/** The failures of the ranges from `first` up to, but without, `end`, behind the one with the key `after`. */
+export function readFailures(
+  store: Collections,
+  task: Run,
+  [first, end]: [number, number],
+  after: string | undefined,
+  limit: number,
+): Promise<FailureDoc[]> {
+  const _id = { $gte: rangeKey(task, first), $gt: after, $lt: rangeKey(task, end) };
+  return failuresOf(store)
+    .find({ _id }, { sort: { _id: 1 }, limit })
+    .toArray();
+}

@@ -1,0 +1,77 @@
+import { isAbsolute, join } from 'node:path';
+import type { Filter } from 'mongodb';
+import * as v from 'valibot';
+import { DropmeshError } from '../../shared/errors.ts';
+import { limits } from '../../shared/limits.ts';
+import { faultOf, makeFolders, partsOf } from '../../shared/local-paths.ts';
+import type { NodeContext } from '../../shared/node.ts';
+import { Filename, Producer } from '../../shared/protocol/file.ts';
+import type { FileDoc } from '../../shared/store/documents.ts';
+import { everStored, withPrefix } from '../../shared/store/select.ts';
+import { choice, named } from '../../shared/tasks/choice.ts';
+import { defineTask, type TaskType } from '../../shared/tasks/task-type.ts';
+import { walkFiles } from '../../shared/tasks/walk.ts';
+import { queryDate, section } from '../../shared/values.ts';
+import { isThere } from './existing.ts';
+import { type Draft, writeStep } from './write.ts';
+
+export const ExportFolders = named(v.pipe(v.string(), v.check(isAbsolute, 'must be an absolute path')));
+
+const Selection = section({
+  path: v.optional(
+    v.pipe(
+      Filename,
+      v.check((path) => !faultOf(`${path}/file`), 'must be a relative path that stays below the folder'),
+      v.transform((path) => partsOf(path).join('/')),
+    ),
+  ),
+  producer: v.optional(Producer),
+  prefix: v.optional(Filename),
+  since: v.optional(queryDate),
+  until: v.optional(queryDate),
+  versions: v.optional(v.picklist(['newest', 'all'], 'must be newest or all'), 'newest'),
+});
+type Selection = v.InferOutput<typeof Selection>;
+
+function filterOf({ producer, prefix, since = 0, until }: Selection): Filter<FileDoc> {
+  const at = { $gte: new Date(since), $lt: until === undefined ? undefined : new Date(until) };
+  return { ...everStored, ...withPrefix(prefix), producer, at };
+}
+
+/** Below the folder, with `/`. */
+function pathOf({ producer, filename, timestamp }: FileDoc, { path = '.', versions }: Selection): string {
+  const name = `${path}/${producer}/${filename}${versions === 'all' ? `-${timestamp}` : ''}`;
+  const fault = faultOf(name);
+  if (fault) throw new DropmeshError('bad_request', `not saved, as ${fault}`);
+  return partsOf(name).join('/');
+}
+
+export function exportTask(node: NodeContext, folders: v.InferOutput<typeof ExportFolders>): TaskType {
+  const Params = section({ folder: choice(folders, 'tasks.folders'), ...Selection.entries });
+  const walk = walkFiles<v.InferOutput<typeof Params>>(node, filterOf);
+  return defineTask({
+    name: 'export',
+    description: 'Writes files into a folder tree. A second run writes only what is new.',
+    params: Params,
+    timeoutMs: limits.fileStepMs,
+    ...walk,
+    async split(run) {
+      // A folder that cannot be made is one error, and not one for each file.
+      await makeFolders(run.params.folder.entry, `${run.params.path ?? '.'}/file`);
+      return walk.split(run);
+    },
+    async handle({ id }, { params, resume, signal }) {
+      const store = await node.database.open();
+      const file = await store.files.findOne({ _id: id, ...everStored });
+      if (!file) return 'deleted';
+      const { producer, filename, timestamp } = file;
+      const newer = { ...filterOf(params), producer, filename, timestamp: { $gt: timestamp } };
+      if (!resume && params.versions === 'newest' && (await store.files.findOne(newer))) return 'superseded';
+      const below = pathOf(file, params);
+      const path = join(params.folder.entry, below);
+      await makeFolders(params.folder.entry, below);
+      if (!resume && (await isThere(store, file, path))) return 'unchanged';
+      return writeStep(node, store, file, path, resume as Draft | undefined, signal);
+    },
+  }) as TaskType;
+}

@@ -1,0 +1,45 @@
+import * as v from 'valibot';
+import { pause } from '../../shared/alarm.ts';
+import { limits, MiB } from '../../shared/limits.ts';
+import type { NodeContext } from '../../shared/node.ts';
+import { Filename, Producer } from '../../shared/protocol/file.ts';
+import { everStored, withPrefix } from '../../shared/store/select.ts';
+import { defineTask, type TaskType } from '../../shared/tasks/task-type.ts';
+import { walkFiles } from '../../shared/tasks/walk.ts';
+import { section, size } from '../../shared/values.ts';
+import { checkStep, type Findings } from './check.ts';
+
+const Params = section({
+  producer: v.optional(Producer),
+  prefix: v.optional(Filename),
+  bandwidth: v.optional(size(MiB), '20MiB'),
+});
+type Params = v.InferOutput<typeof Params>;
+
+/** Gives the wait that is due for so many bytes. The workers share it. */
+function throttle({ bandwidth }: Params): (bytes: number) => number {
+  let paidUntil = performance.now();
+  return (bytes) => {
+    // Time that the reading itself took counts, but an idle while is not saved up.
+    paidUntil = Math.max(paidUntil, performance.now() - 1000) + (1000 * bytes) / bandwidth;
+    return paidUntil - performance.now();
+  };
+}
+
+export function scrubTask(node: NodeContext): TaskType {
+  return defineTask({
+    name: 'scrub',
+    description: 'Reads every stored byte, and repairs damage from the peers.',
+    params: Params,
+    defaults: { concurrency: 2 },
+    timeoutMs: limits.fileStepMs,
+    ...walkFiles<Params>(node, ({ producer, prefix }) => ({ ...everStored, ...withPrefix(prefix), producer })),
+    async handle({ id }, { params, resume, signal, use }) {
+      const maxBytes = Math.min(params.bandwidth, limits.taskStepBytes);
+      const { outcome, bytes } = await checkStep(node, id, (resume ?? {}) as Findings, maxBytes, signal);
+      const waitMs = (await use(throttle))(Math.max(bytes, limits.scrubFileBytes));
+      if (waitMs > 0) await pause(waitMs, signal);
+      return outcome;
+    },
+  }) as TaskType;
+}

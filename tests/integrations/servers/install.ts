@@ -1,0 +1,69 @@
+import { execFile } from 'node:child_process';
+import { existsSync, mkdirSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { promisify } from 'node:util';
+import which from 'which';
+
+// Not in the home folder, since OpenSearch refuses to run as root, and another user must then read it.
+const cache = process.env.TEST_SERVERS_CACHE ?? join(tmpdir(), 'dropmesh-test-servers');
+
+async function run(names, args) {
+  const tool = names.map((name) => which.sync(name, { nothrow: true })).find(Boolean);
+  if (!tool) throw new Error(`the integration tests need ${names.join(' or ')} on PATH`);
+  await promisify(execFile)(tool, args, { maxBuffer: 2 ** 26 }).catch((error) => {
+    throw new Error(`${error.message}\n${error.stdout.slice(-3000)}`);
+  });
+}
+
+async function once(name, install) {
+  const folder = join(cache, name);
+  // An installation that was cut short lacks this file.
+  const done = join(folder, 'installed');
+  if (existsSync(done)) return folder;
+  rmSync(folder, { recursive: true, force: true });
+  mkdirSync(cache, { recursive: true });
+  await install(folder);
+  writeFileSync(done, '');
+  return folder;
+}
+
+/** Resolves with a folder that has the jars of these `group:artifact:version`, and all that they need. */
+function fromMaven(name, artifacts) {
+  return once(name, (folder) => {
+    const dependencies = artifacts.map((artifact) => {
+      const [group, id, version] = artifact.split(':');
+      return `<dependency><groupId>${group}</groupId><artifactId>${id}</artifactId><version>${version}</version></dependency>`;
+    });
+    const names = '<groupId>test</groupId><artifactId>server</artifactId><version>1</version>';
+    const pom = join(folder, 'pom.xml');
+    mkdirSync(folder);
+    writeFileSync(
+      pom,
+      `<project><modelVersion>4.0.0</modelVersion>${names}<dependencies>${dependencies.join('')}</dependencies></project>`,
+    );
+    const goal = ['dependency:copy-dependencies', '-DincludeScope=runtime', `-DoutputDirectory=${folder}`];
+    return run(['mvn'], ['-B', '-q', '-f', pom, ...goal]);
+  });
+}
+
+export function installCassandra() {
+  return fromMaven('cassandra-5.0.9', ['org.apache.cassandra:cassandra-all:5.0.9']);
+}
+
+export function installKafka() {
+  return fromMaven('kafka-4.1.2', ['org.apache.kafka:kafka_2.13:4.1.2', 'org.slf4j:slf4j-simple:2.0.17']);
+}
+
+export function installOpenSearch() {
+  return once('opensearch-3.5', async (folder) => {
+    const args = ['create', '-q', '-y', '-p', folder, '--override-channels', '-c', 'conda-forge', 'opensearch=3.5'];
+    await run(['micromamba', 'mamba', 'conda'], args);
+    mkdirSync(join(folder, 'libexec/opensearch/plugins'), { recursive: true });
+  });
+}
+
+export async function installAll() {
+  // Two runs of Maven would write the same files of its repository.
+  await Promise.all([installOpenSearch(), installCassandra().then(installKafka)]);
+}
