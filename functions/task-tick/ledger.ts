@@ -29,18 +29,14 @@ export class Ledger {
   /** By this holder. */
   handled = 0;
   readonly #store: Store;
-  readonly #task: TaskDoc;
-  readonly #range: number;
   readonly #doc: RangeDoc;
   readonly #outcomes: Map<string, number>;
   readonly #failures: FailureDoc[] = [];
   #rated: { at: number; handled: number };
 
-  private constructor(store: Store, task: TaskDoc, range: number, doc: RangeDoc) {
+  private constructor(store: Store, doc: RangeDoc) {
     this.position = new Position(doc.position);
     this.#store = store;
-    this.#task = task;
-    this.#range = range;
     this.#doc = doc;
     this.#outcomes = new Map(doc.outcomes);
     this.#rated = { at: performance.now() - Math.max(store.now.getTime() - doc.at.getTime(), 0), handled: 0 };
@@ -54,10 +50,7 @@ export class Ledger {
       { $max: { fence }, $setOnInsert: fresh },
       { upsert: true, returnDocument: 'after', ...store.lazily },
     );
-    if (!doc || doc.done || doc.fence !== fence) return null;
-    const uncounted = { $gt: failureKey(task, range, doc.failed), $lt: rangeKey(task, range + 1) };
-    await failuresOf(store).deleteMany({ _id: uncounted, fence: { $lt: fence } }, store.lazily);
-    return new Ledger(store, task, range, doc);
+    return doc && !doc.done && doc.fence === fence ? new Ledger(store, doc) : null;
   }
 
   succeed(ticket: Ticket, outcome: unknown): void {
@@ -71,7 +64,7 @@ export class Ledger {
 
   fail(ticket: Ticket, key: string, item: unknown, error: unknown): void {
     this.#failures.push({
-      _id: failureKey(this.#task, this.#range, ++this.#doc.failed),
+      _id: failureKey(this.#doc._id, ++this.#doc.failed),
       fence: this.#doc.fence,
       key: key.slice(0, 2 * limits.filenameBytes).toWellFormed(),
       error: shortened(messageOf(error)),

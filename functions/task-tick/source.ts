@@ -2,7 +2,7 @@ import { DropmeshError } from '../../shared/errors.ts';
 import { fromMsgpack } from '../../shared/http/msgpack.ts';
 import { limits } from '../../shared/limits.ts';
 import type { Store } from '../../shared/store/store.ts';
-import { readFailures, type Span } from '../../shared/tasks/documents.ts';
+import { readCheckpoints, readFailures, type Span } from '../../shared/tasks/documents.ts';
 import { asSaved } from './position.ts';
 import type { Run } from './run.ts';
 
@@ -36,7 +36,8 @@ function failureSource(run: Run, store: Store, ranges: [number, number]): Source
   const fault = new DropmeshError('bad_request', 'the item could not be saved for a retry; start the task anew');
   return {
     async read(cursor) {
-      const found = await readFailures(store, run.task, ranges, cursor as string | undefined, limits.filePage);
+      const checkpoints = (await readCheckpoints(store, run.task)).slice(...ranges);
+      const found = await readFailures(store, checkpoints, cursor as string | undefined, limits.filePage);
       return {
         entries: found.map(({ key, item }) => (item ? { key, item: fromMsgpack(item) } : { key, item, fault })),
         next: found[limits.filePage - 1]?._id,

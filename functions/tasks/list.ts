@@ -37,7 +37,7 @@ export async function listFailures(
   const retries = (task.spans ?? []).flatMap(({ retries }, range) => (retries === undefined ? [] : [range]));
   const first = retries.findLast((range) => checkpoints[range]?.done) ?? 0;
   const end = retries.find((range) => range > first) ?? checkpoints.length;
-  const found = await readFailures(store, task, [first, end], after, limit + 1);
+  const found = await readFailures(store, checkpoints.slice(first, end), after, limit + 1);
   return {
     failures: found.slice(0, limit).map(({ key, error, at }) => ({ item: key, error, at: at.toISOString() })),
     next: found.length > limit ? encodeCursor([found[limit - 1]?._id]) : null,

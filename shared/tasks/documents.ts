@@ -55,7 +55,7 @@ export interface RangeDoc {
   at: Date;
 }
 
-/** Numbered within its range. One with a number above the range's `failed` is from a holder that died. */
+/** Numbered within its range. One with a number above the range's `failed` is from a holder that lost its lease, and does not count. */
 export interface FailureDoc {
   _id: string;
   fence: number;
@@ -91,8 +91,8 @@ export function rangeKey(task: Run, range: number): string {
   return `${runKey(task)}/${String(range).padStart(6, '0')}`;
 }
 
-export function failureKey(task: Run, range: number, number: number): string {
-  return `${rangeKey(task, range)}/${String(number).padStart(12, '0')}`;
+export function failureKey(range: string, number: number): string {
+  return `${range}/${String(number).padStart(12, '0')}`;
 }
 
 /** The keys that go on from this one with a slash. */
@@ -112,16 +112,21 @@ export async function readCheckpoints(store: Collections, task: TaskDoc): Promis
   return (task.spans ?? []).map((_, range) => byKey.get(rangeKey(task, range)));
 }
 
-/** The failures of the ranges from `first` up to, but without, `end`, behind the one with the key `after`. */
-export function readFailures(
+/** The failures that these checkpoints count, behind the one with the key `after`. */
+export async function readFailures(
   store: Collections,
-  task: Run,
-  [first, end]: [number, number],
+  checkpoints: (Checkpoint | undefined)[],
   after: string | undefined,
   limit: number,
 ): Promise<FailureDoc[]> {
-  const _id = { $gte: rangeKey(task, first), $gt: after, $lt: rangeKey(task, end) };
-  return failuresOf(store)
-    .find({ _id }, { sort: { _id: 1 }, limit })
-    .toArray();
+  const $or = checkpoints.flatMap((range) =>
+    range?.failed
+      ? [{ _id: { $gte: failureKey(range._id, 1), $gt: after, $lte: failureKey(range._id, range.failed) } }]
+      : [],
+  );
+  return $or.length === 0
+    ? []
+    : failuresOf(store)
+        .find({ $or }, { sort: { _id: 1 }, limit })
+        .toArray();
 }

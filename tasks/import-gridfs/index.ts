@@ -55,7 +55,7 @@ export function importGridfsTask(node: NodeContext, sources: GridfsSources): Tas
     name: 'import-gridfs',
     description: 'Stores the files of a GridFS bucket, with their names and dates. A second run adds nothing.',
     params: section({ source: choice(sources, 'tasks.gridfs'), producer: v.optional(Producer) }),
-    defaults: { concurrency: 8 },
+    defaults: { concurrency: 16 },
     timeoutMs: limits.fileStepMs,
     async split(run) {
       const { files } = await bucketOf(run);

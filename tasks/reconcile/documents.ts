@@ -1,4 +1,5 @@
 import { parse } from 'lossless-json';
+import * as v from 'valibot';
 import { DropmeshError } from '../../shared/errors.ts';
 import { GroupCommit } from '../../shared/group-commit.ts';
 import { limits } from '../../shared/limits.ts';
@@ -12,6 +13,7 @@ import {
   type SearchEngine,
 } from '../../shared/search/engine.ts';
 import type { Fields, Table } from './model.ts';
+import { timestamp } from './scalars.ts';
 
 export interface Document {
   _source: Fields;
@@ -21,10 +23,17 @@ export interface Document {
 
 type Fetched = Partial<Document> & { found?: boolean; error?: Fault };
 
+interface Mapping {
+  type?: string;
+  format?: string;
+}
+
 /** The tables' indexes. Calls that meet share one request. */
 export class Documents {
   readonly #engine: SearchEngine;
+  readonly #mappings = new Map<string, Record<string, Mapping>>();
   readonly #reads = new GroupCommit<object, { docs: Fetched[] }>();
+  readonly #lookups = new GroupCommit<null, unknown>();
   readonly #writes = new GroupCommit<Action, BulkResult[]>();
 
   constructor(engine: SearchEngine) {
@@ -74,13 +83,31 @@ export class Documents {
     return found ? (document as Document) : undefined;
   }
 
+  /** An index that we did not make may keep its times as epoch milliseconds, and then takes no other form. */
+  async #fit({ index, columns }: Table, fields: Fields): Promise<Fields> {
+    if (!this.#mappings.has(index)) {
+      type Reply = Record<string, { mappings: { properties?: Record<string, Mapping> } }>;
+      const { result } = await this.#lookups.join(index, null, () =>
+        this.#engine.request<Reply>('GET', `/${index}/_mapping`),
+      );
+      this.#mappings.set(index, Object.values(result as Reply)[0]?.mappings.properties ?? {});
+    }
+    const fitted = Object.entries(fields).map(([name, value]) => {
+      const { type, format } = this.#mappings.get(index)?.[name] ?? {};
+      const wantsNumber = columns.get(name) === timestamp && (type === 'long' || format === 'epoch_millis');
+      return [name, wantsNumber && value !== null ? Number(v.parse(timestamp.toRow, value)) : value];
+    });
+    return Object.fromEntries(fitted);
+  }
+
   /** Only if the document is still `seen`, or still absent. */
-  async put({ index }: Table, id: string, fields: Fields, seen: Document | undefined): Promise<void> {
-    const target = { _index: index, _id: id };
+  async put(table: Table, id: string, fields: Fields, seen: Document | undefined): Promise<void> {
+    const source = await this.#fit(table, fields);
+    const target = { _index: table.index, _id: id };
     const command = seen
       ? { index: { ...target, if_seq_no: Number(seen._seq_no), if_primary_term: Number(seen._primary_term) } }
       : { create: target };
-    const { result, position } = await this.#writes.join('', [command, fields], (all) => this.#engine.bulk(all));
+    const { result, position } = await this.#writes.join('', [command, source], (all) => this.#engine.bulk(all));
     const { status, error } = result[position] as BulkResult;
     if (status === 409) throw new DropmeshError('busy', 'the document keeps changing');
     if (error)

@@ -128,7 +128,11 @@ export const scalars = new Map<string, Scalar>(
       ),
     ),
     time: shaped(/^([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d{1,9})?$/, 'a time such as 13:30:00.000'),
-    duration: shaped(/^-?((\d+(y|mo|w|d|h|m|s|ms|us|µs|ns))+|P[\dYMWDTHS:-]+)$/i, 'a duration such as 1h30m'),
+    duration: {
+      ...shaped(/^-?((\d+(y|mo|w|d|h|m|s|ms|us|µs|ns))+|P[\dYMWDTHS:-]+)$/i, 'a duration such as 1h30m'),
+      // Cassandra writes no time at all as no text, and cannot read that.
+      toDocument: (text: string) => JSON.parse(text) || '0s',
+    },
     // Cassandra would look up anything else as a host name.
     inet: plain(
       { type: 'ip', ignore_malformed: true },

@@ -34,7 +34,7 @@ export function numbers(length) {
 
 /** A promise that the test settles with `open`. */
 export function gate() {
-  let open;
+  let open: (value?: unknown) => void;
   const promise = new Promise((resolve) => {
     open = resolve;
   });

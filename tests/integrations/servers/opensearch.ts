@@ -17,7 +17,13 @@ export class OpenSearch extends Server {
     mkdirSync(join(folder, 'logs'));
     writeFileSync(
       join(config, 'jvm.options'),
-      [...frugalJava, '-Xms768m', '-Xmx768m', `-javaagent:${home}/agent/opensearch-agent.jar`].join('\n'),
+      [
+        ...frugalJava,
+        '-Xms768m',
+        '-Xmx768m',
+        `-Djava.io.tmpdir=${folder}`,
+        `-javaagent:${home}/agent/opensearch-agent.jar`,
+      ].join('\n'),
     );
     const settings = {
       'discovery.type': 'single-node',
