@@ -12,6 +12,8 @@ const program = await build({
   // Libraries are bundled, since finding their hundreds of files would take most of a start. These few are seldom
   // loaded, or look for files of their own.
   external: ['mongodb-memory-server-core', 'pino-pretty'],
+  // The other build of this one looks for a file of its own.
+  alias: { '@platformatic/wasm-utils': './node_modules/@platformatic/wasm-utils/dist/bundled.js' },
   banner: {
     js: "import { createRequire as requireFrom } from 'node:module'; const require = requireFrom(import.meta.url);",
   },

@@ -1,4 +1,5 @@
 import { createConsole } from '../functions/console/index.ts';
+import { createEvents } from '../functions/events/index.ts';
 import { createFiles } from '../functions/files/index.ts';
 import { createHealth } from '../functions/health/index.ts';
 import { createIngest } from '../functions/ingest/index.ts';
@@ -6,6 +7,7 @@ import { createLocks } from '../functions/locks/index.ts';
 import { createMembers } from '../functions/members/index.ts';
 import { createMetrics } from '../functions/metrics/index.ts';
 import { createOpenApi } from '../functions/openapi/index.ts';
+import { createSearch } from '../functions/search/index.ts';
 import { createServices } from '../functions/services/index.ts';
 import { createStatus } from '../functions/status/index.ts';
 import { createSyncReceive } from '../functions/sync-receive/index.ts';
@@ -25,6 +27,8 @@ export const factories = {
   locks: createLocks,
   members: createMembers,
   files: createFiles,
+  search: createSearch,
+  events: createEvents,
   status: createStatus,
   console: createConsole,
   metrics: createMetrics,

@@ -10,7 +10,9 @@ const commands: Record<string, { summary: string; load(): Promise<{ command: Com
   node: { summary: 'Run one node', load: () => import('./node.ts') },
   watch: { summary: 'Move the files of a folder into the mesh', load: () => import('./watch.ts') },
   tick: { summary: 'Run the scheduler', load: () => import('./tick.ts') },
+  indexer: { summary: 'Keep the search index up to date', load: () => import('./indexer.ts') },
   ls: { summary: 'List files', load: () => import('./ls.ts') },
+  search: { summary: 'Find files by their words', load: () => import('./search.ts') },
   get: { summary: 'Fetch files, or a whole tree', load: () => import('./get.ts') },
   put: { summary: 'Store files and folders, and keep the originals', load: () => import('./put.ts') },
   rm: { summary: 'Delete files on every node', load: () => import('./rm.ts') },
@@ -23,7 +25,7 @@ const commands: Record<string, { summary: string; load(): Promise<{ command: Com
 const usage = `Usage: dropmesh COMMAND [FLAGS]
 
 ${Object.entries(commands)
-  .map(([name, { summary }]) => `  ${name.padEnd(8)}${summary}`)
+  .map(([name, { summary }]) => `  ${name.padEnd(9)}${summary}`)
   .join('\n')}
 
 dropmesh COMMAND --help lists the flags of a command.`;

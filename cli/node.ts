@@ -3,13 +3,14 @@ import * as v from 'valibot';
 import { isLoopback } from '../shared/http/access.ts';
 import { limits } from '../shared/limits.ts';
 import { createLogger } from '../shared/log.ts';
-import { defaultSettings, openNodeContext } from '../shared/node.ts';
+import { closeNodeContext, defaultSettings, openNodeContext } from '../shared/node.ts';
 import { greetAll } from '../shared/peers/greet.ts';
 import { NodeName, Producer, Secret } from '../shared/protocol/file.ts';
 import type { PeerAddress } from '../shared/store/store.ts';
 import { digits, duration, formatSize, size } from '../shared/values.ts';
 import { defineCommand, type Flags, usageError, type Values } from './command.ts';
 import { readConfig } from './config.ts';
+import { eventFlags, eventOptionsOf } from './event-flags.ts';
 import { accessFlags, checkRetention, commonFlags, extensionFlags, listOf, storageFlags, Text } from './flags.ts';
 import { assemble, functionNames } from './functions.ts';
 import { join } from './join.ts';
@@ -74,6 +75,7 @@ const flags = {
     help: 'Park a message that its target has refused this often',
   },
   ...extensionFlags,
+  ...eventFlags,
   ...storageFlags,
   ...commonFlags,
   'ingest-tokens': {
@@ -123,6 +125,7 @@ export const command = defineCommand({
         minFreeBytes: options['min-free'],
         noDelete: options['no-delete'],
       },
+      events: eventOptionsOf(options),
       access: {
         token,
         ingestTokens: options['ingest-tokens'],
@@ -140,7 +143,7 @@ export const command = defineCommand({
       },
       log: await createLogger(`node ${name}`, options['log-level']),
       stopping: stopSignal(),
-      labels: { token: 'DROPMESH_TOKEN', peers: '--peers', mongo: '--mongo' },
+      labels: { token: 'DROPMESH_TOKEN', peers: '--peers', mongo: '--mongo', webhookSecret: 'DROPMESH_WEBHOOK_SECRET' },
     });
     addOwnTaskTypes(node, config.tasks);
     await loadPlugins(node, options.plugin, name, token);
@@ -155,7 +158,7 @@ export const command = defineCommand({
       return 0;
     } finally {
       await close();
-      await Promise.race([node.database.close(), stopped(AbortSignal.timeout(1000))]);
+      await Promise.race([closeNodeContext(node), stopped(AbortSignal.timeout(1000))]);
     }
   },
 });

@@ -4,6 +4,7 @@ import { section } from '../shared/values.ts';
 import { ExportFolders, exportTask } from '../tasks/export/index.ts';
 import { GridfsSources, importGridfsTask } from '../tasks/import-gridfs/index.ts';
 import { ReconcilePairs, reconcileTask } from '../tasks/reconcile/index.ts';
+import { reindexTask } from '../tasks/reindex/index.ts';
 import { scrubTask } from '../tasks/scrub/index.ts';
 
 /** All that tasks may reach. A request only picks among these. */
@@ -18,6 +19,7 @@ export function addOwnTaskTypes(node: NodeContext, config: v.InferOutput<typeof 
     exportTask(node, config.folders),
     importGridfsTask(node, config.gridfs),
     reconcileTask(config.reconcile),
+    reindexTask(node),
   ];
   for (const type of types) node.extensions.taskTypes.set(type.name, type);
 }

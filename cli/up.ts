@@ -4,6 +4,7 @@ import { createServer } from 'node:net';
 import { join, relative, sep } from 'node:path';
 import { createInterface } from 'node:readline/promises';
 import { DropmeshError, messageOf } from '../shared/errors.ts';
+import { destinationsOf } from '../shared/events/setup.ts';
 import { FolderLock } from '../shared/folder-lock.ts';
 import { limits } from '../shared/limits.ts';
 import { createLogger } from '../shared/log.ts';
@@ -12,6 +13,7 @@ import { digits } from '../shared/values.ts';
 import { Home, homeName } from '../watcher/home.ts';
 import { defineCommand, type Flags, usageError, type Values } from './command.ts';
 import { readConfig } from './config.ts';
+import { eventFlags, eventOptionsOf } from './event-flags.ts';
 import {
   checkProtocol,
   checkRetention,
@@ -39,6 +41,7 @@ const flags = {
   ...watcherFlags,
   ...schedulerFlags,
   ...extensionFlags,
+  ...eventFlags,
   ...storageFlags,
   ...commonFlags,
 } satisfies Flags;
@@ -82,6 +85,8 @@ export const command = defineCommand({
     checkProtocol(options);
     checkRetention(options);
     readConfig(options.config);
+    // What a node would refuse should stop us now.
+    destinationsOf(eventOptionsOf(options), 'DROPMESH_WEBHOOK_SECRET');
     const { port, copies = 0, 'node-count': count, 'log-level': level } = options;
     if (copies > count) throw usageError(`--copies ${copies} needs a --node-count of at least ${copies}`);
     const [dir, drop] = [makeFolder(options.dir), makeFolder(options.drop)];

@@ -5,9 +5,10 @@ import { DropmeshError } from '../shared/errors.ts';
 import { Client } from '../shared/http/client.ts';
 import type { CallOptions, ServiceClient } from '../shared/http/rpc-client.ts';
 import { limits } from '../shared/limits.ts';
+import { EventsStatus } from '../shared/protocol/events.ts';
 import { ByteCount, FileId, Filename, Producer } from '../shared/protocol/file.ts';
 import { FileInfo } from '../shared/protocol/file-info.ts';
-import { ChangesPage, FilesPage } from '../shared/protocol/listings.ts';
+import { ChangesPage, FilesPage, SearchPage } from '../shared/protocol/listings.ts';
 import type { Lock } from '../shared/protocol/locks-service.ts';
 import type { Service } from '../shared/protocol/service.ts';
 import { Stats, Status } from '../shared/protocol/status.ts';
@@ -32,6 +33,7 @@ import type {
   LockOptions,
   PageQuery,
   PutOptions,
+  SearchQuery,
   StatsQuery,
 } from './options.ts';
 import { clientOf } from './services.ts';
@@ -79,6 +81,11 @@ export class DropmeshClient {
       yield* page.files;
       cursor = page.next ?? undefined;
     } while (cursor);
+  }
+
+  /** One page of files, the best match first. A node without an index searches names only, and says so in `mode`. */
+  search({ signal, ...query }: SearchQuery): Promise<SearchPage> {
+    return this.#connection.json(SearchPage, 'GET', '/search', { query, signal });
   }
 
   async file(id: string, { signal }: Abortable = {}): Promise<FileInfo> {
@@ -195,6 +202,11 @@ export class DropmeshClient {
 
   status({ signal }: Abortable = {}): Promise<Status> {
     return this.#connection.json(Status, 'GET', '/status', { signal });
+  }
+
+  /** How each topic and webhook is doing. */
+  events({ signal }: Abortable = {}): Promise<EventsStatus> {
+    return this.#connection.json(EventsStatus, 'GET', '/events', { signal });
   }
 
   /** Fragments stored per interval. */

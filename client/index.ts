@@ -1,8 +1,9 @@
 // All that the package promises of its client. A name that is exported here can never be taken back.
 export { DropmeshError, type ErrorCode } from '../shared/errors.ts';
 export type { CallOptions, ServiceClient } from '../shared/http/rpc-client.ts';
+export type { EventsStatus, FileEvent } from '../shared/protocol/events.ts';
 export type { FileInfo } from '../shared/protocol/file-info.ts';
-export type { ChangesPage, FilesPage } from '../shared/protocol/listings.ts';
+export type { ChangesPage, FilesPage, SearchPage } from '../shared/protocol/listings.ts';
 export type { Lock } from '../shared/protocol/locks-service.ts';
 export { defineService, type Handlers, type Service, type ServiceCall } from '../shared/protocol/service.ts';
 export type { Stats, Status } from '../shared/protocol/status.ts';
@@ -17,6 +18,7 @@ export type {
   LockOptions,
   PageQuery,
   PutOptions,
+  SearchQuery,
   StatsQuery,
 } from './options.ts';
 export type { Plugin, PluginHost } from './plugin.ts';

@@ -70,6 +70,12 @@ export interface PageQuery extends Abortable {
   cursor?: string;
 }
 
+export interface SearchQuery extends PageQuery {
+  /** Words that a file must all have. */
+  q: string;
+  producer?: string;
+}
+
 export interface LockOptions extends Abortable {
   /** The node in whose store the lock lives. */
   node: string;

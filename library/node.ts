@@ -4,8 +4,9 @@ import { plugIn } from '../cli/plugins.ts';
 import { addOwnTaskTypes, TasksConfig } from '../cli/task-types.ts';
 import type { Plugin } from '../client/index.ts';
 import { DropmeshError } from '../shared/errors.ts';
+import { EventOptions } from '../shared/events/options.ts';
 import { createLogger, logLevels } from '../shared/log.ts';
-import { defaultSettings, type NodeContext, openNodeContext } from '../shared/node.ts';
+import { closeNodeContext, defaultSettings, type NodeContext, openNodeContext } from '../shared/node.ts';
 import { defaultPeerSettings } from '../shared/peers/settings.ts';
 import { ByteCount, NodeName, NodeUrl, Producer, Secret } from '../shared/protocol/file.ts';
 import { check, section, size } from '../shared/values.ts';
@@ -23,6 +24,7 @@ const Options = section({
   noDelete: v.optional(v.boolean(), false),
   plugins: v.optional(v.array(v.custom<Plugin>((plugin) => typeof plugin === 'function', 'must be a function')), []),
   tasks: TasksConfig,
+  events: v.optional(EventOptions, {}),
   logLevel: v.optional(v.picklist(logLevels), 'warn'),
 });
 
@@ -36,7 +38,7 @@ export function contextOf(node: DropmeshNode): NodeContext {
 }
 
 export async function open(options: NodeOptions): Promise<DropmeshNode> {
-  const { name, mongo, peers, minFreeBytes, noDelete, logLevel, noAuth, plugins, tasks, ...tokens } = check(
+  const { name, mongo, peers, minFreeBytes, noDelete, logLevel, noAuth, plugins, tasks, events, ...tokens } = check(
     Options,
     options,
   );
@@ -54,16 +56,17 @@ export async function open(options: NodeOptions): Promise<DropmeshNode> {
       minFreeBytes,
       noDelete,
     },
+    events,
     access: { ...tokens, anyHost: noAuth },
     settings: defaultSettings,
     log: await createLogger(`node ${name}`, logLevel),
     stopping: closing.signal,
-    labels: { token: 'token', peers: 'peers', mongo: 'mongo' },
+    labels: { token: 'token', peers: 'peers', mongo: 'mongo', webhookSecret: 'events.webhookSecret' },
   });
   const node: DropmeshNode = {
     close() {
       closing.abort();
-      return context.database.close();
+      return closeNodeContext(context);
     },
   };
   addOwnTaskTypes(context, tasks);

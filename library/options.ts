@@ -20,6 +20,13 @@ export interface NodeOptions {
   plugins?: Plugin[];
   /** What the configuration file has under `tasks`. */
   tasks?: Record<string, unknown>;
+  events?: {
+    webhooks?: string[];
+    webhookSecret?: string;
+    kafka?: { brokers: string[]; tls?: boolean; sasl?: { mechanism: string; username: string; password: string } };
+    topicPrefix?: string;
+    indexUrl?: string;
+  };
   /** Of the log on standard output; `warn` by default. */
   logLevel?: 'debug' | 'info' | 'warn' | 'error' | 'silent';
 }

@@ -55,6 +55,16 @@ export const limits = {
   passesInFlight: 3,
   /** Saved calls on their way to one node. */
   outboxCalls: 32,
+  kafkaBatch: 500,
+  kafkaPartitions: 6,
+  /** A replay waits while one of its targets has this many messages in the outbox. */
+  replayBacklog: 10_000,
+  /** How many of a channel's latest messages, and of its samples, are kept. */
+  channelHistory: 10,
+  /** Files whose text an indexer fetches at once, and how much of each. */
+  indexedAtOnce: 16,
+  indexedTextBytes: MiB,
+  searchPage: 100,
   /** The task ticks of one node that a scheduler lets overlap. */
   taskTicks: 64,
   /** Items that a range may finish beyond its oldest unfinished one, which its checkpoint has to remember. */
@@ -118,6 +128,23 @@ export const limits = {
   /** Between the tries of a message that its target refused. */
   outboxBackoffMinMs: 1000,
   outboxBackoffMaxMs: 3_600_000,
+  /** How long a holder leaves an event to the node that gave the receipt or took the deletion. */
+  eventTakeoverMs: 5 * 60_000,
+  /** Between the turns of two nodes, where each of them could emit an event. */
+  eventTurnMs: 5000,
+  channelSampleMs: 5000,
+  webhookMs: 15_000,
+  /** How old or how early a signed message may be. */
+  signatureMs: 5 * 60_000,
+  searchMs: 15_000,
+  kafkaMs: 10_000,
+  /** How long an indexer waits for a silent node that may be the only one with a new file. */
+  holderWaitMs: 10 * 60_000,
+  /** A reindex sends files again after so long without a write to its index, and gives up after so many times. */
+  reindexStallMs: 60_000,
+  reindexStalls: 5,
+  /** How far the second copy of a reindex reaches back before the first. */
+  recopyMs: 15 * 60_000,
   /** How often a working range saves its checkpoint, and looks whether its task was changed. */
   taskPulseMs: 500,
   /** The span over which a task's rate is averaged. */

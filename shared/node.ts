@@ -1,12 +1,15 @@
 import { DropmeshError, hasCode, messageOf } from './errors.ts';
+import type { Destination } from './events/destination.ts';
+import type { EventOptions } from './events/options.ts';
+import { destinationsOf, searchIndexOf } from './events/setup.ts';
 import { Access, type AccessOptions } from './http/access.ts';
 import { Budget } from './http/body.ts';
 import { limits } from './limits.ts';
 import type { Logger } from './log.ts';
 import { NodeMetrics } from './metrics/node-metrics.ts';
-import type { Courier } from './outbox/courier.ts';
 import { Channels } from './peers/channels.ts';
 import type { Handlers, Service } from './protocol/service.ts';
+import type { SearchIndex } from './search/search-index.ts';
 import { Database, type DatabaseOptions } from './store/database.ts';
 import type { TaskType } from './tasks/task-type.ts';
 
@@ -27,9 +30,15 @@ export interface Settings {
 /** What plug-ins and the optional parts add to a node, before its functions are made. */
 export class Extensions {
   readonly services = new Map<string, { service: Service; handlers: Handlers<Service> }>();
-  /** By target. */
-  readonly couriers = new Map<string, Courier>();
   readonly taskTypes = new Map<string, TaskType>();
+  /** By target. */
+  readonly destinations: Map<string, Destination>;
+  readonly search: SearchIndex | undefined;
+
+  constructor(events: EventOptions, secretLabel: string) {
+    this.destinations = destinationsOf(events, secretLabel);
+    this.search = searchIndexOf(events);
+  }
 }
 
 /** All that a function needs. None of it is needed to survive a restart. */
@@ -58,10 +67,11 @@ export const defaultSettings: Settings = {
 };
 
 export interface NodeRecipe extends Pick<NodeContext, 'url' | 'settings' | 'log' | 'stopping'> {
-  database: DatabaseOptions;
+  database: Omit<DatabaseOptions, 'emits'>;
+  events: EventOptions;
   access: AccessOptions;
   /** What the user calls these settings, for messages: a flag, or an option of the library. */
-  labels: Record<'token' | 'peers' | 'mongo', string>;
+  labels: Record<'token' | 'peers' | 'mongo' | 'webhookSecret', string>;
 }
 
 function checkTokens({ access: { token, ingestTokens = [], readTokens = [] }, labels }: NodeRecipe): void {
@@ -74,12 +84,12 @@ function checkTokens({ access: { token, ingestTokens = [], readTokens = [] }, la
     throw new DropmeshError('bad_request', 'the full, ingest and read tokens must differ');
 }
 
-function databaseFor({ database: options, labels }: NodeRecipe): Database {
+function databaseFor({ database: options, labels }: NodeRecipe, emits: boolean): Database {
   const { peers } = options;
   const twice = peers.find((peer, i) => peers.findIndex((other) => other.name === peer.name) < i);
   if (twice) throw new DropmeshError('bad_request', `${labels.peers} names ${twice.name} twice`);
   try {
-    return new Database(options);
+    return new Database({ ...options, emits });
   } catch {
     // The driver's own message can quote any part of the URI.
     const advice = 'check its options, and percent-encode its password';
@@ -91,7 +101,8 @@ function databaseFor({ database: options, labels }: NodeRecipe): Database {
 export async function openNodeContext(recipe: NodeRecipe): Promise<NodeContext> {
   const { url, access, settings, log, stopping } = recipe;
   checkTokens(recipe);
-  const database = databaseFor(recipe);
+  const extensions = new Extensions(recipe.events, recipe.labels.webhookSecret);
+  const database = databaseFor(recipe, extensions.destinations.size > 0);
   await database.open().catch(async (error) => {
     if (hasCode(error, 'store_format')) {
       await database.close();
@@ -109,6 +120,10 @@ export async function openNodeContext(recipe: NodeRecipe): Promise<NodeContext> 
     log,
     metrics: new NodeMetrics(),
     stopping,
-    extensions: new Extensions(),
+    extensions,
   };
+}
+
+export async function closeNodeContext({ database, extensions }: NodeContext): Promise<void> {
+  await Promise.all([database, ...extensions.destinations.values()].map((part) => part.close()));
 }

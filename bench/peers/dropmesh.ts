@@ -101,7 +101,15 @@ export class Dropmesh implements ServingRig {
   store({ name }: MeshNode): Promise<Store> {
     const uri = `mongodb://127.0.0.1:${readFileSync(join(this.#lab.folder('data', name), portFile), 'utf8')}`;
     const peerSettings = { defaults: defaultPeerSettings, byName: new Map() };
-    const database = new Database({ name, uri, peers: [], peerSettings, minFreeBytes: 0, noDelete: true });
+    const database = new Database({
+      name,
+      uri,
+      peers: [],
+      peerSettings,
+      minFreeBytes: 0,
+      noDelete: true,
+      emits: false,
+    });
     this.#lab.onClose(() => database.close());
     return database.open();
   }

@@ -6,13 +6,15 @@ import { spreadTombstone } from '../../shared/peers/deletion.ts';
 import { FileId } from '../../shared/protocol/file.ts';
 import { ChangesQuery, FilesQuery, PageQuery } from '../../shared/protocol/queries.ts';
 import type { Right } from '../../shared/protocol/service.ts';
+import { claim } from '../../shared/store/marks.ts';
 import { checkMember } from '../../shared/store/members.ts';
+import { listFiles } from '../../shared/store/select.ts';
 import { majorityOf, type Store } from '../../shared/store/store.ts';
 import { bury, checkDeletionAllowed } from '../../shared/store/tombstones.ts';
 import { check } from '../../shared/values.ts';
 import { listChanges } from './changes.ts';
 import { contentServer } from './content.ts';
-import { listFiles, listFragments } from './list.ts';
+import { listFragments } from './fragments.ts';
 import { findAnywhere, notFound } from './lookup.ts';
 
 function idOf(c: RequestContext): string {
@@ -44,6 +46,7 @@ export function createFiles(node: NodeContext): App {
       checkDeletionAllowed(store);
       const { head, info } = await findAnywhere(node, store, idOf(c));
       await bury(store, [head]);
+      await claim(store, 'unindex', [info.id]);
       return c.body(null, (await spreadTombstone(node, store, info.id)) >= majorityOf(store) ? 204 : 202);
     })
     .get('/changes', async (c) => c.json(await listChanges(await open(c, 'read'), check(ChangesQuery, queryOf(c)))));

@@ -1,10 +1,12 @@
 import { hasCode } from '../../shared/errors.ts';
 import { limits } from '../../shared/limits.ts';
 import { filesByState, type Reading } from '../../shared/metrics/scrape.ts';
+import type { NodeContext } from '../../shared/node.ts';
 import { readOutbox } from '../../shared/outbox/summary.ts';
 import type { Database } from '../../shared/store/database.ts';
 import { later, peerNames, type Store } from '../../shared/store/store.ts';
 import { countFiles, readBacklog, readReports } from './census.ts';
+import { channelGauges } from './channels.ts';
 
 /** By the database's clock, so that Prometheus's need not agree with it. */
 function secondsSince(store: Store, time: Date = store.now): number {
@@ -107,7 +109,8 @@ async function outboxGauges(store: Store): Promise<Reading[]> {
 }
 
 /** The node's state as its store has it, which is the same for every process of the node. */
-export async function readGauges(database: Database): Promise<Reading[]> {
+export async function readGauges(node: NodeContext): Promise<Reading[]> {
+  const { database } = node;
   const store = await database.open(limits.storeSelectMs);
   const groups = [
     spaceGauges(database, store),
@@ -115,6 +118,7 @@ export async function readGauges(database: Database): Promise<Reading[]> {
     fileGauges(store),
     producerGauges(store),
     outboxGauges(store),
+    channelGauges(node, store),
   ];
   return (await Promise.all(groups)).flat();
 }

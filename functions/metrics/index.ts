@@ -6,9 +6,9 @@ import type { NodeContext } from '../../shared/node.ts';
 import { readGauges } from './gauges.ts';
 
 /** The driver can take longer to give up on a frozen MongoDB than Prometheus waits for a scrape. */
-async function gaugesInTime({ database, log }: NodeContext): Promise<Reading[] | undefined> {
+async function gaugesInTime(node: NodeContext): Promise<Reading[] | undefined> {
   const done = new AbortController();
-  const reading = readGauges(database).catch((error) => void classify(error, log));
+  const reading = readGauges(node).catch((error) => void classify(error, node.log));
   const late = pause(limits.probeMs, done.signal).then(() => undefined);
   return Promise.race([reading, late]).finally(() => done.abort());
 }

@@ -1,6 +1,7 @@
 import * as v from 'valibot';
 import type { Right } from '../../shared/protocol/service.ts';
 import { version } from '../../shared/version.ts';
+import { eventOperations } from './event-operations.ts';
 import { fileOperations } from './file-operations.ts';
 import { lockOperations } from './lock-operations.ts';
 import { nodeOperations } from './node-operations.ts';
@@ -14,6 +15,7 @@ const groups = {
   node: nodeOperations,
   locks: lockOperations,
   tasks: taskOperations,
+  events: eventOperations,
   transfer: transferOperations,
 };
 

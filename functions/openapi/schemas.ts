@@ -1,8 +1,17 @@
 import { type ConversionConfig, type JsonSchema, toJsonSchema, toJsonSchemaDefs } from '@valibot/to-json-schema';
 import * as v from 'valibot';
+import { Channel, EventsStatus, FileEvent } from '../../shared/protocol/events.ts';
 import { FileInfo } from '../../shared/protocol/file-info.ts';
 import { JsonFragment } from '../../shared/protocol/json-fragment.ts';
-import { Change, ChangesPage, FilesPage, FragmentInfo, FragmentsPage } from '../../shared/protocol/listings.ts';
+import {
+  Change,
+  ChangesPage,
+  FilesPage,
+  FragmentInfo,
+  FragmentsPage,
+  SearchPage,
+  Snippet,
+} from '../../shared/protocol/listings.ts';
 import { Lock, LockState } from '../../shared/protocol/locks-service.ts';
 import { ErrorBody, Outcome, Reply } from '../../shared/protocol/reply.ts';
 import { PeerStatus, ProducerStatus, Progress, Stats, Status } from '../../shared/protocol/status.ts';
@@ -16,6 +25,7 @@ const definitions = {
   ...{ FileInfo, FilesPage, FragmentInfo, FragmentsPage, Change, ChangesPage },
   ...{ Status, PeerStatus, ProducerStatus, Progress, Stats, TickResult, TaskTickResult },
   ...{ Lock, LockState, TaskInfo, TasksPage, TaskFailuresPage },
+  ...{ SearchPage, Snippet, Channel, EventsStatus, FileEvent },
   ...{ JsonFragment, Reply, Outcome, ErrorBody, ErrorReply },
 };
 

@@ -21,7 +21,11 @@ function callHandlers(node: NodeContext): Handlers<typeof callsService> {
       await enqueue(store, [messageOfCall(peer.name, call)]);
     },
     retry: async (choice) => retry(await database.open(), choice),
-    discard: async (choice) => discard(await database.open(), choice),
+    async discard(choice) {
+      const { target = 'node:' } = choice;
+      const gone = !target.startsWith('node:') && !node.extensions.destinations.has(target);
+      return discard(await database.open(), choice, gone);
+    },
   };
 }
 

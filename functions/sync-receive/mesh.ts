@@ -1,3 +1,4 @@
+import { standingOfEvents } from '../../shared/events/publish.ts';
 import { limits } from '../../shared/limits.ts';
 import type { NodeContext } from '../../shared/node.ts';
 import { hasUnfinished, mend } from '../../shared/peers/mend.ts';
@@ -76,6 +77,8 @@ export function meshHandlers(node: NodeContext): Handlers<typeof meshService> {
       const { parts, cut } = await loadParts(store, { filter: inRanges(granted), maxBytes });
       return { batch: Buffer.concat(encodeBatch(parts)), cut: cut ? { id: fileIdIn(cut), index: indexIn(cut) } : null };
     },
+
+    emitted: async ({ type, ids }) => standingOfEvents(node, await database.open(), type, ids),
 
     mend: () => mend(node, node.stopping),
   };

@@ -2,6 +2,7 @@ import { unpackIfIntact } from '../../shared/protocol/fragment.ts';
 import { resumeHash } from '../../shared/resumable-hash.ts';
 import { markDamaged } from '../../shared/store/damage.ts';
 import { keysBetween } from '../../shared/store/keys.ts';
+import { turnAfter } from '../../shared/store/marks.ts';
 import { findRecords, withBytes } from '../../shared/store/read-fragments.ts';
 import type { Store } from '../../shared/store/store.ts';
 
@@ -22,7 +23,10 @@ export async function hashBareFile(store: Store): Promise<boolean> {
   await store.files.updateOne(
     { _id: file._id, unhashed: true },
     next > file.total
-      ? { $set: { 'manifest.sha256': hash.digest() }, $unset: { unhashed: 1, hashing: 1 } }
+      ? {
+          $set: { 'manifest.sha256': hash.digest(), indexAt: turnAfter(store, 0) },
+          $unset: { unhashed: 1, hashing: 1 },
+        }
       : { $set: { hashing: { next, state: Buffer.from(hash.save()) } } },
     store.lazily,
   );

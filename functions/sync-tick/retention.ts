@@ -6,5 +6,5 @@ import { bury } from '../../shared/store/tombstones.ts';
 export async function expire(store: Store, retainMs: number): Promise<boolean> {
   const filter = { state: 'complete', at: { $lt: later(store, -retainMs) } } as const;
   const files = await store.files.find(filter, { limit: limits.page }).toArray();
-  return (await bury(store, files)) === limits.page;
+  return (await bury(store, files, 'expired')) === limits.page;
 }

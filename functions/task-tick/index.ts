@@ -1,8 +1,18 @@
 import { type App, createApp } from '../../shared/http/app.ts';
 import type { NodeContext } from '../../shared/node.ts';
 import type { TaskTickResult } from '../../shared/protocol/tick.ts';
+import type { Store } from '../../shared/store/store.ts';
+import { emitEvents } from './events.ts';
 import { drainOutbox } from './outbox.ts';
+import { sampleChannels } from './samples.ts';
 import { taskWorker } from './tasks.ts';
+
+async function send(node: NodeContext, store: Store): Promise<Omit<TaskTickResult, 'handled'>> {
+  const moreEvents = await emitEvents(node, store);
+  // The new messages are due by a later reading of the clock.
+  const { delivered, more } = await drainOutbox(node, store.emits ? await node.database.open() : store);
+  return { delivered, more: more || moreEvents };
+}
 
 /** The background work that is not replication. Its ticks may overlap: each piece of work has a lease of its own. */
 export function createTaskTick(node: NodeContext): App {
@@ -10,7 +20,7 @@ export function createTaskTick(node: NodeContext): App {
   return createApp(node.log).post('/task-tick', async (c) => {
     node.access.admit(c, 'full');
     const store = await node.database.open();
-    const work = [drainOutbox(node, store), workOnTasks(store)] as const;
+    const work = [send(node, store), workOnTasks(store), sampleChannels(node, store)] as const;
     await Promise.allSettled(work);
     const [{ delivered, more }, tasks] = await Promise.all(work);
     return c.json({ delivered, handled: tasks.handled, more: more || tasks.more } satisfies TaskTickResult);

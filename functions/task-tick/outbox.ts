@@ -49,7 +49,7 @@ export async function drainOutbox(node: NodeContext, store: Store): Promise<Drai
   const lanes = [...pauses].map(async ([target, pause]) => {
     const [kind = ''] = target.split(':');
     // Without a courier here, it may be that another process of the node has one.
-    const courier = kind === 'node' ? callCourier(node) : node.extensions.couriers.get(target);
+    const courier = kind === 'node' ? callCourier(node) : node.extensions.destinations.get(target);
     if (!courier || (pause && pause.retryAt > store.now) || (await findDue(store, target, 1)).length === 0) return null;
     const job = { key: leaseKeyOf(target), leaseMs: node.settings.leaseMs, signal: node.stopping };
     return withLease(store, job, (lease, signal) => drain(new Shift(node, store, lease, signal), target, courier));

@@ -2,6 +2,7 @@ import { limits } from '../limits.ts';
 import type { NodeContext } from '../node.ts';
 import type { Part } from '../protocol/fragment.ts';
 import type { Reply } from '../protocol/reply.ts';
+import { claim } from '../store/marks.ts';
 import { checkMember } from '../store/members.ts';
 import { put } from '../store/put.ts';
 import { later, majorityOf } from '../store/store.ts';
@@ -24,5 +25,10 @@ export async function ingest(node: NodeContext, parts: Part[], wish: Wish): Prom
   const forwarding = copies > 1 ? { peers: firstWave(store, copies), until: later(store, limits.freshMs) } : undefined;
   const outcomes = await put(store, parts, { forwarding });
   const files = forwarding ? await forward(node, store, parts, outcomes, copies) : outcomes;
+  await claim(
+    store,
+    'index',
+    files.flatMap(({ id, receipt }) => (receipt ? [id] : [])),
+  );
   return { node: store.name, storeId: store.storeId, copies, files };
 }

@@ -6,11 +6,11 @@ import { insertNew } from '../store/insert.ts';
 import type { Collections, Store } from '../store/store.ts';
 
 export interface Message {
-  /** The receiver gets it too, and can tell a repeat by it. */
+  /** The receiver gets it too, or of an event its last part, and can tell a repeat by it. */
   _id: string;
   /** Such as `node:b`. What stands before the colon picks the courier. */
   target: string;
-  /** For a call, `service.method`. */
+  /** For a call, `service.method`; for an event, `file.` and its type. */
   topic: string;
   body: Buffer;
 }
@@ -29,8 +29,8 @@ export function outboxOf({ db }: Collections): Collection<OutboxDoc> {
   return db.collection('outbox');
 }
 
-/** Resolves once the journal has them. One whose id is waiting already is passed over. */
-export async function enqueue(store: Store, messages: Message[]): Promise<void> {
+/** Resolves, with how many are new, once the journal has them. One whose id is waiting already is passed over. */
+export async function enqueue(store: Store, messages: Message[]): Promise<number> {
   const { now } = store;
   const docs = messages.map((message) => ({
     ...message,
@@ -39,7 +39,7 @@ export async function enqueue(store: Store, messages: Message[]): Promise<void> 
     dueAt: now,
     attempts: 0,
   }));
-  await insertNew(outboxOf(store), docs);
+  return docs.length - (await insertNew(outboxOf(store), docs)).size;
 }
 
 export function targetsOf(store: Store): Promise<string[]> {
@@ -111,6 +111,7 @@ export async function retry(store: Store, choice: OutboxChoice): Promise<number>
   return (await outboxOf(store).updateMany(filter, { $set: { dueAt: store.now, attempts: 0 } })).matchedCount;
 }
 
-export async function discard(store: Store, choice: OutboxChoice): Promise<number> {
-  return (await outboxOf(store).deleteMany({ ...filterOf(choice), dueAt: null })).deletedCount;
+/** Only parked messages, unless their target is `gone`, which leaves the others waiting for ever. */
+export async function discard(store: Store, choice: OutboxChoice, gone: boolean): Promise<number> {
+  return (await outboxOf(store).deleteMany({ ...filterOf(choice), ...(!gone && { dueAt: null }) })).deletedCount;
 }

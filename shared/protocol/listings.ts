@@ -32,3 +32,15 @@ export type Change = v.InferOutput<typeof Change>;
 /** The reply of /changes. The log has no last page, so there is always a cursor. */
 export const ChangesPage = v.object({ changes: v.array(Change), next: v.string() });
 export type ChangesPage = v.InferOutput<typeof ChangesPage>;
+
+/** A piece of a file's text. A mark is where a match starts and ends in it, in UTF-16 units. */
+export const Snippet = v.object({ text: v.string(), marks: v.array(v.tuple([ByteCount, ByteCount])) });
+export type Snippet = v.InferOutput<typeof Snippet>;
+
+/** The reply of /search. `mode` is `names` where the node has no index. */
+export const SearchPage = v.object({
+  files: v.array(v.object({ ...FileInfo.entries, snippets: v.array(Snippet) })),
+  next: v.nullable(v.string()),
+  mode: v.picklist(['index', 'names']),
+});
+export type SearchPage = v.InferOutput<typeof SearchPage>;

@@ -79,6 +79,11 @@ export const meshService = {
       input: v.object({ wants: page(Want), maxBytes: v.optional(integer(0, limits.passBytes)) }),
       output: v.object({ batch: v.instance(Uint8Array), cut: v.nullable(v.object({ id: FileId, index: Index })) }),
     },
+    /** Of these files' events: those that need nobody's care any more, and those that this node is still sending. */
+    emitted: {
+      input: v.object({ type: v.picklist(['index', 'unindex']), ids: page(FileId) }),
+      output: v.object({ settled: page(FileId), sending: page(FileId) }),
+    },
     /** Has a node that no scheduler calls fetch what it lacks. */
     mend: { input: v.null(), output: v.object({ mended: ByteCount, more: v.boolean() }) },
   },

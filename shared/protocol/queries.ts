@@ -21,6 +21,14 @@ export const FilesQuery = v.object({
 });
 export type FilesQuery = v.InferOutput<typeof FilesQuery>;
 
+export const SearchQuery = v.object({
+  q: Filename,
+  producer: v.optional(Producer),
+  limit: v.optional(digits(1, limits.page), limits.searchPage),
+  cursor: v.optional(v.string()),
+});
+export type SearchQuery = v.InferOutput<typeof SearchQuery>;
+
 export const ChangesQuery = v.object({ after: v.optional(v.string()), limit: Limit });
 export type ChangesQuery = v.InferOutput<typeof ChangesQuery>;
 

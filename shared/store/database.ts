@@ -12,6 +12,7 @@ export interface DatabaseOptions extends MeshOptions {
   uri: string;
   minFreeBytes: number;
   noDelete: boolean;
+  emits: boolean;
 }
 
 export interface Space {
@@ -80,16 +81,25 @@ export class Database {
       throw new DropmeshError('store_format', `${found}: upgrade dropmesh`);
     }
     if (!own?.storeId || !this.#isSetUp) {
-      this.#settingUp ??= setUpStore(collections).finally(() => {
+      this.#settingUp ??= setUpStore(collections, this.#options.emits).finally(() => {
         this.#settingUp = undefined;
       });
       await this.#settingUp;
       this.#isSetUp = true;
       return this.open(timeoutMS);
     }
-    const { name, noDelete } = this.#options;
+    const { name, noDelete, emits } = this.#options;
     const mesh = meshOf(this.#options, docs);
-    return { ...collections, ...mesh, name, noDelete, storeId: own.storeId, now: own.now, lastSync: own.lastSync };
+    return {
+      ...collections,
+      ...mesh,
+      name,
+      noDelete,
+      emits,
+      storeId: own.storeId,
+      now: own.now,
+      lastSync: own.lastSync,
+    };
   }
 
   settingsOf(name: string): PeerSettings {

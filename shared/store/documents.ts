@@ -42,6 +42,9 @@ export interface FileDoc extends FileHead {
   purgeAt?: Date;
   unloggedCompletion?: true;
   unloggedDeletion?: true;
+  /** When this node is to emit the event, unless a peer has. Only a node with destinations sets these. */
+  indexAt?: Date;
+  unindexAt?: Date;
 }
 
 export interface FragmentDoc extends Omit<Fragment, 'index' | 'data'> {

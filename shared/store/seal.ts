@@ -1,12 +1,14 @@
 import type { AnyBulkWriteOperation } from 'mongodb';
 import { groupBy } from '../collections.ts';
 import { DropmeshError } from '../errors.ts';
+import { limits } from '../limits.ts';
 import type { Layout } from '../protocol/file-info.ts';
 import { type Range, rangesOf } from '../protocol/ranges.ts';
 import type { Holder } from '../protocol/reply.ts';
 import { markDamaged, markMismatch } from './damage.ts';
 import type { FileDoc } from './documents.ts';
 import { findFiles } from './files.ts';
+import { turnAfter } from './marks.ts';
 import { findDamage } from './read-fragments.ts';
 import { idIndex } from './setup.ts';
 import { peerNames, type Store } from './store.ts';
@@ -50,7 +52,9 @@ export function completion(
     copies: holder ? 2 : 1,
     pending: peerNames(store).filter((name) => name !== holder?.node),
     ...(stride && { stride }),
-    ...(file.bare && { manifest: { size, digest }, unhashed: true }),
+    ...(file.bare
+      ? { manifest: { size, digest }, unhashed: true }
+      : { indexAt: turnAfter(store, limits.eventTakeoverMs) }),
   };
 }
 

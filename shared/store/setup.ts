@@ -14,7 +14,7 @@ export const idIndex = { _id: 1 } as const;
 
 export const pendingIndex = { pending: 1, _id: 1 } as const;
 
-export const outboxIndex = { target: 1, dueAt: 1 } as const;
+export const outboxIndex = { target: 1, dueAt: 1, topic: 1 } as const;
 
 const fileIndexes: IndexDescription[] = [
   { key: { state: 1, at: 1, _id: 1 } },
@@ -29,16 +29,21 @@ const fileIndexes: IndexDescription[] = [
   { key: { deletedAt: 1 }, partialFilterExpression: { unloggedDeletion: true } },
 ];
 
+const eventIndexes: IndexDescription[] = [
+  { key: { indexAt: 1 }, sparse: true },
+  { key: { unindexAt: 1 }, sparse: true },
+];
+
 const namespaceExists = '48';
 
 /** Makes an empty database a store, and adds what an existing one lacks. Several processes may do so at once. */
-export async function setUpStore({ db, files, fragments, stats, meta }: Collections): Promise<void> {
+export async function setUpStore({ db, files, fragments, stats, meta }: Collections, emits: boolean): Promise<void> {
   // Blobs are compressed already, or were found not to shrink.
   const storageEngine = { wiredTiger: { configString: 'block_compressor=none' } };
   await db.createCollection('blobs', { storageEngine }).catch((error) => {
     if (!hasCode(error, namespaceExists)) throw error;
   });
-  await files.createIndexes(fileIndexes);
+  await files.createIndexes(emits ? [...fileIndexes, ...eventIndexes] : fileIndexes);
   await fragments.createIndex(pendingIndex, { partialFilterExpression: { pending: anyName } });
   await stats.createIndexes([
     { key: { at: 1 }, expireAfterSeconds: limits.statsKeptMs / 1000 },

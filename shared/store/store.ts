@@ -53,6 +53,8 @@ export interface Store extends Collections {
   /** Set while this node is no member. */
   outside: 'joining' | 'retired' | undefined;
   noDelete: boolean;
+  /** Whether the node has a destination for events. */
+  emits: boolean;
 }
 
 export function collectionsOf(db: Db, lazy: WriteConcernSettings): Collections {

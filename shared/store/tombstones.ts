@@ -3,6 +3,7 @@ import { limits } from '../limits.ts';
 import { type FileHead, fileId } from '../protocol/file.ts';
 import { findFiles, openFiles } from './files.ts';
 import { keysOfFiles } from './keys.ts';
+import { turnAfter } from './marks.ts';
 import { idIndex } from './setup.ts';
 import { later, peerNames, type Store } from './store.ts';
 
@@ -15,7 +16,7 @@ export function checkDeletionAllowed(store: Store): void {
 }
 
 /** Writes tombstones, and returns how many are new. Ticks remove the bytes and tell the peers. */
-export async function bury(store: Store, heads: FileHead[], only?: 'unfinished'): Promise<number> {
+export async function bury(store: Store, heads: FileHead[], reason?: 'unfinished' | 'expired'): Promise<number> {
   if (store.noDelete || heads.length === 0) return 0;
   const claims = heads.map((head) => ({ id: fileId(head), head }));
   const ids = claims.map(({ id }) => id);
@@ -25,7 +26,7 @@ export async function bury(store: Store, heads: FileHead[], only?: 'unfinished')
     {
       _id: { $in: ids },
       state: { $ne: 'deleted' },
-      ...(only && { storedAt: { $exists: false } }),
+      ...(reason === 'unfinished' && { storedAt: { $exists: false } }),
     },
     {
       $set: {
@@ -35,6 +36,8 @@ export async function bury(store: Store, heads: FileHead[], only?: 'unfinished')
         purgeAt: now,
         unloggedDeletion: true,
         pending: peerNames(store),
+        // Nobody has heard of an upload that is withdrawn. A file expires on all nodes at about the same time.
+        unindexAt: reason === 'unfinished' ? undefined : turnAfter(store, reason ? 0 : limits.eventTakeoverMs),
       },
       $unset: { holders: 1, copies: 1, damaged: 1, mismatch: 1, conflicts: 1, present: 1, unhashed: 1, hashing: 1 },
     },

@@ -17,6 +17,7 @@ const meshInputs = {
   exchange: { node: 'b', storeId: 'b', ids: [], entries: [] },
   offers: { node: 'b', ids: [] },
   checksums: { id, after: 0 },
+  emitted: { type: 'index', ids: [] },
   pull: { wants: [] },
 };
 
@@ -36,7 +37,7 @@ const routes = [
   ...['/files', '/files/:id', '/files/:id/content', '/files/:id/fragments', '/changes', '/stats', '/status'].map(
     (path) => ['read', 'GET', path],
   ),
-  ...['/', '/progress', '/metrics', '/openapi.json'].map((path) => ['read', 'GET', path]),
+  ...['/', '/progress', '/metrics', '/openapi.json', '/search', '/events'].map((path) => ['read', 'GET', path]),
   ['read', 'HEAD', '/files/:id/content'],
   ['full', 'POST', '/sync-receive', file.json(1)],
   ['full', 'POST', '/api/consumer/fragment/sync/:from/:md5', hex],
@@ -72,6 +73,7 @@ const routes = [
 
 const queries = {
   [`DELETE ${lockPath}`]: 'owner=me&fence=1',
+  'GET /search': 'q=x',
   'POST /sync-receive': 'from=b',
   'POST /files': 'producer=p1&filename=whole.txt',
 };

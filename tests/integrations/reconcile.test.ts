@@ -178,11 +178,11 @@ test('a table that breaks the rules is skipped with the reason', async () => {
   expect(await reconcile('absent')).toMatchObject({ state: 'failed', error: expect.stringContaining('no such table') });
 });
 
-/** Has `write` land after the reconcile has read, and just before its own first write. */
-function slipIn(prototype, method, write) {
+/** Has `write` land after the reconcile has read, and just before its own write of this record. */
+function slipIn(prototype, method, id, write) {
   const real = prototype[method];
-  const spy = vi.spyOn(prototype, method).mockImplementationOnce(async function (...args) {
-    await write();
+  const spy = vi.spyOn(prototype, method).mockImplementation(async function (...args) {
+    if (args[1] === id) await write();
     return real.apply(this, args);
   });
   onTestFinished(() => spy.mockRestore());
@@ -199,10 +199,10 @@ test.each([
   const setDocument = (id, timestamp, label) => search.call('PUT', `/${name}/_doc/${id}`, { timestamp, label });
   await Promise.all([setDocument(rowId, 2, 'ours'), setRow(documentId, 2, 'ours')]);
   if (existed) await Promise.all([setRow(rowId, 1, 'old'), setDocument(documentId, 1, 'old')]);
-  slipIn(Rows.prototype, 'write', () => setRow(rowId, 3, 'theirs'));
-  slipIn(Documents.prototype, 'put', () => setDocument(documentId, 3, 'theirs'));
+  slipIn(Rows.prototype, 'write', rowId, () => setRow(rowId, 3, 'theirs'));
+  slipIn(Documents.prototype, 'put', documentId, () => setDocument(documentId, 3, 'theirs'));
   expect(await reconcile(name)).toMatchObject({ failed: 0, outcomes: { overtaken: 1, 'row updated': 1 } });
-  await reconcile(name);
+  expect((await reconcile(name)).outcomes).toEqual({ equal: 1, 'document updated': 1 });
   expect((await rowsOf(`SELECT label FROM shop.${name}`)).map(({ label }) => label)).toEqual(['theirs', 'theirs']);
   const { docs } = await search.call('POST', `/${name}/_mget`, { ids: [rowId, documentId] });
   expect(docs.map(({ _source }) => _source.label)).toEqual(['theirs', 'theirs']);

@@ -6,6 +6,7 @@ import { pino } from 'pino';
 import { afterAll, beforeAll, beforeEach, inject } from 'vitest';
 import { assemble } from '../../cli/functions.ts';
 import { addOwnTaskTypes, TasksConfig } from '../../cli/task-types.ts';
+import { EventOptions } from '../../shared/events/options.ts';
 import { Access } from '../../shared/http/access.ts';
 import { Budget } from '../../shared/http/body.ts';
 import { NodeMetrics } from '../../shared/metrics/node-metrics.ts';
@@ -32,6 +33,7 @@ const collections = [
   'tasks',
   'taskRanges',
   'taskFailures',
+  'channels',
 ];
 
 // Long enough that a busy machine never ends a tick or a lease that a test did not mean to end.
@@ -84,9 +86,13 @@ export class InProcessNode extends Api {
     access,
     extend,
     tasks,
+    events = {},
     ...rest
   } = {}) {
+    await this.#closeDestinations();
+    const extensions = new Extensions(check(EventOptions, events), 'a secret');
     const options = {
+      emits: extensions.destinations.size > 0,
       name: this.name,
       uri,
       peers: peers.map(({ name, url, urls = [url] }) => ({ name, urls })),
@@ -101,7 +107,7 @@ export class InProcessNode extends Api {
     }
     this.context = {
       url: this.url,
-      extensions: new Extensions(),
+      extensions,
       database: this.database,
       channels: new Channels(access?.token),
       access: new Access(access),
@@ -114,6 +120,10 @@ export class InProcessNode extends Api {
     addOwnTaskTypes(this.context, check(TasksConfig, tasks));
     await extend?.(this.context);
     this.app = assemble(this.context);
+  }
+
+  #closeDestinations() {
+    return Promise.all([...(this.context?.extensions.destinations.values() ?? [])].map((part) => part.close()));
   }
 
   /** Empties the collections and keeps their indexes, which take far longer to make than most tests to run. */
@@ -183,6 +193,7 @@ export class InProcessNode extends Api {
   }
 
   async close() {
+    await this.#closeDestinations();
     this.server.closeAllConnections();
     await Promise.all([once(this.server.close(), 'close'), this.database?.close(), this.mongo.close()]);
   }

@@ -1,0 +1,32 @@
+import * as v from 'valibot';
+import { decodeCursor, encodeCursor } from '../../shared/cursor.ts';
+import { Index } from '../../shared/protocol/file.ts';
+import type { FileInfo } from '../../shared/protocol/file-info.ts';
+import type { FragmentsPage } from '../../shared/protocol/listings.ts';
+import type { PageQuery } from '../../shared/protocol/queries.ts';
+import type { FragmentDoc } from '../../shared/store/documents.ts';
+import { indexIn } from '../../shared/store/keys.ts';
+import { listRecords } from '../../shared/store/read-fragments.ts';
+import { peerNames, type Store } from '../../shared/store/store.ts';
+
+export async function listFragments(
+  store: Store,
+  info: FileInfo,
+  { limit, cursor }: PageQuery,
+): Promise<FragmentsPage> {
+  const [after] = cursor ? decodeCursor(v.strictTuple([Index]), cursor) : [0];
+  const found = await listRecords(store, info.id, after, limit + 1);
+  const holders = info.heldBy.filter((name) => name !== store.name);
+  const takers = ({ instancesSynced = [], pending }: FragmentDoc): string[] =>
+    [...new Set([...instancesSynced, ...(pending ? holders : [])])].sort();
+  const fragments = found.slice(0, limit).map((record) => ({
+    index: indexIn(record._id),
+    size: record.size,
+    checksum: record.checksum,
+    creationDate: record.creationDate.toISOString(),
+    synced: !peerNames(store).some((name) => record.pending?.includes(name)),
+    instancesSynced: takers(record),
+    syncedFromConsumer: record.syncedFromConsumer ?? null,
+  }));
+  return { fragments, next: found.length > limit ? encodeCursor([fragments.at(-1)?.index]) : null };
+}

@@ -1,0 +1,31 @@
+import { EventsStatus } from '../../shared/protocol/events.ts';
+import { SearchPage } from '../../shared/protocol/listings.ts';
+import { SearchQuery } from '../../shared/protocol/queries.ts';
+import { json, type Operation, parameters } from './operation.ts';
+
+export const eventOperations: Operation[] = [
+  {
+    id: 'search',
+    method: 'get',
+    path: '/search',
+    summary: 'Find files by the words in their names and texts',
+    right: 'read',
+    parameters: parameters('query', SearchQuery.entries, {
+      q: 'Words that a file must all have. Quotes make a phrase, and a final * the start of a word.',
+      producer: "Only this producer's files.",
+      limit: 'At most this many.',
+      cursor: "The previous page's `next`.",
+    }),
+    replies: {
+      200: ['One page, the best match first. Without an index, the names that contain `q`.', json(SearchPage)],
+    },
+  },
+  {
+    id: 'getEvents',
+    method: 'get',
+    path: '/events',
+    summary: 'Show how each topic and webhook is doing',
+    right: 'read',
+    replies: { 200: ['Rates, lags, the outbox and the latest messages.', json(EventsStatus)] },
+  },
+];

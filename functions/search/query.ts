@@ -1,0 +1,87 @@
+import * as v from 'valibot';
+import { decodeCursor, encodeCursor } from '../../shared/cursor.ts';
+import { DropmeshError } from '../../shared/errors.ts';
+import { limits } from '../../shared/limits.ts';
+import { FileId } from '../../shared/protocol/file.ts';
+import type { FileInfo } from '../../shared/protocol/file-info.ts';
+import type { SearchPage, Snippet } from '../../shared/protocol/listings.ts';
+import type { SearchQuery } from '../../shared/protocol/queries.ts';
+import { noIndex } from '../../shared/search/engine.ts';
+import { markEnd, markStart, type SearchIndex } from '../../shared/search/search-index.ts';
+import { findFiles, infoOf } from '../../shared/store/files.ts';
+import type { Store } from '../../shared/store/store.ts';
+
+interface Hit {
+  _id: string;
+  _source: { file: FileInfo };
+  highlight?: { text?: string[] };
+  sort: unknown[];
+}
+
+const snippetChars = 160;
+
+function snippetOf(marked: string): Snippet {
+  const snippet: Snippet = { text: '', marks: [] };
+  const [before = '', ...matches] = marked.replace(/\s+/g, ' ').trim().split(markStart);
+  snippet.text = before;
+  for (const piece of matches) {
+    const [match = '', after = ''] = piece.split(markEnd);
+    snippet.marks.push([snippet.text.length, snippet.text.length + match.length]);
+    snippet.text += match + after;
+  }
+  return snippet;
+}
+
+function requestOf({ q, producer, limit, cursor }: SearchQuery): object {
+  // Of the engine's syntax only quotes and a final star are on, and neither can make a query fail.
+  const fields = ['file.filename^3', 'file.producer', 'file.sha256', 'id', 'text'];
+  const match = {
+    simple_query_string: { query: q, fields, default_operator: 'and', flags: 'PHRASE|PREFIX|WHITESPACE' },
+  };
+  const filter = [
+    { exists: { field: 'file.size' } },
+    ...(producer ? [{ term: { 'file.producer.exact': producer } }] : []),
+  ];
+  const text = { fragment_size: snippetChars, number_of_fragments: 3, pre_tags: [markStart], post_tags: [markEnd] };
+  return {
+    query: { bool: { must: match, filter } },
+    highlight: { fields: { text } },
+    sort: ['_score', 'id'],
+    search_after: cursor && decodeCursor(v.strictTuple([v.number(), FileId]), cursor),
+    size: limit + 1,
+    _source: ['file'],
+    track_total_hits: false,
+  };
+}
+
+export async function searchIndex(
+  { engine, alias }: SearchIndex,
+  store: Store,
+  query: SearchQuery,
+): Promise<SearchPage> {
+  const reply = await engine.request<{ hits: { hits: Hit[] } }>('POST', `/${alias}/_search`, {
+    body: requestOf(query),
+    // The same shard copies for each page, since copies may score a little differently.
+    query: { allow_partial_search_results: 'false', preference: store.name },
+    unless: [noIndex],
+    timeoutMs: limits.searchMs,
+  });
+  if (!reply)
+    throw new DropmeshError('search_unavailable', `there is no index ${alias}: start an indexer, and run a reindex`);
+  const hits = reply.hits.hits.slice(0, query.limit);
+  // The store knows of a deletion, and of further copies, before the index does.
+  const known = await findFiles(
+    store,
+    hits.map(({ _id }) => _id),
+  );
+  const files = hits.map(({ _id, _source, highlight }) => {
+    const file = known.get(_id);
+    const info = file && (file.storedAt || file.deletedAt) ? infoOf(store, file) : _source.file;
+    return { ...info, snippets: (highlight?.text ?? []).map(snippetOf) };
+  });
+  return {
+    files: files.filter(({ state }) => state !== 'deleted'),
+    next: reply.hits.hits.length > query.limit ? encodeCursor(hits.at(-1)?.sort ?? []) : null,
+    mode: 'index',
+  };
+}

@@ -1,0 +1,32 @@
+import { allFinished } from '../../shared/collections.ts';
+import { messageOf } from '../../shared/errors.ts';
+import { channelsOf, pushed } from '../../shared/events/channels.ts';
+import type { Destination } from '../../shared/events/destination.ts';
+import { limits } from '../../shared/limits.ts';
+import type { NodeContext } from '../../shared/node.ts';
+import { MessageType } from '../../shared/protocol/events.ts';
+import { Lease } from '../../shared/store/lease.ts';
+import { later, type Store } from '../../shared/store/store.ts';
+
+async function sample(store: Store, target: string, destination: Destination): Promise<void> {
+  // Never given up, so its length is the time between two samples.
+  if (!(await Lease.take(store, `mesh/sample/${target}`, limits.channelSampleMs))) return;
+  const startedAt = performance.now();
+  const totals = await destination.measure(store).catch(messageOf);
+  const at = later(store, performance.now() - startedAt);
+  for (const _id of new Set(MessageType.options.map(destination.channelOf))) {
+    const found = typeof totals === 'string' ? undefined : totals.get(_id);
+    const update = {
+      $set: { sampleError: typeof totals === 'string' ? totals : null },
+      $push: { samples: pushed(found ? [{ ...found, at }] : []) },
+    };
+    await channelsOf(store).updateOne({ _id }, update, { upsert: true, ...store.lazily });
+  }
+}
+
+/** Notes how far each topic and webhook has come, for rates and lags that any process of the node can show. */
+export async function sampleChannels(node: NodeContext, store: Store): Promise<void> {
+  await allFinished(
+    [...node.extensions.destinations].map(([target, destination]) => sample(store, target, destination)),
+  );
+}

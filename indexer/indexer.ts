@@ -1,0 +1,77 @@
+import PQueue from 'p-queue';
+import { Counter, type Registry } from 'prom-client';
+import * as v from 'valibot';
+import { messageOf } from '../shared/errors.ts';
+import { limits } from '../shared/limits.ts';
+import type { Logger } from '../shared/log.ts';
+import { FileEvent, IndexName } from '../shared/protocol/events.ts';
+import { parseJson } from '../shared/protocol/json.ts';
+import type { SearchIndex } from '../shared/search/search-index.ts';
+import { setAside } from '../shared/search/set-aside.ts';
+import { check } from '../shared/values.ts';
+import type { Texts } from './texts.ts';
+import { Writer } from './writer.ts';
+
+const Target = v.object({ meta: v.object({ index: v.nullable(IndexName) }) });
+
+/** Applies messages to the index, from whatever brings them. It keeps nothing, so any number may run. */
+export class Indexer {
+  readonly #index: SearchIndex;
+  readonly #texts: Texts;
+  readonly #writer: Writer;
+  readonly #log: Logger;
+  readonly #pool = new PQueue({ concurrency: limits.indexedAtOnce });
+  readonly #messages: Counter;
+  #trouble: string | undefined;
+
+  constructor(index: SearchIndex, texts: Texts, log: Logger, registry: Registry) {
+    this.#index = index;
+    this.#texts = texts;
+    this.#writer = new Writer(index);
+    this.#log = log;
+    this.#messages = new Counter({
+      name: 'dropmesh_indexer_messages_total',
+      help: 'Messages taken. The outcome is applied, set_aside, or postponed for another try.',
+      labelNames: ['outcome'],
+      registers: [registry],
+    });
+  }
+
+  /** Resolves once the index has the change, or the message is set aside. It throws if the message must come again. */
+  take(message: Buffer): Promise<void> {
+    return this.#pool.add(async () => {
+      try {
+        const reason = await this.#apply(message);
+        if (reason) await setAside(this.#index, message, reason);
+        if (reason) this.#log.warn(`a message is set aside: ${reason}`);
+        this.#messages.inc({ outcome: reason ? 'set_aside' : 'applied' });
+        if (this.#trouble) this.#log.info('indexing goes on');
+        this.#trouble = undefined;
+      } catch (error) {
+        this.#messages.inc({ outcome: 'postponed' });
+        if (!this.#trouble) this.#log.warn(`indexing waits: ${messageOf(error)}`);
+        this.#trouble = messageOf(error);
+        throw error;
+      }
+    });
+  }
+
+  /** Resolves with why the message is of no use, if so. */
+  async #apply(message: Buffer): Promise<string | undefined> {
+    let event: FileEvent;
+    try {
+      event = check(FileEvent, parseJson(message));
+      check(Target, event);
+    } catch (error) {
+      return messageOf(error);
+    }
+    const { value: file, meta } = event;
+    const entry = { id: file.id, indexedAt: Date.now() };
+    const fetched =
+      meta.message_type === 'unindex' || file.state === 'deleted' ? { deleted: true } : await this.#texts.fetch(file);
+    if ('deleted' in fetched) return this.#writer.write(entry, meta.index);
+    if ('text' in fetched) return this.#writer.write({ ...entry, file, text: fetched.text }, meta.index);
+    if (fetched.known) await this.#writer.write({ ...entry, file }, meta.index, 'if absent');
+    return `its bytes cannot be read: ${fetched.refusal}`;
+  }
+}

@@ -1,0 +1,57 @@
+import type { Admin, BaseOptions } from '@platformatic/kafka';
+import { messageOf } from '../errors.ts';
+import { limits } from '../limits.ts';
+import { MessageType } from '../protocol/events.ts';
+import type { KafkaOptions } from './options.ts';
+
+export type KafkaLibrary = typeof import('@platformatic/kafka');
+
+/** One cluster, and the topics of one deployment in it. */
+export class Kafka {
+  readonly options: BaseOptions;
+  readonly topics: string[];
+  readonly #prefix: string;
+
+  constructor({ brokers, tls, sasl }: KafkaOptions, prefix: string) {
+    this.#prefix = prefix;
+    this.topics = MessageType.options.map((type) => this.topicOf(type));
+    this.options = {
+      clientId: 'dropmesh',
+      bootstrapBrokers: brokers,
+      timeout: limits.kafkaMs,
+      // Enough for a leader that has just moved. After that, our callers start over with a new client.
+      retries: 3,
+      retryDelay: 3 * limits.backoffMinMs,
+      ...(tls && { tls: {}, tlsServerName: true }),
+      ...(sasl && { sasl }),
+    };
+  }
+
+  load(): Promise<KafkaLibrary> {
+    return import('@platformatic/kafka');
+  }
+
+  topicOf(type: MessageType): string {
+    return `${this.#prefix}.file.${type}`;
+  }
+
+  /** With as many replicas as the cluster gives by default. */
+  async makeTopics(admin: Admin): Promise<void> {
+    const lacking = async (): Promise<string[]> => {
+      const present = await admin.listTopics();
+      return this.topics.filter((topic) => !present.includes(topic));
+    };
+    const topics = await lacking();
+    if (topics.length === 0) return;
+    await admin.createTopics({ topics, partitions: limits.kafkaPartitions, replicas: -1 }).catch(async (error) => {
+      // Another process may have been quicker.
+      if ((await lacking()).length > 0) throw error;
+    });
+  }
+}
+
+/** The library wraps its errors in layers that say only that something failed. */
+export function kafkaTrouble(error: unknown): string {
+  const inner = error instanceof AggregateError ? error.errors.at(-1) : error instanceof Error && error.cause;
+  return inner ? kafkaTrouble(inner) : `Kafka: ${messageOf(error)}`;
+}

@@ -1,0 +1,98 @@
+import type { FileInfo } from '../protocol/file-info.ts';
+import { noIndex, type SearchEngine } from './engine.ts';
+
+/** A file in the index. A deleted one stays as a document without `file`, or a late message could bring it back. */
+export interface Entry {
+  id: string;
+  indexedAt: number;
+  file?: FileInfo;
+  text?: string;
+}
+
+/** A file never changes, so the engine's own versions put every write in its place, in whatever order they come. */
+export const versions = { stored: 1, deleted: 2 };
+
+/** Stand around each match in a snippet. The indexer keeps them out of the text. */
+export const [markStart, markEnd] = ['\u0001', '\u0002'];
+
+const words = { type: 'text', analyzer: 'words' };
+const exact = { type: 'keyword', ignore_above: 1024 };
+
+const layout = {
+  settings: {
+    auto_expand_replicas: '0-1',
+    analysis: {
+      // The standard tokenizer keeps report_2026.pdf in one piece.
+      char_filter: { joints: { type: 'mapping', mappings: ['_', '.', ':'].map((joint) => `${joint} => \\u0020`) } },
+      analyzer: { words: { tokenizer: 'standard', char_filter: ['joints'], filter: ['lowercase', 'asciifolding'] } },
+    },
+  },
+  properties: {
+    id: exact,
+    indexedAt: { type: 'date' },
+    // With the offsets stored, a snippet needs no second analysis of the text, which engines limit.
+    text: { ...words, index_options: 'offsets' },
+    file: {
+      properties: {
+        filename: { ...words, fields: { exact } },
+        producer: { ...words, fields: { exact } },
+        sha256: exact,
+        size: { type: 'long' },
+        ...Object.fromEntries(
+          ['timestamp', 'mtime', 'storedAt'].map((name) => [name, { type: 'date', ignore_malformed: true }]),
+        ),
+      },
+    },
+  },
+};
+
+/** What marks an index as ours: the alias that it is for, and the task that made it. */
+interface Origin {
+  alias: string;
+  task?: string;
+}
+
+/** The indexes of one deployment. The alias names the one that answers. */
+export class SearchIndex {
+  readonly engine: SearchEngine;
+  readonly alias: string;
+
+  constructor(engine: SearchEngine, prefix: string) {
+    this.engine = engine;
+    this.alias = `${prefix.toLowerCase()}-files`;
+  }
+
+  async live(alias = this.alias): Promise<string | undefined> {
+    return Object.keys((await this.engine.request<object>('GET', `/_alias/${alias}`, { unless: ['404'] })) ?? {})[0];
+  }
+
+  async create(name: string, task?: string, aliases?: object): Promise<void> {
+    const { settings, properties } = layout;
+    const mappings = { dynamic: false, properties, _meta: { dropmesh: { alias: this.alias, task } satisfies Origin } };
+    await this.engine.request('PUT', `/${name}`, { body: { settings, mappings, aliases } });
+  }
+
+  /** Makes an index for the alias if it has none. Of several that try at once, the engine lets one be written to. */
+  async ensureLive(): Promise<void> {
+    if (await this.live()) return;
+    const name = `${this.alias}-${new Date().toISOString().replace(/\D/g, '')}`;
+    await this.create(name, undefined, { [this.alias]: { is_write_index: true } }).catch(async (error) => {
+      if (!(await this.live())) throw error;
+    });
+  }
+
+  /** Undefined if there is no such index. `task` is set only if a reindex of this deployment made it. */
+  async describe(name: string): Promise<{ task?: string; retired: boolean } | undefined> {
+    interface Description {
+      mappings: { _meta?: { dropmesh?: Origin } };
+      settings: { index: { blocks?: { write?: string } } };
+    }
+    const reply = await this.engine.request<Record<string, Description>>('GET', `/${name}`, { unless: [noIndex] });
+    if (!reply) return undefined;
+    const origin = reply[name]?.mappings._meta?.dropmesh;
+    return {
+      task: origin?.alias === this.alias ? origin.task : undefined,
+      retired: reply[name]?.settings.index.blocks?.write === 'true',
+    };
+  }
+}

@@ -1,0 +1,85 @@
+import * as v from 'valibot';
+import { pause } from '../../shared/alarm.ts';
+import { DropmeshError } from '../../shared/errors.ts';
+import { GroupCommit } from '../../shared/group-commit.ts';
+import { limits } from '../../shared/limits.ts';
+import type { NodeContext } from '../../shared/node.ts';
+import { IndexName } from '../../shared/protocol/events.ts';
+import type { SearchIndex } from '../../shared/search/search-index.ts';
+import { defineTask, type TaskOutcome, type TaskStep, type TaskType } from '../../shared/tasks/task-type.ts';
+import { type FileItem, walkFiles } from '../../shared/tasks/walk.ts';
+import { queryDate, section } from '../../shared/values.ts';
+import { type Arrival, awaitArrival } from './arrival.ts';
+import { hasRoom, type Params, replay, replayed } from './replay.ts';
+import { type Switch, switchTo } from './switch.ts';
+
+/** The bounds, and the id, of the one item that follows the files where there is a new index. */
+const switching = 'switch';
+
+async function makeIndex(search: SearchIndex, name: string, task: string): Promise<void> {
+  const found = name === search.alias ? { task: undefined } : await search.describe(name);
+  if (!found) return search.create(name, task);
+  if (found.task !== task)
+    throw new DropmeshError('conflict', `the name ${name} is taken; a reindex makes a new index`);
+}
+
+async function finishStep(
+  node: NodeContext,
+  search: SearchIndex,
+  name: string,
+  step: TaskStep<Params>,
+): Promise<TaskOutcome> {
+  if ((await search.describe(name))?.task !== step.id)
+    throw new DropmeshError('conflict', `the new index ${name} is gone`);
+  const { arrival = {}, change } = (step.resume ?? {}) as { arrival?: Arrival; change?: Switch };
+  if (!change) {
+    const next = await awaitArrival(node, search, name, step, arrival);
+    return { resume: next ? { arrival: next } : { change: {} } };
+  }
+  const old = await search.live();
+  if (old && old !== name) await step.note(`The index before was ${old}. Delete it once ${name} has taken over.`);
+  const next = await switchTo(search, name, change, step.signal);
+  return next ? { resume: { change: next } } : 'switched';
+}
+
+export function reindexTask(node: NodeContext): TaskType {
+  const { destinations, search } = node.extensions;
+  const targets = [...destinations.keys()];
+  const walk = walkFiles<Params>(node, replayed);
+  const replays = new GroupCommit<string, Set<string> | null>();
+  return defineTask<Params, string, FileItem, string>({
+    name: 'reindex',
+    description: 'Emits the events of all files again, or of those since a date, optionally into a new index.',
+    params: v.pipe(
+      section({
+        since: v.optional(queryDate),
+        index: v.optional(IndexName),
+        target: v.optional(v.picklist(targets, `must be one of ${targets.join(', ')}`)),
+      }),
+      v.check(() => targets.length > 0, 'cannot be replayed anywhere: the node has no --webhook and no --kafka'),
+    ),
+    defaults: { concurrency: limits.filePage, queueLimit: limits.filePage },
+    async split(run) {
+      const { index } = run.params;
+      if (index && search) await makeIndex(search, index, run.id);
+      if (index && !search)
+        await run.note(`The messages name ${index}, but without --index-url no index is made or switched.`);
+      return [...(await walk.split(run)), ...(index && search ? [{ bounds: switching, total: 1, stage: 1 }] : [])];
+    },
+    read: (bounds, cursor, run) =>
+      bounds === switching
+        ? { items: [{ id: switching, name: `to ${run.params.index}` }] }
+        : walk.read(bounds, cursor, run),
+    key: walk.key,
+    async handle({ id }, step) {
+      if (id === switching && search) return finishStep(node, search, step.params.index ?? '', step);
+      const { result: deleted } = await replays.join(step.id, id, async (ids) => {
+        const store = await node.database.open();
+        if (await hasRoom(node, store, step.params)) return replay(node, store, step, ids);
+        return pause(limits.taskPulseMs, step.signal).then(() => null);
+      });
+      if (!deleted) return { resume: true };
+      return deleted.has(id) ? 'unindex' : 'reindex';
+    },
+  }) as TaskType;
+}
