@@ -2,16 +2,16 @@ import * as v from 'valibot';
 import type { SearchPage } from '../client/index.ts';
 import { limits } from '../shared/limits.ts';
 import type { Snippet } from '../shared/protocol/listings.ts';
+import { piecesOf } from '../shared/search/snippets.ts';
 import { digits } from '../shared/values.ts';
 import { usageError } from './command.ts';
 import { defineRemoteCommand, producerFlag } from './remote/command.ts';
 import { exitCodes } from './remote/exit-codes.ts';
 import { JsonList, safe, warn, write } from './remote/output.ts';
 
-function lineOf({ text, marks }: Snippet): string {
+function lineOf(snippet: Snippet): string {
   const [open, close] = process.stdout.isTTY && process.stdout.hasColors() ? ['\x1b[1m', '\x1b[22m'] : ['[', ']'];
-  const edges = [0, ...marks.flat(), text.length];
-  const pieces = edges.slice(1).map((end, i) => safe(text.slice(edges[i], end)));
+  const pieces = piecesOf(snippet).map(safe);
   return `    ${pieces.map((piece, i) => (i % 2 === 1 ? open + piece + close : piece)).join('')}\n`;
 }
 

@@ -116,3 +116,19 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "The drop disk of {{ $labels.instance }} has {{ $value | humanizePercentage }} left"
+
+  - name: dropmesh-outbox
+    rules:
+      - alert: DropmeshMessagesParked
+        expr: dropmesh_outbox_parked > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} has parked {{ $value }} messages for {{ $labels.target }}"
+
+      - alert: DropmeshOutboxStuck
+        expr: min_over_time(dropmesh_outbox_waiting[15m]) > 0 and delta(dropmesh_outbox_waiting[15m]) >= 0
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.target }} does not keep up with the outbox of {{ $labels.instance }}"

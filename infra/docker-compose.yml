@@ -33,7 +33,17 @@ x-dropmesh: &dropmesh
   cap_drop: [ALL]
   networks: [mesh]
 
+x-event-environment: &event-environment
+  DROPMESH_KAFKA:
+  DROPMESH_INDEX_URL:
+  DROPMESH_TOPIC_PREFIX:
+
 x-node-environment: &node-environment
+  <<: *event-environment
+  DROPMESH_WEBHOOK:
+  DROPMESH_WEBHOOK_SECRET:
+  DROPMESH_CONFIG: /etc/dropmesh/config.json
+  DROPMESH_SCRUB_EVERY:
   DROPMESH_HOST: 0.0.0.0
   DROPMESH_PEERS: a=http://node-a:7400,b=http://node-b:7400,c=http://node-c:7400
   DROPMESH_TOKEN: ${DROPMESH_TOKEN:?set it in infra/.env}
@@ -43,6 +53,17 @@ x-node-environment: &node-environment
   DROPMESH_RETAIN:
   DROPMESH_NO_DELETE:
   DROPMESH_LOG_LEVEL:
+
+x-node: &node
+  <<: *dropmesh
+  environment: *node-environment
+  volumes: ["./config.json:/etc/dropmesh/config.json:ro", "exports:/exports"]
+
+# These have no passwords, so only the stack's own containers can reach them.
+x-integration: &integration
+  <<: *service
+  profiles: [integrations]
+  networks: [mesh]
 
 x-client-environment: &client-environment # Not the gateway: a watcher keeps each file on one node, and the scheduler must reach every node.
   DROPMESH_NODES: http://node-a:7400,http://node-b:7400,http://node-c:7400
@@ -88,22 +109,19 @@ services:
     volumes: ["store-c:/data/db"]
 
   node-a:
-    <<: *dropmesh
+    <<: *node
     build: { context: .., dockerfile: infra/Dockerfile }
     command: [node, --name, a, --mongo, "mongodb://mongo-a:27017"]
-    environment: *node-environment
     networks: [mesh, store-a]
     depends_on: [mongo-a]
   node-b:
-    <<: *dropmesh
+    <<: *node
     command: [node, --name, b, --mongo, "mongodb://mongo-b:27017"]
-    environment: *node-environment
     networks: [mesh, store-b]
     depends_on: [mongo-b]
   node-c:
-    <<: *dropmesh
+    <<: *node
     command: [node, --name, c, --mongo, "mongodb://mongo-c:27017"]
-    environment: *node-environment
     networks: [mesh, store-c]
     depends_on: [mongo-c]
 
@@ -163,6 +181,53 @@ services:
       test: [CMD, bash, -c, ": </dev/tcp/127.0.0.1/8080"]
       interval: 5s
 
+  cassandra:
+    <<: *integration
+    image: cassandra:5.0
+    environment: { MAX_HEAP_SIZE: 1G, HEAP_NEWSIZE: 256M }
+    volumes: ["cassandra:/var/lib/cassandra"]
+    healthcheck:
+      test: [CMD, bash, -c, ": </dev/tcp/127.0.0.1/9042"]
+      interval: 5s
+      start_period: 5m
+  opensearch:
+    <<: *integration
+    image: opensearchproject/opensearch:3.5.0
+    environment:
+      discovery.type: single-node
+      DISABLE_SECURITY_PLUGIN: "true"
+      DISABLE_INSTALL_DEMO_CONFIG: "true"
+      OPENSEARCH_JAVA_OPTS: -Xms1g -Xmx1g
+    volumes: ["opensearch:/usr/share/opensearch/data"]
+    healthcheck:
+      test: [CMD, bash, -c, ": </dev/tcp/127.0.0.1/9200"]
+      interval: 5s
+      start_period: 5m
+  kafka:
+    <<: *integration
+    image: apache/kafka:4.1.2
+    environment:
+      KAFKA_NODE_ID: 1
+      KAFKA_PROCESS_ROLES: broker,controller
+      KAFKA_LISTENERS: PLAINTEXT://:9092,CONTROLLER://localhost:9093
+      KAFKA_ADVERTISED_LISTENERS: PLAINTEXT://kafka:9092
+      KAFKA_CONTROLLER_LISTENER_NAMES: CONTROLLER
+      KAFKA_CONTROLLER_QUORUM_VOTERS: 1@localhost:9093
+      KAFKA_OFFSETS_TOPIC_REPLICATION_FACTOR: 1
+      KAFKA_LOG_DIRS: /var/lib/kafka/data
+    volumes: ["kafka:/var/lib/kafka/data"]
+    healthcheck:
+      test: [CMD, bash, -c, ": </dev/tcp/127.0.0.1/9092"]
+      interval: 5s
+      start_period: 5m
+  indexer:
+    <<: *dropmesh
+    profiles: [integrations]
+    command: [indexer, --port, "7400"]
+    environment:
+      <<: [*client-environment, *event-environment]
+      DROPMESH_TOKEN: ${DROPMESH_TOKEN}
+
 networks:
   edge:
   mesh: { internal: true }
@@ -175,3 +240,7 @@ volumes:
   store-a:
   store-b:
   store-c:
+  exports:
+  cassandra:
+  opensearch:
+  kafka:

@@ -18,12 +18,16 @@ const units = [
   ['min', 60_000],
 ] as const;
 
+export function formatSpan(ms: number): string {
+  const [unit, unitMs] = units.find(([, unitMs]) => ms >= unitMs) ?? ['s', 1000];
+  return `${Math.floor(ms / unitMs)} ${unit}`;
+}
+
 export function formatAge(time: string | null, now: number): string {
   if (time === null) return 'never';
   const ms = ageMs(time, now);
   if (ms < 5000) return 'just now';
-  const [unit, unitMs] = units.find(([, unitMs]) => ms >= unitMs) ?? ['s', 1000];
-  return `${Math.floor(ms / unitMs)} ${unit} ago`;
+  return `${formatSpan(ms)} ago`;
 }
 
 export function formatTime(time: string | number): string {

@@ -2,7 +2,7 @@ import { DropmeshError, type ErrorBody } from '../shared/errors.ts';
 
 export interface Call {
   query?: Record<string, string | number>;
-  body?: Blob;
+  body?: Blob | string;
   signal?: AbortSignal;
   /** 0 waits for as long as it takes. */
   timeoutMs?: number;

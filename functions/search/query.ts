@@ -4,10 +4,11 @@ import { DropmeshError } from '../../shared/errors.ts';
 import { limits } from '../../shared/limits.ts';
 import { FileId } from '../../shared/protocol/file.ts';
 import type { FileInfo } from '../../shared/protocol/file-info.ts';
-import type { SearchPage, Snippet } from '../../shared/protocol/listings.ts';
+import type { SearchPage } from '../../shared/protocol/listings.ts';
 import type { SearchQuery } from '../../shared/protocol/queries.ts';
 import { noIndex } from '../../shared/search/engine.ts';
-import { markEnd, markStart, type SearchIndex } from '../../shared/search/search-index.ts';
+import type { SearchIndex } from '../../shared/search/search-index.ts';
+import { markEnd, markStart, snippetOf } from '../../shared/search/snippets.ts';
 import { findFiles, infoOf } from '../../shared/store/files.ts';
 import type { Store } from '../../shared/store/store.ts';
 
@@ -19,18 +20,6 @@ interface Hit {
 }
 
 const snippetChars = 160;
-
-function snippetOf(marked: string): Snippet {
-  const snippet: Snippet = { text: '', marks: [] };
-  const [before = '', ...matches] = marked.replace(/\s+/g, ' ').trim().split(markStart);
-  snippet.text = before;
-  for (const piece of matches) {
-    const [match = '', after = ''] = piece.split(markEnd);
-    snippet.marks.push([snippet.text.length, snippet.text.length + match.length]);
-    snippet.text += match + after;
-  }
-  return snippet;
-}
 
 function requestOf({ q, producer, limit, cursor }: SearchQuery): object {
   // Of the engine's syntax only quotes and a final star are on, and neither can make a query fail.

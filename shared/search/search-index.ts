@@ -12,9 +12,6 @@ export interface Entry {
 /** A file never changes, so the engine's own versions put every write in its place, in whatever order they come. */
 export const versions = { stored: 1, deleted: 2 };
 
-/** Stand around each match in a snippet. The indexer keeps them out of the text. */
-export const [markStart, markEnd] = ['\u0001', '\u0002'];
-
 const words = { type: 'text', analyzer: 'words' };
 const exact = { type: 'keyword', ignore_above: 1024 };
 

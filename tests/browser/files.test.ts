@@ -25,6 +25,7 @@ test('files can be paged and searched, and a name leads to its versions, newest 
   await lists(page, ['Report+1.pdf', 'Report+1.pdf']);
   await page.getByRole('searchbox').fill('nothing like it');
   await shows(page, 'No file matches');
+  await shows(page, 'Only names are searched, since this node has no search index');
   await page.getByRole('searchbox').fill('report+');
   await page.getByRole('link', { name: 'Report+1.pdf', exact: true }).first().click();
   await lists(page, [expect.stringContaining(young.sha256), expect.stringContaining(old.sha256)]);

@@ -5,6 +5,7 @@ import { Webhook } from 'standardwebhooks';
 import { afterAll, beforeAll, expect, inject, onTestFinished, test } from 'vitest';
 import { allFinished } from '../../shared/collections.ts';
 import { MiB } from '../../shared/limits.ts';
+import { useBrowser } from '../browser/browser.ts';
 import { run } from '../commands/support.ts';
 import { webhookSecret } from '../events/support.ts';
 import { clientOf } from '../services/support.ts';
@@ -15,6 +16,7 @@ import { OpenSearch } from './servers/opensearch.ts';
 import { Site } from './site.ts';
 
 let [kafka, search] = [];
+const openPage = useBrowser();
 
 beforeAll(() =>
   allFinished([
@@ -100,6 +102,16 @@ test('names, the start of long texts and no binary bytes are searched, and a que
       q,
     ).toEqual(names);
   expect((await site.node.json('/search?q=net&producer=p2')).files).toEqual([]);
+});
+
+test('the console shows snippets, as text', async () => {
+  const site = await startSite();
+  site.drop('page.html', '<script>alert(1)</script> a wombat');
+  await site.finds('wombat', ['page.html']);
+  const page = await openPage(site.node.url);
+  await page.getByRole('searchbox').fill('wombat');
+  expect(await page.locator('.snippet mark').textContent()).toBe('wombat');
+  expect(await page.locator('.snippet').textContent()).toBe('<script>alert(1)</script> a wombat');
 });
 
 test('the indexer takes only fresh signed messages, and a late index never brings back a deleted file', async () => {

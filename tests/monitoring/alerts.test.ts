@@ -25,6 +25,8 @@ const sound = {
   'dropmesh_producer_files{state="waiting"}': '9x120',
   'dropmesh_producer_files{state="stuck"}': '0x120',
   dropmesh_producer_error: '0x120',
+  dropmesh_outbox_parked: '0x120',
+  dropmesh_outbox_waiting: '1000-5x120',
   dropmesh_watcher_free_bytes: '50x120',
   dropmesh_watcher_disk_bytes: '100x120',
 };
@@ -45,6 +47,8 @@ const faults = [
   ['DropmeshProducerSilent', { 'dropmesh_producer_report_age_seconds{producer="p1",instance="a"}': '0+60x120' }],
   ['DropmeshFilesStuck', { 'dropmesh_producer_files{state="stuck"}': '2x120' }],
   ['DropmeshFolderUnusable', { dropmesh_producer_error: '1x120' }],
+  ['DropmeshMessagesParked', { dropmesh_outbox_parked: '1x120' }],
+  ['DropmeshOutboxStuck', { dropmesh_outbox_waiting: '3x120' }],
   ['DropmeshDropDiskLow', { dropmesh_watcher_free_bytes: '5x120' }],
 ];
 

@@ -1,5 +1,8 @@
+import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
+import { createServer } from 'node:http';
 import { afterAll, beforeAll, expect, inject, test } from 'vitest';
+import { webhookSecret } from '../events/support.ts';
 import { dropFile } from '../support/files.ts';
 import { freshDatabase, Mesh } from '../support/mesh.ts';
 import { reservePort } from '../support/ports.ts';
@@ -12,17 +15,29 @@ const namesIn = (text) => [...new Set(text.match(/\b(dropmesh|process)_\w+/g))];
 
 let mesh: Mesh;
 let outputs: string[];
+let [hook, taken] = [undefined, 0];
 beforeAll(async () => {
-  mesh = await Mesh.start([freshDatabase(inject('mongoUri')), freshDatabase(inject('mongoUri'))]);
+  // It takes the first message only, so that the outbox has a line too.
+  hook = createServer((_, response) => response.writeHead(taken++ ? 503 : 204).end());
+  await once(hook.listen(0, '127.0.0.1'), 'listening');
+  hook.url = `http://127.0.0.1:${hook.address().port}`;
+  mesh = await Mesh.start([freshDatabase(inject('mongoUri')), freshDatabase(inject('mongoUri'))], {
+    flags: ['--webhook', hook.url],
+    env: { DROPMESH_WEBHOOK_SECRET: webhookSecret },
+  });
   const [[node], folder, port] = [mesh.nodes, mesh.folder(), await reservePort()];
   mesh.watch(folder, { nodes: node.url, 'metrics-port': port });
   dropFile(folder, 'f', 'bytes');
-  await mesh.converge(1);
+  dropFile(folder, 'g', 'bytes');
+  await mesh.converge(2);
+  await until('there are rates', () =>
+    node.taskTick().then(async () => (await node.json('/events')).channels[0].producedRate !== null),
+  );
   await until('the watcher has reported', async () => (await node.status()).producers[0].reportedAt);
   const read = async (url) => (await fetch(`${url}/metrics`)).text();
   outputs = await Promise.all([node.url, `http://127.0.0.1:${port}`].map(read));
 });
-afterAll(() => mesh.close());
+afterAll(() => mesh.close().then(() => hook.close()));
 
 const series = () => namesIn(outputs.join('\n').replace(/^#.*/gm, ''));
 

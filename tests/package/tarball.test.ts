@@ -20,9 +20,9 @@ test('installed alone, the package does the main job', () => expectMainJob(consu
 
 test('these names are exported, and none may ever go', async () => {
   const namesOf = async (entry) => (await evaluate(`console.log(...Object.keys(await import('${entry}')))`)).trim();
-  expect(await namesOf('dropmesh')).toBe('DropmeshClient DropmeshError');
+  expect(await namesOf('dropmesh')).toBe('DropmeshClient DropmeshError defineService defineTask');
   expect(await namesOf('dropmesh/functions')).toBe(
-    'createConsole createFiles createHealth createIngest createMetrics createOpenApi createStatus createSyncReceive createSyncTick openNode',
+    'createConsole createEvents createFiles createHealth createIngest createLocks createMembers createMetrics createOpenApi createSearch createServices createStatus createSyncReceive createSyncTick createTaskTick createTasks openNode',
   );
 });
 

@@ -1,5 +1,6 @@
 import type { VNode } from 'preact';
-import { contentUrl, type FileInfo, type Listing, type Status } from '../api.ts';
+import { piecesOf } from '../../shared/search/snippets.ts';
+import { contentUrl, type FileInfo, type Found, type Listing, type Snippet, type Status } from '../api.ts';
 import { formatCount, formatSize, formatTime, legible } from '../format.ts';
 import { Age } from '../parts/age.tsx';
 import { Badge } from '../parts/badge.tsx';
@@ -29,11 +30,21 @@ function Version({ file: { id, timestamp, sha256 } }: { file: FileInfo }): VNode
   );
 }
 
-function Name({ file: { producer, filename, state } }: { file: FileInfo }): VNode {
+function Excerpt(snippet: Snippet): VNode {
+  const pieces = piecesOf(snippet).map(legible);
+  return <p class="snippet">{pieces.map((piece, i) => (i % 2 === 1 ? <mark key={i}>{piece}</mark> : piece))}</p>;
+}
+
+function Name({ file: { producer, filename, state, snippets = [] } }: { file: Found }): VNode {
   return (
-    <a href={linkTo({ producer, filename, state })} title="Show its versions">
-      {legible(filename)}
-    </a>
+    <>
+      <a href={linkTo({ producer, filename, state })} title="Show its versions">
+        {legible(filename)}
+      </a>
+      {snippets.map((snippet) => (
+        <Excerpt key={snippet.text} {...snippet} />
+      ))}
+    </>
   );
 }
 

@@ -62,10 +62,17 @@ export function Files({ status, readOnly, changes, onChange, children }: Props):
           <a href={linkTo({ state: filter.state })}>All files</a>
         </div>
       )}
+      {page?.filter.q && page.mode !== 'index' && !error && (
+        <p class="quiet">Only names are searched{page.mode ? ', since this node has no search index' : ''}.</p>
+      )}
       {content()}
       <nav class="pages" aria-label="Pages">
-        {filter.cursor && <a href={linkTo({ ...filter, cursor: '' })}>Newest</a>}
-        {page?.next && <a href={linkTo({ ...page.filter, cursor: page.next })}>Older</a>}
+        {filter.cursor && (
+          <a href={linkTo({ ...filter, cursor: '' })}>{page?.mode === 'index' ? 'Best matches' : 'Newest'}</a>
+        )}
+        {page?.next && (
+          <a href={linkTo({ ...page.filter, cursor: page.next })}>{page.mode === 'index' ? 'More' : 'Older'}</a>
+        )}
       </nav>
       {doomed && (
         <ConfirmDelete file={doomed} readOnly={readOnly} onDeleted={deleted} onClose={() => setDoomed(undefined)} />

@@ -25,8 +25,8 @@ function Search({ q, onSearch }: { q: string; onSearch(q: string): void }): VNod
   return (
     <input
       type="search"
-      aria-label="Search filenames"
-      placeholder="Search filenames"
+      aria-label="Search"
+      placeholder="Search"
       value={text}
       onInput={(event) => setText(event.currentTarget.value)}
     />

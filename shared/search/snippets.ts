@@ -1,0 +1,22 @@
+import type { Snippet } from '../protocol/listings.ts';
+
+/** Stand around each match in the engine's reply. The indexer keeps them out of the text. */
+export const [markStart, markEnd] = ['\u0001', '\u0002'];
+
+export function snippetOf(marked: string): Snippet {
+  const snippet: Snippet = { text: '', marks: [] };
+  const [before = '', ...matches] = marked.replace(/\s+/g, ' ').trim().split(markStart);
+  snippet.text = before;
+  for (const piece of matches) {
+    const [match = '', after = ''] = piece.split(markEnd);
+    snippet.marks.push([snippet.text.length, snippet.text.length + match.length]);
+    snippet.text += match + after;
+  }
+  return snippet;
+}
+
+/** The text, cut so that every second piece is a match. */
+export function piecesOf({ text, marks }: Snippet): string[] {
+  const edges = [0, ...marks.flat(), text.length];
+  return edges.slice(1).map((end, i) => text.slice(edges[i], end));
+}
