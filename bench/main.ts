@@ -14,11 +14,14 @@ import { hex } from './workloads/hex.ts';
 import { latency } from './workloads/latency.ts';
 import { read } from './workloads/read.ts';
 import { refill, refillSmall } from './workloads/refill.ts';
+import { searchable } from './workloads/searchable.ts';
+import { reconcile, scrubAndExport, tuning } from './workloads/tasks.ts';
 import { random, small, text } from './workloads/transfer.ts';
 import { type PeerName, peerNames, type Scale, type Workload } from './workloads/workload.ts';
 
 const workloads: Record<string, Workload> = {
-  ...{ small, text, random, latency, hex, read, refill, calls },
+  ...{ small, text, random, latency, hex, read, refill, calls, tuning, reconcile, searchable },
+  'scrub-export': scrubAndExport,
   'refill-small': refillSmall,
   bandwidth,
   'grow-file': growFile,

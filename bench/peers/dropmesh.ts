@@ -20,7 +20,7 @@ import type { Corpus } from '../corpus.ts';
 import { type Lab, run } from '../lab.ts';
 import { type ServingRig, three } from './rig.ts';
 
-const program = fileURLToPath(new URL('../../dist/dropmesh.js', import.meta.url));
+export const program = fileURLToPath(new URL('../../dist/dropmesh.js', import.meta.url));
 
 export interface MeshNode {
   name: string;

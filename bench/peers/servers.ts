@@ -1,0 +1,24 @@
+import type { Client } from 'cassandra-driver';
+import type { Lab } from '../lab.ts';
+
+interface Server {
+  url: string;
+  address: string;
+  client(): Client;
+  remove(): Promise<void>;
+}
+
+/** The tests' code has no types, so it is loaded by a path that the type checker does not follow. */
+export function fromIntegrationTests<T>(path: string): Promise<T> {
+  return import(`../../tests/integrations/${path}.ts`);
+}
+
+/** A real server, as the integration tests start it. */
+export async function startServer(lab: Lab, name: 'Cassandra' | 'Kafka' | 'OpenSearch'): Promise<Server> {
+  const module = await fromIntegrationTests<Record<typeof name, { start(): Promise<Server> }>>(
+    `servers/${name.toLowerCase()}`,
+  );
+  const server = await module[name].start();
+  lab.onClose(() => server.remove());
+  return server;
+}
