@@ -1,7 +1,9 @@
-import type { Consumer, Message } from '@platformatic/kafka';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Admin, Consumer, Message } from '@platformatic/kafka';
 import { pause } from '../shared/alarm.ts';
 import { backoffMs } from '../shared/backoff.ts';
 import { type Kafka, kafkaTrouble } from '../shared/events/kafka.ts';
+import { strayOffsets } from '../shared/events/kafka-offsets.ts';
 import { limits } from '../shared/limits.ts';
 import type { Logger } from '../shared/log.ts';
 import type { Indexer } from './indexer.ts';
@@ -27,18 +29,33 @@ async function takeAll({ indexer, signal }: Subscription, messages: Message[]): 
   }
 }
 
-async function follow(subscription: Subscription, consumer: Consumer, onJoined: () => void): Promise<void> {
-  const { kafka, signal } = subscription;
-  const stream = await consumer.consume({
-    topics: kafka.topics,
-    mode: 'committed',
-    fallbackMode: 'earliest',
-    autocommit: false,
-  });
-  onJoined();
+/** A topic that is made anew has the same name, and another id. */
+async function identityOf(admin: Admin, topics: string[]): Promise<string> {
+  const metadata = await admin.metadata({ topics, forceUpdate: true });
+  return topics.map((topic) => metadata.topics.get(topic)?.id).join();
+}
+
+async function follow(subscription: Subscription, admin: Admin, consumer: Consumer): Promise<void> {
+  const { kafka, group, log, signal } = subscription;
+  const { topics } = kafka;
+  const commit = (offsets: { topic: string; partition: number; offset: bigint }[]): Promise<void> =>
+    consumer.commit({ offsets: offsets.map((offset) => ({ ...offset, leaderEpoch: -1 })) });
+  await kafka.makeTopics(admin);
+  const identity = await identityOf(admin, topics);
+  // The library would stop at these for good. A new group has no offsets, and may have no coordinator yet.
+  const strays = await strayOffsets(admin, topics, group).catch(() => []);
+  consumer.topics.trackAll(...topics);
+  await consumer.joinGroup({});
+  if (strays.length > 0) {
+    log.warn('Kafka no longer has some messages that were not indexed; a reindex task brings them back');
+    await commit(strays);
+  }
+  const stream = await consumer.consume({ topics, mode: 'committed', fallbackMode: 'earliest', autocommit: false });
+  log.info(`reading ${topics.join(', ')} in the group ${group}`);
   const end = (error?: Error): void => void stream.destroy(error);
   const stop = (): void => end();
-  consumer.on('error', end);
+  // After a failed heartbeat the library sends no more.
+  consumer.on('error', end).on('consumer:heartbeat:error', ({ error }) => end(error));
   signal.addEventListener('abort', stop);
   try {
     signal.throwIfAborted();
@@ -46,14 +63,12 @@ async function follow(subscription: Subscription, consumer: Consumer, onJoined: 
       const batch = [first];
       while (batch.length < limits.kafkaBatch && stream.readableLength > 0) batch.push(stream.read());
       await takeAll(subscription, batch);
+      // That may have taken long, and these offsets would skip the first messages of a new topic.
+      if ((await identityOf(admin, topics)) !== identity) throw new Error('the topics were made anew');
       const lasts = new Map(batch.map((message) => [`${message.topic} ${message.partition}`, message]));
-      const offsets = [...lasts.values()].map(({ topic, partition, offset }) => ({
-        topic,
-        partition,
-        offset: offset + 1n,
-        leaderEpoch: -1,
-      }));
-      await consumer.commit({ offsets });
+      await commit(
+        [...lasts.values()].map(({ topic, partition, offset }) => ({ topic, partition, offset: offset + 1n })),
+      );
     }
   } finally {
     signal.removeEventListener('abort', stop);
@@ -71,21 +86,22 @@ export async function consume(subscription: Subscription): Promise<void> {
     heartbeatInterval: 1000,
     maxWaitTime: 500,
   };
-  for (let failures = 0; !signal.aborted; ) {
+  let trouble = '';
+  for (let failures = 1; !signal.aborted; failures++) {
+    const startedAt = performance.now();
     const admin = new Admin(kafka.options);
     // Joining waits for the other members, for up to the rebalance timeout.
     const consumer = new Consumer({ ...kafka.options, requestTimeout: 3 * limits.kafkaMs, groupId, ...timing });
-    try {
-      await kafka.makeTopics(admin);
-      await follow(subscription, consumer, () => {
-        log.info(`reading ${kafka.topics.join(', ')} in the group ${groupId}`);
-        failures = 0;
-      });
-    } catch (error) {
-      if (failures === 0 && !signal.aborted) log.warn(kafkaTrouble(error));
-    }
+    const error = await follow(
+      subscription,
+      admin,
+      consumer.on('error', () => undefined),
+    ).catch(kafkaTrouble);
+    if (performance.now() - startedAt > limits.backoffMaxMs) [failures, trouble] = [1, ''];
+    if (error && error !== trouble && !signal.aborted) log.warn(error);
+    trouble = error ?? '';
     const closed = Promise.allSettled([admin.close(), consumer.close(true)]);
-    await Promise.race([closed, pause(limits.greetingMs, new AbortController().signal)]);
-    await pause(backoffMs(++failures), signal);
+    await Promise.race([closed, sleep(limits.greetingMs)]);
+    await pause(backoffMs(failures), signal);
   }
 }

@@ -69,9 +69,9 @@ export class Indexer {
     const entry = { id: file.id, indexedAt: Date.now() };
     const fetched =
       meta.message_type === 'unindex' || file.state === 'deleted' ? { deleted: true } : await this.#texts.fetch(file);
-    if ('deleted' in fetched) return this.#writer.write(entry, meta.index);
-    if ('text' in fetched) return this.#writer.write({ ...entry, file, text: fetched.text }, meta.index);
-    if (fetched.known) await this.#writer.write({ ...entry, file }, meta.index, 'if absent');
+    if ('deleted' in fetched) return this.#writer.write('deleted', entry, meta.index);
+    if ('text' in fetched) return this.#writer.write('stored', { ...entry, file, text: fetched.text }, meta.index);
+    if (fetched.known) await this.#writer.write('unread', { ...entry, file }, meta.index);
     return `its bytes cannot be read: ${fetched.refusal}`;
   }
 }

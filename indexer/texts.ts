@@ -7,37 +7,47 @@ import { markEnd, markStart } from '../shared/search/snippets.ts';
 export type Fetched =
   | { text: string | undefined }
   | { deleted: true }
-  /** No node gives the bytes. If some node knows the file, it is still indexed by its name. */
+  /** No node gives the bytes. If some node may know the file, it is still indexed by its name. */
   | { refusal: string; known: boolean };
+
+/** These say nothing of the file. */
+const silences = ['unreachable', 'timeout', 'bad_reply', 'busy', 'store_unavailable', 'unauthorized', 'forbidden'];
 
 const marks = new RegExp(`[${markStart}${markEnd}]`, 'g');
 
 /** Fetches the start of files from the nodes. The one that last answered is asked first. */
 export class Texts {
   #nodes: DropmeshClient[];
+  /** By file. Its loss only makes the wait longer. */
+  readonly #refusedSince = new Map<string, number>();
 
   constructor(nodes: DropmeshClient[]) {
     this.#nodes = nodes;
   }
 
   /** It throws if a later try may do better. */
-  async fetch({ id, size, storedAt }: FileInfo): Promise<Fetched> {
+  async fetch({ id, size }: FileInfo): Promise<Fetched> {
     const range = size && size > limits.indexedTextBytes ? { end: limits.indexedTextBytes - 1 } : {};
-    const [refusals, silences]: [unknown[], unknown[]] = [[], []];
+    const errors: unknown[] = [];
     for (const node of this.#nodes) {
       try {
         const bytes = await buffer(await node.content(id, range));
         this.#nodes = [node, ...this.#nodes.filter((other) => other !== node)];
+        this.#refusedSince.delete(id);
         return { text: bytes.includes(0) ? undefined : bytes.toString().replace(marks, ' ') };
       } catch (error) {
         if (hasCode(error, 'deleted')) return { deleted: true };
-        (hasCode(error, 'not_found', 'incomplete', 'damaged', 'bad_range') ? refusals : silences).push(error);
+        errors.push(error);
       }
     }
-    const isNew = Math.abs(Date.now() - Date.parse(storedAt ?? '')) < limits.holderWaitMs;
-    // A refusal of a new file may only mean that its holder is restarting, or that a reply broke off.
-    const mayPass = silences.length > 0 || refusals.some((error) => hasCode(error, 'incomplete'));
-    if (refusals.length === 0 || (isNew && mayPass)) throw silences[0] ?? refusals[0];
-    return { refusal: messageOf(refusals[0]), known: refusals.some((error) => !hasCode(error, 'not_found')) };
+    const refusal = errors.find((error) => !hasCode(error, ...silences));
+    if (!refusal) throw errors[0];
+    // The one node that has the file may be restarting. A 404 names the peers that did not answer.
+    const known = !errors.every((error) => hasCode(error, 'not_found') && !messageOf(error).includes('did not'));
+    if (this.#refusedSince.size > limits.replayBacklog) this.#refusedSince.clear();
+    const since = this.#refusedSince.get(id) ?? performance.now();
+    this.#refusedSince.set(id, since);
+    if (known && performance.now() - since < limits.holderWaitMs) throw refusal;
+    return { refusal: messageOf(refusal), known };
   }
 }

@@ -5,7 +5,7 @@ import { type Entry, type SearchIndex, versions } from '../shared/search/search-
 
 interface Write {
   entry: Entry;
-  only?: 'if absent';
+  version: keyof typeof versions;
 }
 
 /** Writes entries. Those that meet share one request. */
@@ -21,8 +21,8 @@ export class Writer {
    * Resolves once the index has the entry, or something newer; or with the reason why it never will. `wanted` counts
    * only while it is the index of a reindex. The live one is right in every other case.
    */
-  async write(entry: Entry, wanted: string | null, only?: Write['only']): Promise<string | undefined> {
-    const { result, position } = await this.#writes.join(wanted ?? '', { entry, only }, (writes) =>
+  async write(version: Write['version'], entry: Entry, wanted: string | null): Promise<string | undefined> {
+    const { result, position } = await this.#writes.join(wanted ?? '', { entry, version }, (writes) =>
       this.#writeAll(writes, wanted),
     );
     const { status, error } = result[position] as BulkResult;
@@ -36,9 +36,8 @@ export class Writer {
     const { engine, alias } = this.#index;
     const other = wanted ? await this.#index.describe(wanted) : undefined;
     const _index = wanted && other?.task && !other.retired ? wanted : alias;
-    const actions = writes.map(({ entry, only }): Action => {
-      const version = entry.file ? versions.stored : versions.deleted;
-      return [{ index: { _index, _id: entry.id, version, version_type: only ? 'external' : 'external_gte' } }, entry];
+    const actions = writes.map(({ entry, version }): Action => {
+      return [{ index: { _index, _id: entry.id, version: versions[version], version_type: 'external_gte' } }, entry];
     });
     // Else the engine would make an index of the alias's name, with guessed types.
     const request = { query: { require_alias: String(_index === alias) } };

@@ -138,8 +138,8 @@ export const limits = {
   signatureMs: 5 * 60_000,
   searchMs: 15_000,
   kafkaMs: 10_000,
-  /** How long an indexer waits for a silent node that may be the only one with a new file. */
-  holderWaitMs: 10 * 60_000,
+  /** How long an indexer keeps trying a file that the answering nodes cannot read. */
+  holderWaitMs: 2 * 60_000,
   /** A reindex sends files again after so long without a write to its index, and gives up after so many times. */
   reindexStallMs: 60_000,
   reindexStalls: 5,

@@ -21,11 +21,22 @@ interface Hit {
 
 const snippetChars = 160;
 
+/** A dash or an ampersand on its own is in no index, and would count as a word that no file has. */
+function wordsOf(q: string): string {
+  return q.replace(/\S+/g, (word) => (/[\p{L}\p{N}]/u.test(word) ? word : word.replace(/[^"]/g, '')));
+}
+
 function requestOf({ q, producer, limit, cursor }: SearchQuery): object {
   // Of the engine's syntax only quotes and a final star are on, and neither can make a query fail.
   const fields = ['file.filename^3', 'file.producer', 'file.sha256', 'id', 'text'];
   const match = {
-    simple_query_string: { query: q, fields, default_operator: 'and', flags: 'PHRASE|PREFIX|WHITESPACE' },
+    simple_query_string: {
+      query: wordsOf(q),
+      analyze_wildcard: true,
+      fields,
+      default_operator: 'and',
+      flags: 'PHRASE|PREFIX|WHITESPACE',
+    },
   };
   const filter = [
     { exists: { field: 'file.size' } },

@@ -3,7 +3,15 @@ import { hasCode, messageOf } from '../../shared/errors.ts';
 import { limits } from '../../shared/limits.ts';
 import type { NodeContext } from '../../shared/node.ts';
 import { later, type Store } from '../../shared/store/store.ts';
-import { below, failuresOf, rangesOf, standingScrubId, type TaskDoc, tasksOf } from '../../shared/tasks/documents.ts';
+import {
+  below,
+  failuresOf,
+  rangesOf,
+  setUpTasks,
+  standingScrubId,
+  type TaskDoc,
+  tasksOf,
+} from '../../shared/tasks/documents.ts';
 import { ending, planOf } from '../../shared/tasks/plan.ts';
 import { isLasting, shortened } from './run.ts';
 
@@ -72,6 +80,7 @@ export async function scheduleScrub({ settings, extensions }: NodeContext, store
   const type = extensions.taskTypes.get('scrub');
   const { scrubEveryMs: everyMs } = settings;
   const _id = standingScrubId;
+  await setUpTasks(store);
   if (!type) return;
   if (everyMs > 0) {
     const waiting = { state: 'done', run: 0, startedAt: store.now, endedAt: store.now } as const;
@@ -82,6 +91,9 @@ export async function scheduleScrub({ settings, extensions }: NodeContext, store
     );
   }
   const nextAt = { $add: ['$endedAt', everyMs || limits.taskKeptMs] };
-  const $set = { everyMs: everyMs || '$$REMOVE', wakeAt: { $cond: ['$endedAt', nextAt, '$wakeAt'] } };
+  const $set = {
+    everyMs: everyMs || '$$REMOVE',
+    wakeAt: { $cond: [{ $and: ['$endedAt', { $ne: ['$state', 'paused'] }] }, nextAt, '$wakeAt'] },
+  };
   await tasksOf(store).updateOne({ _id }, [{ $set }]);
 }

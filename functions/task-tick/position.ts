@@ -98,7 +98,11 @@ export class Position {
 
   toBytes(): Buffer {
     const [oldest = this] = this.#pages;
-    const finished = [...this.#inherited, ...this.#pages.flatMap((page) => page.finished)];
+    // A source that drains as it is handled never brings its items again, so the oldest marks have to go.
+    const finished = [
+      ...[...this.#inherited].slice(-3 * limits.taskLead),
+      ...this.#pages.flatMap((page) => page.finished),
+    ];
     return toMsgpack({ cursor: oldest.cursor, finished, headway: [...this.headway] } satisfies Saved);
   }
 }

@@ -9,7 +9,7 @@ import type { Store } from '../../shared/store/store.ts';
 import { tasksOf } from '../../shared/tasks/documents.ts';
 import type { Ledger } from './ledger.ts';
 import { asSaved, type Ticket } from './position.ts';
-import { isLasting, type Run } from './run.ts';
+import { isLasting, isOutage, type Run } from './run.ts';
 import type { Entry, Source } from './source.ts';
 
 /** One holder's work on one range: a reader, a bounded queue, a pool of workers, and a pulse that saves and listens. */
@@ -28,6 +28,8 @@ export class RangeWork {
   /** No further item begins. */
   #halted = false;
   #gotOn = false;
+  #successes = 0;
+  #outage: unknown;
 
   constructor(run: Run, store: Store, source: Source, ledger: Ledger, abort: AbortController) {
     this.#run = run;
@@ -46,7 +48,7 @@ export class RangeWork {
     return this.#halted || this.#abort.signal.aborted || (this.#gotOn && performance.now() >= this.#run.endsAt);
   }
 
-  /** Throws what the reader threw, after a last checkpoint. */
+  /** Throws what the reader threw, or the outage that stopped the items, after a last checkpoint. */
   async work(): Promise<void> {
     const idle = new AbortController();
     const pulse = this.#keepPulse(idle.signal).catch((error) => this.#abort.abort(error));
@@ -58,6 +60,7 @@ export class RangeWork {
       await pulse;
       await this.#ledger.save({ active: 0, queued: 0 });
     }
+    if (this.#outage) throw this.#outage;
   }
 
   async #keepPulse(idle: AbortSignal): Promise<void> {
@@ -115,17 +118,27 @@ export class RangeWork {
   async #handle({ key, item, fault }: Entry, ticket: Ticket): Promise<void> {
     const { signal } = this.#abort;
     const { headway } = this.#ledger.position;
+    const successes = this.#successes;
     while (!this.#isOver) {
       await this.#breathe();
       const { tries = 0, resume } = headway.get(ticket.mark) ?? {};
       try {
         if (fault) throw fault;
         const outcome = await this.#run.call(signal, (run) => this.#run.type.handle(item, { ...run, resume }));
+        this.#successes++;
         if (typeof outcome !== 'object' || outcome?.resume === undefined) return this.#ledger.succeed(ticket, outcome);
-        headway.set(ticket.mark, { tries: 0, resume: asSaved(outcome.resume) });
+        headway.set(ticket.mark, { tries, resume: asSaved(outcome.resume) });
       } catch (error) {
         if (signal.aborted) return;
-        if (isLasting(error) || tries + 1 >= limits.taskItemTries) return this.#ledger.fail(ticket, key, item, error);
+        const isLast = isLasting(error) || tries + 1 >= limits.taskItemTries;
+        // While nothing else gets through either, it is no fault of this item, and the next would fail as quickly.
+        if (isLast && isOutage(error) && this.#successes === successes) {
+          headway.set(ticket.mark, { tries: 0, resume });
+          this.#outage = error;
+          this.#halted = true;
+          return;
+        }
+        if (isLast) return this.#ledger.fail(ticket, key, item, error);
         headway.set(ticket.mark, { tries: tries + 1, resume });
         await pause(backoffMs(tries + 1), signal);
       } finally {

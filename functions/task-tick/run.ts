@@ -1,4 +1,4 @@
-import { DropmeshError, messageOf } from '../../shared/errors.ts';
+import { DropmeshError, hasCode, messageOf } from '../../shared/errors.ts';
 import { limits } from '../../shared/limits.ts';
 import type { NodeContext } from '../../shared/node.ts';
 import type { Store } from '../../shared/store/store.ts';
@@ -14,6 +14,14 @@ export function shortened(text: string): string {
 /** Whether another try would meet the same refusal. */
 export function isLasting(error: unknown): boolean {
   return error instanceof DropmeshError && error.status < 500;
+}
+
+/** Whether something is away, or full, that all items need. */
+export function isOutage(error: unknown): boolean {
+  const codes = ['unreachable', 'search_unavailable', 'store_unavailable', 'store_full', 'short_of_copies', 'ENOSPC'];
+  return (
+    hasCode(error, ...codes) || (error instanceof Error && /^Mongo(Network|ServerSelection|Pool)/.test(error.name))
+  );
 }
 
 /** What one tick does for one task: it makes the calls to the task's type, and keeps what they have opened. */

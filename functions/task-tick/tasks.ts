@@ -1,5 +1,6 @@
 import * as v from 'valibot';
 import { allFinished, sum } from '../../shared/collections.ts';
+import { hasCode } from '../../shared/errors.ts';
 import { toMsgpack } from '../../shared/http/msgpack.ts';
 import { limits } from '../../shared/limits.ts';
 import type { NodeContext } from '../../shared/node.ts';
@@ -53,16 +54,14 @@ async function workOnOne(run: Run, store: Store, open: [number, Span][], worked:
     const claimed = await withLease(store, job, async (lease, signal) => {
       const ledger = await Ledger.claim(store, task, range, lease.fence);
       if (!ledger) return true;
-      try {
-        await new RangeWork(run, store, sourceOf(run, store, span, range), ledger, lease.ended).work();
-      } catch (error) {
-        // What a lost lease or a cancellation broke off is no fault of the source.
-        if (!signal.aborted) throw error;
-      } finally {
-        worked.handled += ledger.handled;
-        if (ledger.handled > 0) await clearTrouble(store, task);
-      }
-      return !signal.aborted;
+      const work = new RangeWork(run, store, sourceOf(run, store, span, range), ledger, lease.ended).work();
+      const [result] = await Promise.allSettled([work]);
+      worked.handled += ledger.handled;
+      const fault = signal.aborted ? signal.reason : result.status === 'rejected' && result.reason;
+      if (!fault || ledger.handled > 0) await clearTrouble(store, task);
+      // A lost lease or a cancellation is no fault of the task.
+      if (fault && !(signal.aborted && hasCode(fault, 'busy'))) throw fault;
+      return !fault;
     });
     if (claimed !== null) return claimed;
   }

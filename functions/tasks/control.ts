@@ -5,7 +5,7 @@ import { limits } from '../../shared/limits.ts';
 import type { NodeContext } from '../../shared/node.ts';
 import type { TaskChange, TaskRequest } from '../../shared/protocol/tasks.ts';
 import type { Store } from '../../shared/store/store.ts';
-import { type Span, standingScrubId, type TaskDoc, tasksOf } from '../../shared/tasks/documents.ts';
+import { type Span, setUpTasks, standingScrubId, type TaskDoc, tasksOf } from '../../shared/tasks/documents.ts';
 import { ending, planOf } from '../../shared/tasks/plan.ts';
 import { infoOf } from './info.ts';
 
@@ -52,15 +52,16 @@ export async function start(
     startedAt: store.now,
     wakeAt: new Date(0),
   };
+  await setUpTasks(store);
   await unlessTwin(store, task, tasksOf(store).insertOne(task));
   return task;
 }
 
 export async function change(store: Store, task: TaskDoc, { state, ...tuning }: TaskChange): Promise<void> {
   const wake = state === 'paused' ? { $unset: { wakeAt: 1 as const } } : {};
-  // A task that repeats may be tuned between its runs.
+  // A task that repeats may be changed between its runs. Resuming it there starts the next.
   const { matchedCount } = await tasksOf(store).updateOne(
-    { _id: task._id, ...((state || !task.everyMs) && { state: unfinished }) },
+    { _id: task._id, ...(!task.everyMs && { state: unfinished }) },
     { $set: { ...tuning, state, wakeAt: state === 'running' ? new Date(0) : undefined }, ...wake },
   );
   if (matchedCount === 0) throw new DropmeshError('conflict', 'the task has ended');

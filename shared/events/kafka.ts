@@ -1,10 +1,24 @@
+import type { EventEmitter } from 'node:events';
 import type { Admin, BaseOptions } from '@platformatic/kafka';
 import { messageOf } from '../errors.ts';
 import { limits } from '../limits.ts';
 import { MessageType } from '../protocol/events.ts';
 import type { KafkaOptions } from './options.ts';
 
-export type KafkaLibrary = typeof import('@platformatic/kafka');
+type KafkaLibrary = typeof import('@platformatic/kafka');
+
+let loading: Promise<KafkaLibrary> | undefined;
+
+async function loadLibrary(): Promise<KafkaLibrary> {
+  const library = await import('@platformatic/kafka');
+  // A connection that is reset during its SASL login emits 'error' twice. The library hears only the first, and the
+  // second would end the process.
+  library.instancesChannel.subscribe((created) => {
+    const { type, instance } = created as { type: string; instance: EventEmitter };
+    if (type === 'connection') instance.on('error', () => undefined);
+  });
+  return library;
+}
 
 /** One cluster, and the topics of one deployment in it. */
 export class Kafka {
@@ -28,7 +42,8 @@ export class Kafka {
   }
 
   load(): Promise<KafkaLibrary> {
-    return import('@platformatic/kafka');
+    loading ??= loadLibrary();
+    return loading;
   }
 
   topicOf(type: MessageType): string {

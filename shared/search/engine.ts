@@ -1,4 +1,4 @@
-import { DropmeshError, messageOf } from '../errors.ts';
+import { DropmeshError, type ErrorCode, messageOf } from '../errors.ts';
 import { type Call, Client } from '../http/client.ts';
 import type { Foreign } from '../http/foreign.ts';
 
@@ -63,8 +63,8 @@ export class SearchEngine {
     return results;
   }
 
-  #failure(what: string): DropmeshError {
-    return new DropmeshError('search_unavailable', `the index at ${this.#address.origin} ${what}`);
+  #failure(what: string, code: ErrorCode = 'search_unavailable'): DropmeshError {
+    return new DropmeshError(code, `the index at ${this.#address.origin} ${what}`);
   }
 
   async #send<T>(method: string, path: string, text: string, type: string, request: Request): Promise<T | undefined> {
@@ -87,6 +87,9 @@ export class SearchEngine {
     const { error = {} } = reply as { error?: Fault | string };
     const fault = typeof error === 'string' ? { reason: error } : (error.root_cause?.[0] ?? error);
     if (unless.includes(fault.type ?? String(status))) return undefined;
-    throw this.#failure(`answered with status ${status}: ${reasonOf(fault)}`);
+    throw this.#failure(
+      `answered with status ${status}: ${reasonOf(fault)}`,
+      status === 400 ? 'bad_request' : undefined,
+    );
   }
 }

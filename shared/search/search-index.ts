@@ -10,7 +10,7 @@ export interface Entry {
 }
 
 /** A file never changes, so the engine's own versions put every write in its place, in whatever order they come. */
-export const versions = { stored: 1, deleted: 2 };
+export const versions = { unread: 1, stored: 2, deleted: 3 };
 
 const words = { type: 'text', analyzer: 'words' };
 const exact = { type: 'keyword', ignore_above: 1024 };

@@ -50,11 +50,6 @@ export async function setUpStore({ db, files, fragments, stats, meta }: Collecti
     { key: { producer: 1, at: 1 } },
   ]);
   await db.collection('outbox').createIndex(outboxIndex);
-  await db.collection('tasks').createIndexes([
-    { key: { activeKey: 1 }, unique: true, sparse: true },
-    { key: { repeatKey: 1 }, unique: true, sparse: true },
-    { key: { wakeAt: 1 }, sparse: true },
-  ]);
   // Last, so that a crash before it has the next request start over.
   await insertNew(meta, [{ _id: 'store', format: formatVersion }]);
   await meta.updateOne({ _id: 'store', storeId: { $exists: false } }, { $set: { storeId: randomUUID() } });

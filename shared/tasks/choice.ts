@@ -12,11 +12,23 @@ export function named<S extends v.GenericSchema>(
   return v.optional(all, {});
 }
 
+/** An entry that a parameter has picked. It may hold secrets, so only its name is ever saved or shown. */
+export class Chosen<T> {
+  readonly name: string;
+  readonly entry: T;
+
+  constructor(name: string, entry: T) {
+    this.name = name;
+    this.entry = entry;
+  }
+
+  toJSON(): string {
+    return this.name;
+  }
+}
+
 /** A parameter that picks one of these entries. It may be left out where there is just one. */
-export function choice<T>(
-  entries: Map<string, T>,
-  section: string,
-): v.GenericSchema<unknown, { name: string; entry: T }> {
+export function choice<T>(entries: Map<string, T>, section: string): v.GenericSchema<unknown, Chosen<T>> {
   const names = [...entries.keys()];
   const rule =
     names.length > 0
@@ -24,6 +36,6 @@ export function choice<T>(
       : `must be in ${section} of the node's --config, which has none`;
   return v.pipe(
     v.optional(v.picklist(names, rule), names.length === 1 ? (names[0] as string) : ''),
-    v.transform((name) => ({ name, entry: entries.get(name) as T })),
+    v.transform((name) => new Chosen(name, entries.get(name) as T)),
   );
 }

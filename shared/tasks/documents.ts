@@ -73,6 +73,15 @@ export function tasksOf({ db }: Collections): Collection<TaskDoc> {
   return db.collection('tasks');
 }
 
+/** Not with the rest of the store, whose first request would wait for it. */
+export async function setUpTasks(store: Collections): Promise<void> {
+  await tasksOf(store).createIndexes([
+    { key: { activeKey: 1 }, unique: true, sparse: true },
+    { key: { repeatKey: 1 }, unique: true, sparse: true },
+    { key: { wakeAt: 1 }, sparse: true },
+  ]);
+}
+
 export function rangesOf({ db }: Collections): Collection<RangeDoc> {
   return db.collection('taskRanges');
 }

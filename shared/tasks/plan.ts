@@ -3,6 +3,7 @@ import { DropmeshError } from '../errors.ts';
 import { limits } from '../limits.ts';
 import { sha256 } from '../protocol/file.ts';
 import { check, section } from '../values.ts';
+import { Chosen } from './choice.ts';
 import type { TaskDoc } from './documents.ts';
 import type { TaskType } from './task-type.ts';
 
@@ -29,9 +30,13 @@ export function planOf(
   type: TaskType,
   given: Given,
 ): Given & Pick<TaskDoc, 'type' | 'key' | 'concurrency' | 'queueLimit'> {
-  const key = sha256(JSON.stringify([type.name, inputOf(type, given)], inOrder));
+  const input = inputOf(type, given);
+  const key = sha256(JSON.stringify([type.name, input], inOrder));
+  // A choice that was left out is written down, or a later change of the configuration would change the task.
+  const choices = Object.entries(input.params ?? {}).filter(([, value]) => value instanceof Chosen);
+  const params = JSON.stringify({ ...JSON.parse(given.params), ...Object.fromEntries(choices) });
   const { concurrency = 4, queueLimit = 100 } = type.defaults ?? {};
-  return { ...given, type: type.name, key, concurrency, queueLimit };
+  return { ...given, params, type: type.name, key, concurrency, queueLimit };
 }
 
 /** The stages of an update that ends the present run. A task that repeats wakes for its next, any other for its removal. */

@@ -60,12 +60,19 @@ export function exportTask(node: NodeContext, folders: v.InferOutput<typeof Expo
       await makeFolders(run.params.folder.entry, `${run.params.path ?? '.'}/file`);
       return walk.split(run);
     },
-    async handle({ id }, { params, resume, signal }) {
+    async handle({ id }, { params, resume, signal, startedAt }) {
       const store = await node.database.open();
       const file = await store.files.findOne({ _id: id, ...everStored });
       if (!file) return 'deleted';
       const { producer, filename, timestamp } = file;
-      const newer = { ...filterOf(params), producer, filename, timestamp: { $gt: timestamp } };
+      // One that came after the start is not in this run, so it supersedes nothing yet.
+      const newer = {
+        $and: [filterOf(params)],
+        producer,
+        filename,
+        timestamp: { $gt: timestamp },
+        at: { $lte: startedAt },
+      };
       if (!resume && params.versions === 'newest' && (await store.files.findOne(newer))) return 'superseded';
       const below = pathOf(file, params);
       const path = join(params.folder.entry, below);

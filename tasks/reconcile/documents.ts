@@ -100,16 +100,20 @@ export class Documents {
     return Object.fromEntries(fitted);
   }
 
-  /** Only if the document is still `seen`, or still absent. */
+  /** Only if the document is still `seen`, or still absent. Fields that are no columns stay. */
   async put(table: Table, id: string, fields: Fields, seen: Document | undefined): Promise<void> {
     const source = await this.#fit(table, fields);
     const target = { _index: table.index, _id: id };
-    const command = seen
-      ? { index: { ...target, if_seq_no: Number(seen._seq_no), if_primary_term: Number(seen._primary_term) } }
-      : { create: target };
-    const { result, position } = await this.#writes.join('', [command, source], (all) => this.#engine.bulk(all));
+    const action: Action = seen
+      ? [
+          { update: { ...target, if_seq_no: Number(seen._seq_no), if_primary_term: Number(seen._primary_term) } },
+          { doc: source },
+        ]
+      : [{ create: target }, source];
+    const { result, position } = await this.#writes.join('', action, (all) => this.#engine.bulk(all));
     const { status, error } = result[position] as BulkResult;
-    if (status === 409) throw new DropmeshError('busy', 'the document keeps changing');
+    if (status === 409 || error?.type === 'document_missing_exception')
+      throw new DropmeshError('busy', 'the document keeps changing');
     if (error)
       throw new DropmeshError(status === 400 ? 'bad_request' : 'search_unavailable', `the index: ${reasonOf(error)}`);
   }

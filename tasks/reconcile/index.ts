@@ -1,13 +1,19 @@
 import * as v from 'valibot';
-import { DropmeshError } from '../../shared/errors.ts';
+import { DropmeshError, hasCode, messageOf } from '../../shared/errors.ts';
 import { ForeignUrl } from '../../shared/http/foreign.ts';
 import { limits } from '../../shared/limits.ts';
 import { SearchEngine } from '../../shared/search/engine.ts';
 import { choice, named } from '../../shared/tasks/choice.ts';
-import { defineTask, type TaskRange, type TaskRun, type TaskType } from '../../shared/tasks/task-type.ts';
+import {
+  defineTask,
+  type TaskPage,
+  type TaskRange,
+  type TaskRun,
+  type TaskType,
+} from '../../shared/tasks/task-type.ts';
 import { integer, section } from '../../shared/values.ts';
 import { Documents } from './documents.ts';
-import { type Fields, isRowId, modelOf, type Table } from './model.ts';
+import { isRowId, modelOf, type Table } from './model.ts';
 import { reconcile, type Sides } from './record.ts';
 import { CassandraConfig, Rows } from './rows.ts';
 
@@ -44,6 +50,13 @@ interface Connection extends Sides {
   model: Map<string, Table | string>;
 }
 
+interface Item {
+  table: string;
+  id: string;
+  /** When its row last changed, if it has one. */
+  at?: string;
+}
+
 const rangesOfTable = 16;
 
 async function connect({ pair: { entry } }: Params): Promise<Connection> {
@@ -67,6 +80,15 @@ function tableIn({ model }: Connection, name: string): Table {
   return table;
 }
 
+/** What is wrong with one table, or its index, must not end the work on the others. */
+function unlessSkipped<T>({ note }: TaskRun<Params>, name: string, work: Promise<T>): Promise<T | undefined> {
+  return work.catch(async (error) => {
+    if (!hasCode(error, 'bad_request')) throw error;
+    await note(`${name} is skipped: ${messageOf(error)}`);
+    return undefined;
+  });
+}
+
 async function split(run: TaskRun<Params>): Promise<TaskRange<Bounds>[]> {
   const connection = await connectionOf(run);
   const { rows, documents, model } = connection;
@@ -83,7 +105,8 @@ async function split(run: TaskRun<Params>): Promise<TaskRange<Bounds>[]> {
       continue;
     }
     const table = tableIn(connection, name);
-    const shards = await documents.shards(table);
+    const shards = await unlessSkipped(run, name, documents.shards(table));
+    if (shards === undefined) continue;
     for (const tokens of ring) {
       const total = performance.now() < countUntil ? await rows.count(table, tokens) : undefined;
       ranges.push({ bounds: { table: name, ...tokens }, total });
@@ -94,8 +117,30 @@ async function split(run: TaskRun<Params>): Promise<TaskRange<Bounds>[]> {
   return ranges;
 }
 
+async function read(
+  { table: name, shard, ...tokens }: Bounds,
+  cursor: string | number | undefined,
+  run: TaskRun<Params>,
+): Promise<TaskPage<Item, string | number>> {
+  const connection = await connectionOf(run);
+  const { rows, documents } = connection;
+  const table = tableIn(connection, name);
+  if (shard !== undefined) {
+    const { ids, next } = await documents.ids(table, shard, cursor as number | undefined);
+    const known = await rows.existing(
+      table,
+      ids.filter((id) => isRowId(table, id)),
+    );
+    return { items: ids.filter((id) => !known.has(id)).map((id) => ({ table: name, id })), next };
+  }
+  if (cursor === undefined && !run.params.dryRun && (await documents.shards(table)) === 0)
+    await documents.create(table);
+  const page = await rows.page(table, tokens, cursor as string | undefined);
+  return { items: page.rows.map((row) => ({ table: name, ...row })), next: page.next };
+}
+
 export function reconcileTask(pairs: v.InferOutput<typeof ReconcilePairs>): TaskType {
-  return defineTask<Params, Bounds, { table: string; id: string; row?: Fields }, string | number>({
+  return defineTask<Params, Bounds, Item, string | number>({
     name: 'reconcile',
     description: 'Makes Cassandra tables and their search indexes equal, in both directions.',
     params: section({
@@ -106,27 +151,12 @@ export function reconcileTask(pairs: v.InferOutput<typeof ReconcilePairs>): Task
     bounds: Bounds,
     defaults: { concurrency: 128, queueLimit: 400 },
     split,
-    async read({ table: name, shard, ...tokens }, cursor, run) {
-      const connection = await connectionOf(run);
-      const { rows, documents } = connection;
-      const table = tableIn(connection, name);
-      if (shard !== undefined) {
-        const { ids, next } = await documents.ids(table, shard, cursor as number | undefined);
-        const known = await rows.existing(
-          table,
-          ids.filter((id) => isRowId(table, id)),
-        );
-        return { items: ids.filter((id) => !known.has(id)).map((id) => ({ table: name, id })), next };
-      }
-      if (cursor === undefined && !run.params.dryRun && (await documents.shards(table)) === 0)
-        await documents.create(table);
-      const page = await rows.page(table, tokens, cursor as string | undefined);
-      return { items: page.rows.map(([id, row]) => ({ table: name, id, row })), next: page.next };
-    },
+    read: async (bounds, cursor, run) =>
+      (await unlessSkipped(run, bounds.table, read(bounds, cursor, run))) ?? { items: [] },
     key: ({ table, id }) => `${table} ${id}`,
-    async handle({ table, id, row }, step) {
+    async handle({ table, id, at }, step) {
       const connection = await connectionOf(step);
-      return reconcile(connection, tableIn(connection, table), id, row, step.params.dryRun);
+      return reconcile(connection, tableIn(connection, table), id, at, step.params.dryRun);
     },
   }) as TaskType;
 }

@@ -1,6 +1,6 @@
 import { limits } from '../../shared/limits.ts';
 import type { Documents } from './documents.ts';
-import { changedAt, checkId, type Fields, rowOf, type Table } from './model.ts';
+import { changedAt, checkId, rowOf, type Table } from './model.ts';
 import type { Reading, Rows } from './rows.ts';
 
 export interface Sides {
@@ -30,28 +30,28 @@ async function writeRow(
   return true;
 }
 
-/** Brings one record to the same state on both sides, and says what that took. `listed` is its row as a page had it. */
+/** Brings one record to the same state on both sides, and says what that took. `listedAt` is its row's time as a page had it. */
 export async function reconcile(
   { rows, documents }: Sides,
   table: Table,
   id: string,
-  listed: Fields | undefined,
+  listedAt: string | undefined,
   dryRun: boolean,
 ): Promise<string> {
   checkId(table, id);
   const document = await documents.get(table, id);
   const documentAt = document && changedAt(document._source, 'document');
-  const isBehind = (row: Fields | undefined): boolean =>
-    !row || (documentAt !== undefined && changedAt(row, 'row') < documentAt);
-  const reading = isBehind(listed) ? await rows.read(table, id) : undefined;
-  const row = reading ? reading.fields : listed;
-  if (document && reading && isBehind(row)) {
-    const values = rowOf(table, id, document._source);
-    if (!dryRun && !(await writeRow(rows, table, id, values, reading))) return 'overtaken';
-    return row ? 'row updated' : 'row created';
+  if (document && String(documentAt) === listedAt) return 'equal';
+  // The page may be days old, if this is a retry.
+  const reading = await rows.read(table, id);
+  const row = reading.fields;
+  const rowAt = row && changedAt(row, 'row');
+  if (rowAt === documentAt) return row ? 'equal' : 'gone';
+  if (row && (documentAt === undefined || (rowAt ?? 0n) > documentAt)) {
+    if (!dryRun) await documents.put(table, id, row, document);
+    return document ? 'document updated' : 'document created';
   }
-  if (!row) return 'gone';
-  if (changedAt(row, 'row') === documentAt) return 'equal';
-  if (!dryRun) await documents.put(table, id, row, document);
-  return document ? 'document updated' : 'document created';
+  const values = rowOf(table, id, document?._source ?? {});
+  if (!dryRun && !(await writeRow(rows, table, id, values, reading))) return 'overtaken';
+  return row ? 'row updated' : 'row created';
 }

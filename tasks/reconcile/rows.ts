@@ -5,6 +5,7 @@ import { DropmeshError, messageOf } from '../../shared/errors.ts';
 import { limits } from '../../shared/limits.ts';
 import { section } from '../../shared/values.ts';
 import type { ColumnRow, Fields, Table } from './model.ts';
+import { timestamp } from './scalars.ts';
 
 const Name = v.pipe(v.string(), v.nonEmpty('must not be empty'));
 
@@ -134,12 +135,18 @@ export class Rows {
     );
   }
 
-  async page(table: Table, tokens: Tokens, pageState?: string): Promise<{ rows: [string, Fields][]; next?: string }> {
-    const result = await this.#within(table, `id, ${selectionOf(table)}`, tokens, {
-      fetchSize: limits.filePage,
-      pageState,
-    });
-    return { rows: result.rows.map((row) => [String(row.id), fieldsOf(table, row)]), next: result.pageState };
+  /** Each row's id, and its time in epoch milliseconds. */
+  async page(
+    table: Table,
+    tokens: Tokens,
+    pageState?: string,
+  ): Promise<{ rows: { id: string; at: string }[]; next?: string }> {
+    const what = `id, ${timestamp.select('"timestamp"')} AS changed`;
+    const result = await this.#within(table, what, tokens, { fetchSize: limits.page, pageState });
+    return {
+      rows: result.rows.map((row) => ({ id: String(row.id), at: String(row.changed) })),
+      next: result.pageState,
+    };
   }
 
   async existing(table: Table, ids: string[]): Promise<Set<string>> {

@@ -76,6 +76,10 @@ export function reindexTask(node: NodeContext): TaskType {
       const { result: deleted } = await replays.join(step.id, id, async (ids) => {
         const store = await node.database.open();
         if (await hasRoom(node, store, step.params)) return replay(node, store, step, ids);
+        if (targets.length > 1 && !step.params.target)
+          await step.note(
+            'It has had to wait for the outbox. If one destination is away, a replay with target= can go on without it.',
+          );
         return pause(limits.taskPulseMs, step.signal).then(() => null);
       });
       if (!deleted) return { resume: true };

@@ -52,8 +52,26 @@ test.each(['DROPMESH_TOKEN', 'P1_TOKEN', 'P2_TOKEN'])('the stack refuses to star
   expect(await stack.compose('ps', '--all', '--quiet')).toBe('');
 });
 
+test('the profile for search and reconcile is off by default', async () => {
+  const servicesOf = async (...flags) => (await stack.compose(...flags, 'config', '--services')).split('\n');
+  const usual = await servicesOf();
+  const added = (await servicesOf('--profile', 'integrations')).filter((name) => !usual.includes(name));
+  expect(added.sort()).toEqual(['cassandra', 'indexer', 'kafka', 'opensearch']);
+});
+
 describe('the running stack', () => {
   beforeAll(() => stack.up());
+
+  test('a node can export into its volume', async () => {
+    const { id } = await gateway.json('/tasks', {
+      method: 'POST',
+      body: '{"type": "export", "params": {"path": "x"}}',
+    });
+    const task = await until('it has ended', () =>
+      gateway.json(`/tasks/${id}`).then((task) => (task.endedAt || task.error) && task),
+    );
+    expect(task).toMatchObject({ state: 'done', error: null });
+  });
 
   test('every container is healthy, and only the gateway publishes a port, on loopback', async () => {
     const containers = Object.entries(await stack.containers());

@@ -175,7 +175,24 @@ test('a table that breaks the rules is skipped with the reason', async () => {
     'done',
     Object.entries(tables).map(([name, [, why]]) => `${name} is skipped: ${why}`),
   ]);
+  await plain('aliased');
+  for (const index of ['one', 'two']) await search.call('PUT', `/${index}`, { aliases: { aliased: {} } });
+  expect((await reconcile('aliased')).notes).toEqual(['aliased is skipped: aliased is an alias of several indexes']);
   expect(await reconcile('absent')).toMatchObject({ state: 'failed', error: expect.stringContaining('no such table') });
+});
+
+test("a retry reads the row afresh, and an update keeps the document's other fields", async () => {
+  await plain('mended');
+  const id = randomUUID();
+  await cql.execute(`INSERT INTO shop.mended (id, label) VALUES (${id}, 'first')`);
+  await search.call('PUT', `/mended/_doc/${id}`, { timestamp: '2020-01-01', label: 'old', tags: ['kept'] });
+  const task = await reconcile('mended');
+  expect(Object.values(task.errors)).toEqual(["the row's timestamp is missing"]);
+  await cql.execute(`UPDATE shop.mended SET timestamp = '2021-01-01+0000', label = null WHERE id = ${id}`);
+  await clientOf(a).retryTask(task.id);
+  expect((await finish(a, task)).outcomes).toEqual({ 'document updated': 1 });
+  const { _source } = await search.call('GET', `/mended/_doc/${id}`);
+  expect(_source).toEqual({ timestamp: '2021-01-01T00:00:00.000Z', label: null, tags: ['kept'] });
 });
 
 /** Has `write` land after the reconcile has read, and just before its own write of this record. */

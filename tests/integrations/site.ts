@@ -22,7 +22,15 @@ export class Site {
       flags: [...common, ...(kafka ? [] : ['--webhook', `http://127.0.0.1:${port}/events`])],
       env: { DROPMESH_WEBHOOK_SECRET: webhookSecret, ...env },
     });
-    Object.assign(site, { mesh, prefix, common, node: mesh.nodes[0], folder: mesh.folder(), alias: `${prefix}-files` });
+    Object.assign(site, {
+      mesh,
+      engine: search,
+      prefix,
+      common,
+      node: mesh.nodes[0],
+      folder: mesh.folder(),
+      alias: `${prefix}-files`,
+    });
     site.indexer = await site.addIndexer(port);
     mesh.run(['tick', '--nodes', mesh.urls, '--every', every]);
     site.watcher = mesh.watch(site.folder);
@@ -56,6 +64,9 @@ export class Site {
     const wanted = JSON.stringify(names.toSorted());
     let found = [];
     const check = async () => {
+      // A count costs the index far less than all the pages.
+      const { count } = await this.engine.call('GET', `/${this.alias}/_count`);
+      if (count < names.length) return false;
       found = await this.search(q);
       return JSON.stringify(found.map(({ filename }) => filename).sort()) === wanted;
     };

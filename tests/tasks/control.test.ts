@@ -94,7 +94,8 @@ test('a task repeats until it is cancelled, and each run counts afresh', async (
   const task = await finish(a, await client.startTask({ type: 'numbers', every: '1h' }));
   expect(Date.parse(task.nextRunAt) - Date.parse(task.endedAt)).toBe(3_600_000);
   await expect(client.startTask({ type: 'numbers', every: '2h' })).rejects.toThrow(/and repeats/);
-  await makeDue();
+  expect(await client.changeTask(task.id, { state: 'paused' })).toMatchObject({ state: 'paused', nextRunAt: null });
+  await client.changeTask(task.id, { state: 'running' });
   await a.taskTick();
   expect(await finish(a, task)).toMatchObject({ run: 2, state: 'done', total: 25, succeeded: 25 });
   expect(await a.db.collection('taskRanges').countDocuments()).toBe(1);

@@ -137,6 +137,23 @@ test('a long item goes on in the next tick, from where it was', async () => {
   expect(steps).toEqual([0, 1, 2, 3]);
 });
 
+test('an item that always fails in its second step is given up', async () => {
+  let steps = 0;
+  await withNumbers(a, { handle: () => (++steps % 2 ? { resume: 1 } : Promise.reject(new Error('again'))) });
+  expect(await runTask(a, 'numbers', { count: 1 })).toMatchObject({ state: 'done', failed: 1 });
+});
+
+test('an outage makes the task wait, but one unreachable item among others just fails', async () => {
+  let isAway = (_item) => true;
+  const handle = (item) => (isAway(item) ? Promise.reject(new DropmeshError('unreachable', 'away')) : undefined);
+  const client = await withNumbers(a, { handle });
+  const task = await client.startTask({ type: 'numbers' });
+  await a.taskTick();
+  expect(await client.task(task.id)).toMatchObject({ state: 'running', failed: 0, error: 'away' });
+  isAway = (item) => item === 0;
+  expect(await finish(a, task)).toMatchObject({ state: 'done', succeeded: 24, errors: { 0: 'away' } });
+});
+
 test('a source that fails makes the task wait, then fail; a retry goes on from the checkpoint', async () => {
   const seen = [];
   let down = true;

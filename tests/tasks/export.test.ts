@@ -2,9 +2,10 @@ import { mkdirSync, readdirSync, rmSync, statSync, symlinkSync, utimesSync, writ
 import { join } from 'node:path';
 import { beforeEach, expect, test } from 'vitest';
 import { textFile, treeOf, workFolder } from '../commands/support.ts';
+import { clientOf } from '../services/support.ts';
 import { useNodes } from '../support/in-process.ts';
 import { flipStoredBit } from '../support/mongod.ts';
-import { runTask } from './support.ts';
+import { finish, runTask } from './support.ts';
 
 const [a, b] = useNodes('a', 'b');
 let root: string;
@@ -34,6 +35,14 @@ test('it writes the newest versions, and a second run only what is new', async (
   expect(statSync(join(out, 'p2/rooted')).ctimeMs).toBe(before.ctimeMs);
   utimesSync(join(out, 'p1/later'), 5, 5);
   expect((await runTask(a, 'export')).outcomes).toEqual({ superseded: 2, unchanged: 3 });
+});
+
+test('a version that arrives during the run does not keep the one before it out', async () => {
+  await a.store(textFile('x', 'old', { timestamp: 1 }));
+  const task = await clientOf(a).startTask({ type: 'export' });
+  await a.store(textFile('x', 'new', { timestamp: 2 }));
+  await finish(a, task);
+  expect(treeOf(out)).toEqual({ 'p1/x': 'old' });
 });
 
 test('it selects by producer, prefix and date, and can keep every version', async () => {

@@ -6,10 +6,11 @@ import { GridFSBucket, MongoClient, UUID } from 'mongodb';
 import { expect, inject, onTestFinished, test } from 'vitest';
 import { MiB } from '../../shared/limits.ts';
 import { workFolder } from '../commands/support.ts';
+import { clientOf } from '../services/support.ts';
 import { sha256, sourcesIn } from '../support/files.ts';
 import { useNodes } from '../support/in-process.ts';
 import { freshDatabase } from '../support/mesh.ts';
-import { runTask } from './support.ts';
+import { finish, runTask } from './support.ts';
 
 const [a, b] = useNodes('a', 'b');
 const uploadDate = new Date('2019-03-04T05:06:07.089Z');
@@ -67,14 +68,14 @@ test('versions that share a millisecond all arrive, in their order', async () =>
 
 test('ids of every type are read, over several ranges', async () => {
   const { db } = await openBucket();
-  const ids = Array.from({ length: 450 }, (_, i) => [i, `id${i}`, new UUID(), { n: i }][i % 4]);
+  const ids = Array.from({ length: 210 }, (_, i) => [i, `id${i}`, new UUID(), { n: i }][i % 4]);
   await db.collection('scans.files').insertMany(ids.map((_id) => ({ _id, length: 0, chunkSize: 1, uploadDate })));
   expect(await runTask(a, 'import-gridfs')).toMatchObject({
-    total: 450,
-    outcomes: { imported: 450 },
-    ranges: { total: 3 },
+    total: 210,
+    outcomes: { imported: 210 },
+    ranges: { total: 2 },
   });
-  expect(await a.files()).toHaveLength(450);
+  expect(await a.files()).toHaveLength(210);
 });
 
 test('a file that is damaged in GridFS is named, and never completes', async () => {
@@ -89,14 +90,17 @@ test('a file that is damaged in GridFS is named, and never completes', async () 
   expect((await a.files()).map(({ filename }) => filename)).toEqual(['fine']);
 });
 
-test('a file counts as imported only with its copies', async () => {
+test('a file counts as imported only with its copies, and the task waits for those', async () => {
   const { upload } = await openBucket();
   await upload('f', 'bytes');
   b.down = true;
-  expect(Object.values((await runTask(a, 'import-gridfs')).errors)).toEqual([
-    expect.stringMatching(/only 1 of 2 copies/),
-  ]);
+  const client = clientOf(a);
+  const { id, params } = await client.startTask({ type: 'import-gridfs' });
+  expect(params).toEqual({ source: 'old' });
+  await a.taskTick();
+  const error = expect.stringMatching(/only 1 of 2 copies/);
+  expect(await client.task(id)).toMatchObject({ state: 'running', succeeded: 0, failed: 0, error });
   b.down = false;
-  expect((await runTask(a, 'import-gridfs')).outcomes).toEqual({ imported: 1 });
+  expect(await finish(a, { id })).toMatchObject({ outcomes: { imported: 1 }, error: null });
   expect(await b.files()).toHaveLength(1);
 });

@@ -77,7 +77,7 @@ function Controls({ task, send }: { task: TaskInfo; send: Send }): VNode {
     <>
       {!endedAt && knob('Concurrency', 'concurrency')}
       {!endedAt && knob('Queue limit', 'queueLimit')}
-      {state === 'running' && button('Pause', 'PATCH', '', { state: 'paused' })}
+      {(state === 'running' || nextRunAt) && button('Pause', 'PATCH', '', { state: 'paused' })}
       {state === 'paused' && button('Resume', 'PATCH', '', { state: 'running' })}
       {endedAt && (failed > 0 || state !== 'done') && button('Retry', 'POST', '/retry')}
       {(!endedAt || (nextRunAt && id !== 'scrub')) && button('Cancel', 'DELETE', '')}
