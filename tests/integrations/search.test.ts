@@ -185,21 +185,17 @@ test('nothing is lost to an outage of the broker, the indexer or the index, and 
   const channel = async () => (await site.node.json('/events')).channels[0];
   const signs = [async () => (await channel()).waiting > 0, async () => (await channel()).consumers[0].lag > 0];
   for (const [round, victim] of [kafka, indexerAgain, search].entries()) {
-    console.log('round', round, (Date.now() / 1000) % 1000);
     const drop = (count) => {
       for (const _ of numbers(count))
         site.drop(names[names.push(`${round}/${names.length}`) - 1], `common text ${names.length}`);
     };
     drop(400);
     await until('some are found', async () => (await site.search('common')).length > round * 1000);
-    console.log('kill', (Date.now() / 1000) % 1000);
     await victim.kill();
     drop(600);
     await until('all are stored', async () => (await site.node.files()).length === names.length);
     await until('the outage shows', signs[round] ?? (() => /indexing waits/.test(site.indexer.output)));
-    console.log('start', (Date.now() / 1000) % 1000);
     await victim.start().ready();
-    console.log('ready', (Date.now() / 1000) % 1000);
     await site.finds('common', names);
   }
   const [deleted] = await site.search(`"text ${names.length}"`);
@@ -207,14 +203,12 @@ test('nothing is lost to an outage of the broker, the indexer or the index, and 
   await isBuried(site, deleted.id);
   const before = await site.finds('common', names.slice(0, -1));
 
-  console.log('destroy', (Date.now() / 1000) % 1000);
   const admin = new Admin({ clientId: 'test', bootstrapBrokers: [kafka.address] });
   await admin
     .deleteTopics({ topics: ['index', 'reindex', 'unindex'].map((type) => `${site.prefix}.file.${type}`) })
     .finally(() => admin.close());
   await search.call('DELETE', `/${Object.keys(await search.call('GET', `/_alias/${site.alias}`))}`);
   expect(await runTask(site.node, 'reindex')).toMatchObject({ state: 'done', outcomes: { reindex: 2999, unindex: 1 } });
-  console.log('replayed', (Date.now() / 1000) % 1000);
   const after = await site.finds('common', names.slice(0, -1));
   const byId = (files) => Object.fromEntries(files.map((file) => [file.id, file]));
   expect(byId(after)).toEqual(byId(before));
