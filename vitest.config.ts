@@ -13,9 +13,8 @@ export default defineConfig({
     maxWorkers: 3,
     projects: [
       // Loading the libraries anew for each file would take a tenth of the run.
-      project('core', '{unit,functions,watcher,mesh,durability,commands,services,tasks,events}/*.test.ts', {
-        isolate: false,
-      }),
+      project('core', '{unit,functions,watcher,mesh,durability,commands}/*.test.ts', { isolate: false }),
+      project('background', '{services,tasks,events}/*.test.ts', { isolate: false }),
       project('browser', 'browser/*.test.ts'),
       project('load', 'load/*.test.ts', { testTimeout: 240_000, fileParallelism: false }),
       project('faults', 'faults/*.test.ts', { testTimeout: 600_000, maxConcurrency: 2 }),
