@@ -10,7 +10,10 @@ process.on('exit', () => {
   for (const child of running) child.kill('SIGKILL');
 });
 
-const cleanEnv = Object.fromEntries(Object.entries(process.env).filter(([name]) => !name.startsWith('DROPMESH_')));
+// Tests bring their own certificates, and Node takes a quarter of a start to load the machine's extra ones.
+const cleanEnv = Object.fromEntries(
+  Object.entries(process.env).filter(([name]) => !/^(DROPMESH_|NODE_EXTRA_CA_CERTS$)/.test(name)),
+);
 
 /** A real process that a test can stop, kill, freeze and start again. */
 export class Process {
