@@ -9,6 +9,7 @@ import { useBrowser } from '../browser/browser.ts';
 import { run } from '../commands/support.ts';
 import { webhookSecret } from '../events/support.ts';
 import { clientOf } from '../services/support.ts';
+import { sourcesIn } from '../support/files.ts';
 import { until } from '../support/wait.ts';
 import { finish, numbers, runTask, taskShows } from '../tasks/support.ts';
 import { Kafka } from './servers/kafka.ts';
@@ -179,7 +180,8 @@ test('over TLS and SASL: kcat reads the messages, two indexers share them, and a
 test('nothing is lost to an outage of the broker, the indexer or the index, and a replay restores both', {
   timeout: 600_000,
 }, async () => {
-  const site = await startSite(kafka.address);
+  // With this many files, quicker ticks would take a whole core.
+  const site = await startSite(kafka.address, { every: '2s' });
   const names = [];
   const indexerAgain = { kill: () => site.indexer.kill(), start: () => ({ ready: () => site.indexer.start() }) };
   const channel = async () => (await site.node.json('/events')).channels[0];
@@ -190,10 +192,10 @@ test('nothing is lost to an outage of the broker, the indexer or the index, and 
         site.drop(names[names.push(`${round}/${names.length}`) - 1], `common text ${names.length}`);
     };
     drop(400);
-    await until('some are found', async () => (await site.search('common')).length > round * 1000);
+    await until('some are indexed', async () => (await site.indexed()) > round * 1000);
     await victim.kill();
     drop(600);
-    await until('all are stored', async () => (await site.node.files()).length === names.length);
+    await until('all are stored', () => sourcesIn(site.folder).length === 0);
     await until('the outage shows', signs[round] ?? (() => /indexing waits/.test(site.indexer.output)));
     await victim.start().ready();
     await site.finds('common', names);

@@ -48,6 +48,11 @@ export class Site {
     dropFile(this.folder, filename, bytes);
   }
 
+  /** How many entries the index has. This costs far less than a search. */
+  async indexed() {
+    return (await this.engine.call('GET', `/${this.alias}/_count`)).count;
+  }
+
   /** Every page. */
   async search(q) {
     const files = [];
@@ -64,9 +69,7 @@ export class Site {
     const wanted = JSON.stringify(names.toSorted());
     let found = [];
     const check = async () => {
-      // A count costs the index far less than all the pages.
-      const { count } = await this.engine.call('GET', `/${this.alias}/_count`);
-      if (count < names.length) return false;
+      if ((await this.indexed()) < names.length) return false;
       found = await this.search(q);
       return JSON.stringify(found.map(({ filename }) => filename).sort()) === wanted;
     };
