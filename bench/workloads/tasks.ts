@@ -81,7 +81,7 @@ export const scrubAndExport: Workload = (folder, { size, count = 5000 }) => {
       for (const { corpus, what, amount } of kinds) {
         await transfer(lab, mesh, corpus);
         await mesh.settled();
-        const prefix = (await client.list({ limit: 1 })).files[0]?.filename.split('/')[0];
+        const prefix = (await client.list({ limit: 1 })).files[0]?.filename.replace(/-\d+\.dat$/, '');
         const files = corpus.hashes.size;
         const scrub = await secondsFor(
           client,
