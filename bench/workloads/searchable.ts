@@ -2,6 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { renameSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { ofetch } from 'ofetch';
 import { DropmeshClient } from '../../client/index.ts';
 import { reservePort } from '../../tests/support/ports.ts';
 import { until } from '../../tests/support/wait.ts';
@@ -13,15 +14,17 @@ import type { Workload } from './workload.ts';
 
 const singles = 15;
 
-async function measure(
-  lab: Lab,
-  way: string,
-  count: number,
-  common: string[],
-  own: string[],
-  port: number,
-): Promise<Figure[]> {
-  const { nodes } = await Dropmesh.start(lab, [...common, ...own]);
+interface Route {
+  way: string;
+  /** For the nodes and the indexer. */
+  common: string[];
+  nodeFlags: string[];
+  port: number;
+  indexUrl: string;
+}
+
+async function measure(lab: Lab, count: number, { way, common, nodeFlags, port, indexUrl }: Route): Promise<Figure[]> {
+  const { nodes } = await Dropmesh.start(lab, [...common, ...nodeFlags]);
   lab.start(process.execPath, [
     program,
     'indexer',
@@ -43,15 +46,18 @@ async function measure(
     return total;
   }
 
-  function dropAndFind(word: string, files: number): Promise<number> {
+  async function dropAndFind(word: string, files: number): Promise<number> {
     const folder = lab.folder(word);
     for (let i = 0; i < files; i++)
       writeFileSync(join(folder, `${i}.txt`), `${'some plain words '.repeat(240)} x${word}`);
-    return timed(async () => {
+    const seconds = await timed(async () => {
       renameSync(folder, join(lab.folder('drop'), word));
-      // Each look costs the index more as the hits get more.
-      await until('all are found', async () => (await found(`x${word}`)) === files || sleep(files / 2, false), 600_000);
+      // Fetching all hits again and again would slow the index down.
+      const count = (): Promise<{ count: number }> => ofetch(`${indexUrl}/_count`, { query: { q: `text:x${word}` } });
+      await until('the index counts them all', async () => (await count()).count === files, 600_000);
     });
+    if ((await found(`x${word}`)) !== files) throw new Error(`a search for x${word} does not find its files`);
+    return seconds;
   }
 
   await dropAndFind('first', 1);
@@ -83,9 +89,10 @@ export const searchable: Workload = (_folder, { count = 1000 }) => ({
       ['Kafka', ['--kafka', kafka.address], []],
     ];
     const figures: Figure[] = [];
-    for (const [i, [way, flags, own]] of ways.entries()) {
+    for (const [i, [way, flags, nodeFlags]] of ways.entries()) {
       const common = ['--index-url', search.url, '--topic-prefix', `bench${i}`, ...flags];
-      figures.push(...(await lab.nested((lab) => measure(lab, way, count, common, own, port))));
+      const route = { way, common, nodeFlags, port, indexUrl: `${search.url}/bench${i}-files` };
+      figures.push(...(await lab.nested((lab) => measure(lab, count, route))));
     }
     return figures;
   },
