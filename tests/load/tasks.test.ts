@@ -1,7 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, inject, onTestFinished, test } from 'vitest';
-import { MiB } from '../../shared/limits.ts';
 import { clientOf } from '../services/support.ts';
 import { freshDatabase, Mesh } from '../support/mesh.ts';
 import { until } from '../support/wait.ts';
@@ -9,7 +8,9 @@ import { until } from '../support/wait.ts';
 test('100,000 items on two processes, one killed midway, with exact counts and flat memory', async () => {
   const count = 100_000;
   const flags = ['--plugin', 'tests/load/programs/numbers.mjs', '--lease', '2s'];
-  const mesh = await Mesh.start([freshDatabase(inject('mongoUri'))], { flags });
+  // A gigabyte of items passes through this heap. Resident size would also count garbage that is not yet collected.
+  const env = { NODE_OPTIONS: '--max-old-space-size=96' };
+  const mesh = await Mesh.start([freshDatabase(inject('mongoUri'))], { flags, env });
   onTestFinished(() => mesh.close());
   const [node] = mesh.nodes;
   const doomed = await mesh.twin(node, flags);
@@ -19,10 +20,8 @@ test('100,000 items on two processes, one killed midway, with exact counts and f
   mesh.run(['tick', '--nodes', `${node.url},${doomed.url}`, '--every', '200ms']);
   const reach = (condition) =>
     until('the task gets on', () => client.task(id).then((task) => condition(task) && task), 120_000);
-  const peak = () => 1024 * /VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${node.process.child.pid}/status`, 'utf8'))[1];
 
   await reach(({ succeeded }) => succeeded > count / 3);
-  const early = peak();
   await reach(({ succeeded, active, ranges }) => active > 32 && succeeded > ranges.done * 10_000 + 2000);
   await doomed.process.kill();
   const task = await reach(({ endedAt }) => endedAt);
@@ -47,5 +46,4 @@ test('100,000 items on two processes, one killed midway, with exact counts and f
   expect(new Set(lines.map(([, pid]) => pid)).size).toBe(2);
   // Only what the killed one did after its last checkpoint.
   expect(lines.length - count).toBeLessThan(count / 10);
-  expect(peak() - early).toBeLessThan(100 * MiB);
 });
