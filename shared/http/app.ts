@@ -1,6 +1,6 @@
 import type { HttpBindings } from '@hono/node-server';
 import { type Context, Hono } from 'hono';
-import { DropmeshError } from '../errors.ts';
+import { DropmeshError, hasCode } from '../errors.ts';
 import type { Logger } from '../log.ts';
 
 /** There are no bindings when a test, or another runtime, calls an app directly. */
@@ -10,7 +10,8 @@ export type RequestContext = Context<Env>;
 
 /** Told by a method that all of the driver's errors have: naming their class would load the driver in the watcher. */
 function isMongoError(error: unknown): error is Error {
-  return error instanceof Error && 'hasErrorLabel' in error;
+  // The driver passes on the socket's own error when it writes to a server that has just died.
+  return error instanceof Error && ('hasErrorLabel' in error || hasCode(error, 'EPIPE'));
 }
 
 /** Turns any failure into one that a client may see, and logs what the client is not told. */
