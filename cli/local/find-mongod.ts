@@ -9,21 +9,30 @@ import { DropmeshError, messageOf } from '../../shared/errors.ts';
 const series = '8.3';
 const downloadVersion = `${series}.7`;
 
-const cache = join(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'dropmesh');
-const condaPrefix = join(cache, 'conda-mongodb');
-const condaBinary = join(condaPrefix, process.platform === 'win32' ? 'Library/bin/mongod.exe' : 'bin/mongod');
-// An installation that was cut short can have the program and lack its libraries.
-const condaDone = join(condaPrefix, 'installed');
-const download = { version: downloadVersion, downloadDir: join(cache, 'download') };
+/** What dropmesh installs, in the user's cache. */
+function cachePaths(): Record<'cache' | 'condaPrefix' | 'condaBinary' | 'condaDone' | 'downloadDir', string> {
+  const cache = join(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'dropmesh');
+  const condaPrefix = join(cache, 'conda-mongodb');
+  return {
+    cache,
+    condaPrefix,
+    condaBinary: join(condaPrefix, process.platform === 'win32' ? 'Library/bin/mongod.exe' : 'bin/mongod'),
+    // An installation that was cut short can have the program and lack its libraries.
+    condaDone: join(condaPrefix, 'installed'),
+    downloadDir: join(cache, 'download'),
+  };
+}
 
 async function cached(): Promise<string | undefined> {
+  const { condaDone, condaBinary, downloadDir } = cachePaths();
   if (existsSync(condaDone)) return condaBinary;
-  if (!existsSync(download.downloadDir)) return undefined;
+  if (!existsSync(downloadDir)) return undefined;
   const { DryMongoBinary } = await import('mongodb-memory-server-core');
-  return DryMongoBinary.locateBinary(download);
+  return DryMongoBinary.locateBinary({ version: downloadVersion, downloadDir });
 }
 
 async function fromConda(tool: string): Promise<string> {
+  const { cache, condaPrefix, condaDone, condaBinary } = cachePaths();
   rmSync(condaPrefix, { recursive: true, force: true });
   mkdirSync(cache, { recursive: true });
   const args = [
@@ -44,7 +53,19 @@ async function fromConda(tool: string): Promise<string> {
 
 async function fromMongoDb(): Promise<string> {
   const { MongoBinary } = await import('mongodb-memory-server-core');
-  return MongoBinary.getPath(download);
+  return MongoBinary.getPath({ version: downloadVersion, downloadDir: cachePaths().downloadDir });
+}
+
+/** Empty for a program that does not run. */
+async function versionOf(mongod: string): Promise<string> {
+  const { stdout } = await promisify(execFile)(mongod, ['--version']).catch(() => ({ stdout: '' }));
+  return /\d+\.\d+\.\d+/.exec(stdout)?.[0] ?? '';
+}
+
+/** Either may have written the stores, and a mongod cannot open what a later one wrote. */
+async function newerOf(first: string, second: string): Promise<string> {
+  const [one, other] = await Promise.all([versionOf(first), versionOf(second)]);
+  return one.localeCompare(other, 'en', { numeric: true }) >= 0 ? first : second;
 }
 
 /** A mongod to run, installed into the user's cache if the machine has none. */
@@ -53,14 +74,15 @@ export async function findMongod(say: (text: string) => void): Promise<string> {
   const found = which.sync(MONGOD_BIN || 'mongod', { nothrow: true });
   if (MONGOD_BIN && !found)
     throw new DropmeshError('cannot_start', `MONGOD_BIN is ${MONGOD_BIN}, which is not a program`);
-  const ready = found ?? (await cached());
+  const installed = MONGOD_BIN ? undefined : await cached();
+  const ready = found && installed ? await newerOf(found, installed) : (found ?? installed);
   if (ready) return ready;
 
   const tool = ['micromamba', 'mamba', 'conda'].map((name) => which.sync(name, { nothrow: true })).find(Boolean);
   const sources = { ...(tool && { 'conda-forge': () => fromConda(tool) }), 'mongodb.com': fromMongoDb };
   const failures: string[] = [];
   for (const [name, install] of Object.entries(sources)) {
-    say(`Installing MongoDB from ${name} into ${cache}. This happens once, and can take a few minutes.`);
+    say(`Installing MongoDB from ${name} into ${cachePaths().cache}. This happens once, and can take a few minutes.`);
     try {
       return await install();
     } catch (error) {
