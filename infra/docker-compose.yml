@@ -15,7 +15,11 @@ x-service: &service
 # The image's entry point starts as root, hands the volume to the user mongodb, and becomes that user.
 x-mongo: &mongo
   <<: *service
-  image: mongo:8
+  # One series, since a pull must not move the stores to a format that the last image cannot read.
+  image: ${MONGO_IMAGE:-mongo:8.3}
+  environment:
+    # The image sets this to 0, with which mongod refuses to start on Linux 6.19 and later (SERVER-121912).
+    GLIBC_TUNABLES: glibc.pthread.rseq=1
   command: [mongod, --quiet, --wiredTigerCacheSizeGB, "${MONGO_CACHE_GB:-0.5}"]
   stop_grace_period: 1m
   healthcheck:
@@ -128,6 +132,8 @@ services:
   watcher-p1:
     <<: *watcher
     command: [watch, /drop, --name, p1]
+    # The nodes tell drop folders apart by host and path, and Docker would give each new container a new host name.
+    hostname: watcher-p1
     environment:
       <<: *watcher-environment
       DROPMESH_TOKEN: ${P1_TOKEN}
@@ -137,6 +143,7 @@ services:
   watcher-p2:
     <<: *watcher
     command: [watch, /drop, --name, p2]
+    hostname: watcher-p2
     environment:
       <<: *watcher-environment
       DROPMESH_TOKEN: ${P2_TOKEN}
