@@ -14,7 +14,9 @@ export default defineConfig({
     projects: [
       // Loading the libraries anew for each file would take a tenth of the run.
       project('core', '{unit,functions,watcher,mesh,durability,commands}/*.test.ts', { isolate: false }),
-      project('background', '{services,tasks,events}/*.test.ts', { isolate: false }),
+      project('background', '{services,tasks,events,verdicts}/*.test.ts', { isolate: false }),
+      project('compatibility', 'compatibility/*.test.ts', { hookTimeout: 300_000 }),
+      project('disks', 'disks/*.test.ts', { testTimeout: 240_000 }),
       project('browser', 'browser/*.test.ts'),
       project('load', 'load/*.test.ts', { testTimeout: 240_000, fileParallelism: false }),
       project('faults', 'faults/*.test.ts', { testTimeout: 600_000, maxConcurrency: 2 }),

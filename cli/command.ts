@@ -12,6 +12,8 @@ export interface Flag {
   short?: string;
   /** May be given several times, which is the same as one list with commas. */
   list?: true;
+  /** A stored file's name, which may really end in a line break. */
+  exact?: true;
   /** Never repeated in a message. */
   secret?: true;
 }
@@ -88,6 +90,11 @@ function readArguments(args: string[], syntax: Syntax): { given: Record<string, 
   return { given, operands };
 }
 
+/** A script or a settings file that was saved on Windows leaves these around its values. */
+function withoutLineEnds(text: string | undefined): string | undefined {
+  return text?.replace(/^[\uFEFF\r\n]+|[\r\n]+$/g, '');
+}
+
 /** Reads flags, then their environment twins, then defaults. A bad value is one line that names it. */
 export function defineCommand<F extends Flags>(definition: Definition<F>): Command {
   return async (args) => {
@@ -100,7 +107,8 @@ export function defineCommand<F extends Flags>(definition: Definition<F>): Comma
     const values: Record<string, unknown> = {};
     for (const [name, flag] of Object.entries(definition.flags)) {
       const source = name in given ? `--${name}` : variableOf(name);
-      const text = given[name] ?? (process.env[variableOf(name)] || undefined);
+      const typed = flag.exact ? given[name] : withoutLineEnds(given[name]);
+      const text = typed ?? (withoutLineEnds(process.env[variableOf(name)]) || undefined);
       if (text !== undefined) given[name] = text;
       const result = v.safeParse(flag.schema, text ?? flag.default, { abortEarly: true });
       if (!result.success && text === undefined) {

@@ -3,6 +3,7 @@ import { limits, MiB } from '../shared/limits.ts';
 import { logLevels } from '../shared/log.ts';
 import { NodeUrl, Secret } from '../shared/protocol/file.ts';
 import { digits, duration, size } from '../shared/values.ts';
+import { IgnorePattern } from '../watcher/ignore.ts';
 import { type Flags, usageError, type Values } from './command.ts';
 
 export const Switch = v.pipe(
@@ -13,11 +14,11 @@ export const Switch = v.pipe(
 
 export const Text = v.pipe(v.string(), v.nonEmpty('must not be empty'));
 
-/** Items between commas. A comma inside braces belongs to its item, as in *.{a,b}. */
+/** Items between commas or line ends. A comma inside braces belongs to its item, as in *.{a,b}. */
 export function listOf<T>(item: v.GenericSchema<string, T>): v.GenericSchema<string | undefined, T[]> {
   const split = (text: string): string[] =>
     text
-      .split(/,(?![^{]*\})/)
+      .split(/[\r\n]|,(?![^{\r\n]*\})/)
       .map((part) => part.trim())
       .filter(Boolean);
   return v.pipe(v.optional(v.string(), ''), v.transform(split), v.array(item));
@@ -119,7 +120,7 @@ export const watcherFlags = {
     help: `Fragments sent together (default ${limits.passBytes / MiB}MiB of them; hex 50)`,
   },
   bandwidth: { schema: v.optional(size(1024)), value: 'SIZE', help: 'Bytes a second on the wire, at most' },
-  ignore: { schema: listOf(Text), value: 'GLOB,GLOB', list: true, help: 'More names to leave alone' },
+  ignore: { schema: listOf(IgnorePattern), value: 'GLOB,GLOB', list: true, help: 'More names to leave alone' },
   'no-default-ignore': { schema: Switch, help: 'Send files with temporary names, such as *.part, too' },
   marker: {
     schema: v.optional(v.pipe(v.string(), v.regex(/^[^/\\]+$/, 'must be a name without a slash'))),

@@ -1,22 +1,22 @@
 import { statSync } from 'node:fs';
 import { basename, dirname, join, sep } from 'node:path';
 import * as v from 'valibot';
-import type { DropmeshClient, FileInfo } from '../client/index.ts';
+import type { FileInfo } from '../client/index.ts';
 import { DropmeshError } from '../shared/errors.ts';
 import { usageError } from './command.ts';
 import { Switch, Text } from './flags.ts';
-import { defineRemoteCommand, producerFlag, retriesFlag } from './remote/command.ts';
+import { defineRemoteCommand, producerFlag, retriesFlag, scopeFlag } from './remote/command.ts';
 import { Download, type Origin } from './remote/download.ts';
 import { exitCodes } from './remote/exit-codes.ts';
 import { layOut } from './remote/layout.ts';
 import { write } from './remote/output.ts';
 import { Progress } from './remote/progress.ts';
 import { Results } from './remote/results.ts';
-import { checkSelection, findNamed, findTree, newest } from './remote/select.ts';
+import { checkSelection, Finder, newest } from './remote/select.ts';
 import { Target } from './remote/target.ts';
 
-async function findOne(client: DropmeshClient, name: string, producer?: string): Promise<FileInfo> {
-  const file = newest(await findNamed(client, name, producer))[0] as FileInfo;
+async function findOne(finder: Finder, name: string): Promise<FileInfo> {
+  const file = newest(await finder.named(name))[0] as FileInfo;
   if (file.state === 'deleted') throw new DropmeshError('deleted', 'the file was deleted');
   return file;
 }
@@ -54,9 +54,11 @@ export const command = defineRemoteCommand({
     prefix: {
       schema: v.optional(v.string()),
       value: 'TEXT',
+      exact: true,
       help: 'Fetch each name that starts with this, folders and all; "" is every name',
     },
     ...producerFlag,
+    ...scopeFlag,
     out: {
       schema: Text,
       value: 'PATH',
@@ -73,13 +75,14 @@ export const command = defineRemoteCommand({
     ['get --prefix scans/ --producer p1 -o back', 'A tree, as back/scans/...'],
   ],
   exits: { 0: 'Every file is there', 1: 'Some file was not saved', 3: 'No such file, or it was deleted' },
-  async run(client, { prefix, producer, out, force, retries, json }, names) {
+  async run(client, { prefix, producer, scope, out, force, retries, json }, names) {
     checkSelection(names, prefix);
     const origin = { client, retries };
+    const finder = new Finder(client, producer, scope);
     if (out === '-') {
       const [name] = names;
       if (!name || names.length > 1 || json) throw usageError('--out - takes one file, and no --json');
-      return toStandardOutput(origin, await findOne(client, name, producer));
+      return toStandardOutput(origin, await findOne(finder, name));
     }
     const renamed = names.length === 1 && !isFolder(out);
     const root = renamed ? dirname(out) : out;
@@ -91,10 +94,10 @@ export const command = defineRemoteCommand({
     if (statSync(root, { throwIfNoEntry: false })?.isDirectory() === false) throw usageError(`${root} is not a folder`);
 
     return Results.of(json, async (results) => {
-      const files = prefix === undefined ? [] : newest(await findTree(client, prefix, producer));
+      const files = prefix === undefined ? [] : newest(await finder.tree(prefix));
       await results.each(
         names.map((filename) => ({ filename })),
-        async ({ filename }) => void files.push(await findOne(client, filename, producer)),
+        async ({ filename }) => void files.push(await findOne(finder, filename)),
       );
       const { placed, refused } = layOut(files, nameOf);
       for (const [file, error] of refused) await results.failed(file, error);

@@ -1,11 +1,11 @@
 import * as v from 'valibot';
 import type { FileInfo } from '../client/index.ts';
-import { limits } from '../shared/limits.ts';
 import { Filename, FileState } from '../shared/protocol/file.ts';
 import { digits, formatSize, queryDate } from '../shared/values.ts';
-import { defineRemoteCommand, producerFlag } from './remote/command.ts';
+import { defineRemoteCommand, producerFlag, scopeFlag } from './remote/command.ts';
 import { exitCodes } from './remote/exit-codes.ts';
 import { JsonList, print, table, warn } from './remote/output.ts';
+import { Finder } from './remote/select.ts';
 
 const heading = ['ID', 'SIZE', 'TIMESTAMP', 'HELD BY', 'PRODUCER', 'NAME'];
 
@@ -16,13 +16,19 @@ function rowOf({ id, size, timestamp, heldBy, producer, filename }: FileInfo): s
 
 export const command = defineRemoteCommand({
   usage: 'ls [PREFIX]',
-  about: 'Lists the files of a node with all their versions, the last one stored first.',
+  about: 'Lists the files of the mesh with all their versions, the last one stored first.',
   positional: 'prefix',
   flags: {
-    prefix: { schema: v.optional(v.string()), value: 'TEXT', help: 'Only names that start with this' },
-    filename: { schema: v.optional(Filename), value: 'NAME', help: 'Only the versions of this name' },
-    search: { schema: v.optional(Filename), value: 'TEXT', help: 'Only names that contain this, in any case' },
+    prefix: { schema: v.optional(v.string()), value: 'TEXT', exact: true, help: 'Only names that start with this' },
+    filename: { schema: v.optional(Filename), value: 'NAME', exact: true, help: 'Only the versions of this name' },
+    search: {
+      schema: v.optional(Filename),
+      value: 'TEXT',
+      exact: true,
+      help: 'Only names that contain this, in any case',
+    },
     ...producerFlag,
+    ...scopeFlag,
     since: { schema: v.optional(queryDate), value: 'DATE', help: 'Only files stored since then, such as 2026-01-31' },
     state: {
       schema: v.picklist(FileState.options, `must be one of ${FileState.options.join(', ')}`),
@@ -38,19 +44,16 @@ export const command = defineRemoteCommand({
     ['ls --limit 1 --json', 'The latest file, for a script'],
   ],
   exits: { 0: 'Listed, even if there was nothing' },
-  async run(client, { prefix, filename, search: q, producer, since, state, limit = Infinity, json }) {
-    const query = { prefix, filename, q, producer, state, since: since && new Date(since).toISOString() };
+  async run(client, { prefix, filename, search: q, producer, since, state, scope, limit, json }) {
+    const query = { prefix, filename, q, state, since: since && new Date(since).toISOString() };
     const list = new JsonList();
-    let cursor: string | undefined;
     let listed = 0;
-    do {
-      const { files, next } = await client.list({ ...query, limit: Math.min(limit - listed, limits.page), cursor });
+    for await (const files of new Finder(client, producer, scope).pages(query, limit)) {
       const top = listed === 0 && files.length > 0 && process.stdout.isTTY ? [heading] : [];
       const written = json ? files.map((file) => list.add(file)) : [print(table([...top, ...files.map(rowOf)], [1]))];
       if ((await Promise.all(written)).includes(false)) return exitCodes.done;
       listed += files.length;
-      cursor = next ?? undefined;
-    } while (cursor && listed < limit);
+    }
     if (json) await list.end();
     else if (listed === 0 && process.stdout.isTTY) warn('no files');
     return exitCodes.done;

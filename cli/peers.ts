@@ -1,12 +1,13 @@
 import type { DropmeshClient } from '../client/index.ts';
 import { limits } from '../shared/limits.ts';
 import { membersService } from '../shared/protocol/members-service.ts';
+import { protocolVersion } from '../shared/protocol/mesh-service.ts';
 import type { PeerStatus } from '../shared/protocol/status.ts';
+import { ago } from '../shared/text.ts';
 import { usageError } from './command.ts';
 import { Switch } from './flags.ts';
 import { defineRemoteCommand } from './remote/command.ts';
 import { exitCodes } from './remote/exit-codes.ts';
-import { ago } from './remote/findings.ts';
 import { print, table, warn } from './remote/output.ts';
 
 function stateOf({ enabled, healthy }: PeerStatus): string {
@@ -30,6 +31,8 @@ async function list(client: DropmeshClient, url: string, json: boolean): Promise
       state: stateOf(peer),
       backlog: peer.backlog,
       lastSeen: peer.lastSeen,
+      protocol: peer.protocol,
+      abilities: peer.abilities,
     })),
   ].sort((a, b) => a.name.localeCompare(b.name));
   if (json) return void (await print([JSON.stringify({ node: name, members, retired, majority })]));
@@ -40,16 +43,18 @@ async function list(client: DropmeshClient, url: string, json: boolean): Promise
     ago(member.lastSeen),
     member.urls.join(' '),
   ]);
+  const older = peers.filter(({ protocol }) => protocol && protocol < protocolVersion).map((peer) => peer.name);
   await print([
     ...table([['NAME', 'STATE', 'BACKLOG', 'SEEN', 'URLS'], ...rows], [2]),
     '',
     `As node ${name} sees them. A majority is ${majority}.${retired.length > 0 ? ` Retired: ${retired.join(', ')}.` : ''}`,
+    ...(older.length > 0 ? [`An older release runs on ${older.join(', ')}.`] : []),
   ]);
 }
 
 async function remove(client: DropmeshClient, name: string, force: boolean, json: boolean): Promise<void> {
-  // The check reads the whole catalogue. A node that stops answering is noticed much sooner.
-  const result = await client.service(membersService).retire({ name, force }, { timeoutMs: limits.peerTimeoutMs });
+  // The check reads every stored byte. A node that stops answering is noticed much sooner.
+  const result = await client.service(membersService).retire({ name, force }, { timeoutMs: limits.timerMs });
   const { majorityBefore, majority, untold } = result;
   await print([json ? JSON.stringify({ name, ...result }) : `Node ${name} is retired.`]);
   if (majority < majorityBefore) {

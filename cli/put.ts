@@ -21,8 +21,18 @@ export const command = defineRemoteCommand({
   operands: true,
   flags: {
     producer: { schema: Producer, value: 'NAME', default: hostname(), help: 'Who sends them' },
-    prefix: { schema: v.optional(v.string(), ''), value: 'TEXT', help: 'Put this before each name, such as scans/' },
-    filename: { schema: v.optional(Filename), value: 'NAME', help: 'Store one file or folder under this name' },
+    prefix: {
+      schema: v.optional(v.string(), ''),
+      value: 'TEXT',
+      exact: true,
+      help: 'Put this before each name, such as scans/',
+    },
+    filename: {
+      schema: v.optional(Filename),
+      value: 'NAME',
+      exact: true,
+      help: 'Store one file or folder under this name',
+    },
     copies: watcherFlags.copies,
     timestamp: {
       schema: v.optional(Timestamp),

@@ -3,13 +3,14 @@ import * as v from 'valibot';
 import type { FileInfo } from '../client/index.ts';
 import { sum } from '../shared/collections.ts';
 import { DropmeshError } from '../shared/errors.ts';
+import { counted } from '../shared/text.ts';
 import { formatSize } from '../shared/values.ts';
 import { usageError } from './command.ts';
 import { Switch, Text } from './flags.ts';
 import { defineRemoteCommand, producerFlag } from './remote/command.ts';
-import { counted, safe } from './remote/output.ts';
+import { safe } from './remote/output.ts';
 import { Results } from './remote/results.ts';
-import { checkSelection, findNamed, findTree, producersOf } from './remote/select.ts';
+import { checkSelection, Finder, producersOf } from './remote/select.ts';
 
 async function confirm(files: FileInfo[]): Promise<void> {
   const size = formatSize(sum(files, (file) => file.size ?? 0));
@@ -28,6 +29,7 @@ export const command = defineRemoteCommand({
     prefix: {
       schema: v.optional(Text),
       value: 'TEXT',
+      exact: true,
       help: 'Delete every version of each name that starts with this',
     },
     ...producerFlag,
@@ -42,13 +44,14 @@ export const command = defineRemoteCommand({
   exits: { 0: 'Every file is deleted', 1: 'Some file was not deleted', 3: 'No such file' },
   async run(client, { prefix, producer, yes, json, 'all-versions': allVersions, 'dry-run': dryRun }, names) {
     checkSelection(names, prefix);
+    const finder = new Finder(client, producer, 'mesh');
     return Results.of(json, async (results) => {
-      const files = prefix === undefined ? [] : await findTree(client, prefix, producer);
+      const files = prefix === undefined ? [] : await finder.tree(prefix);
       if (files.length > 0 && !yes && !dryRun) await confirm(files);
       await results.each(
         [...new Set(names)].map((filename) => ({ filename })),
         async ({ filename }) => {
-          const versions = await findNamed(client, filename, producer);
+          const versions = await finder.named(filename);
           if (versions.length > 1 && !allVersions) {
             throw new DropmeshError('conflict', `it has ${versions.length} versions: give an id, or --all-versions`);
           }
@@ -61,11 +64,8 @@ export const command = defineRemoteCommand({
         if (!confirmed)
           results.note(`${file.filename}: most nodes have yet to hear of this, and serve it until they do`);
         const { id, producer, filename, timestamp } = file;
-        await results.done(
-          { id, producer, filename, timestamp },
-          confirmed ? 'deleted' : 'deleting',
-          `deleted ${id} ${filename}`,
-        );
+        const result = confirmed ? 'deleted' : 'deleting';
+        await results.done({ id, producer, filename, timestamp }, result, `${result} ${id} ${filename}`);
       });
     });
   },

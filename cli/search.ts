@@ -39,13 +39,14 @@ export const command = defineRemoteCommand({
     let cursor: string | undefined;
     let listed = 0;
     do {
-      const { files, next, mode } = await client.search({
+      const { files, next, mode, behind } = await client.search({
         q,
         producer,
         cursor,
         limit: Math.min(limit - listed, limits.searchPage),
       });
       if (mode === 'names' && !cursor) warn('this node has no search index, so only names are searched');
+      if (behind && !cursor) warn(`${behind.message}; ls --search covers the whole mesh`);
       const written = json ? files.map((file) => list.add(file)) : [write(files.map(textOf).join(''))];
       if ((await Promise.all(written)).includes(false)) return exitCodes.done;
       listed += files.length;

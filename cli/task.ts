@@ -6,7 +6,7 @@ import { type Flags, usageError, type Values } from './command.ts';
 import { Switch, Text } from './flags.ts';
 import { defineRemoteCommand, retriesFlag } from './remote/command.ts';
 import { exitCodes } from './remote/exit-codes.ts';
-import { print } from './remote/output.ts';
+import { print, warn } from './remote/output.ts';
 import { describeTask, followTask, listOfTasks } from './remote/task-view.ts';
 
 const Json = v.pipe(v.string(), v.parseJson({}, 'must be JSON'));
@@ -115,7 +115,12 @@ export const command = defineRemoteCommand({
     if (operands.length === 0 || operands.join() === 'status') return showAll(client, json).then(() => exitCodes.done);
     let task = await act(client, options, operands);
     if (wait && !json && !task.endedAt) await print([`Waiting for task ${task.id}; it goes on after Ctrl-C.`]);
+    const { run } = task;
     if (wait) task = await followTask(client, task, retries);
+    if (task.run !== run) {
+      warn(`it is unknown how run ${run} ended: the task has begun its next`);
+      return exitCodes.unknown;
+    }
     await print(json ? [JSON.stringify(task)] : describeTask(task));
     if (!json && task.failed > 0 && (wait || operands[0] === 'status')) await showFailures(client, task);
     return wait && (task.failed > 0 || task.state === 'failed' || task.state === 'cancelled')

@@ -1,16 +1,15 @@
 import { once } from 'node:events';
-import { existsSync, mkdirSync, readdirSync, realpathSync } from 'node:fs';
+import { existsSync, readdirSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { join, relative, sep } from 'node:path';
 import { createInterface } from 'node:readline/promises';
-import { DropmeshError, messageOf } from '../shared/errors.ts';
 import { destinationsOf } from '../shared/events/setup.ts';
 import { FolderLock } from '../shared/folder-lock.ts';
 import { limits } from '../shared/limits.ts';
 import { createLogger } from '../shared/log.ts';
 import { Producer } from '../shared/protocol/file.ts';
 import { digits } from '../shared/values.ts';
-import { Home, homeName } from '../watcher/home.ts';
+import { Home, homeName, makeFolder } from '../watcher/home.ts';
 import { defineCommand, type Flags, usageError, type Values } from './command.ts';
 import { readConfig } from './config.ts';
 import { eventFlags, eventOptionsOf } from './event-flags.ts';
@@ -46,15 +45,6 @@ const flags = {
   ...commonFlags,
 } satisfies Flags;
 
-function makeFolder(path: string): string {
-  try {
-    mkdirSync(path, { recursive: true });
-    return realpathSync.native(path);
-  } catch (error) {
-    throw new DropmeshError('cannot_start', `cannot use ${path} as a folder: ${messageOf(error)}`);
-  }
-}
-
 /** Stores are the folders a to z in `dir`, whatever today's --node-count. */
 function checkApart(dir: string, drop: string): void {
   if (join(dir, sep).startsWith(join(drop, sep)) || /^[a-z]$/i.test(relative(dir, drop).split(sep)[0] ?? ''))
@@ -89,7 +79,7 @@ export const command = defineCommand({
     destinationsOf(eventOptionsOf(options), 'DROPMESH_WEBHOOK_SECRET');
     const { port, copies = 0, 'node-count': count, 'log-level': level } = options;
     if (copies > count) throw usageError(`--copies ${copies} needs a --node-count of at least ${copies}`);
-    const [dir, drop] = [makeFolder(options.dir), makeFolder(options.drop)];
+    const [dir, drop] = [makeFolder(options.dir, 'a folder'), makeFolder(options.drop, 'a folder')];
     const members = Array.from({ length: count }, (_, i): Member => {
       return { name: String.fromCharCode(97 + i), port: port + i, url: `http://127.0.0.1:${port + i}` };
     });

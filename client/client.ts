@@ -75,10 +75,12 @@ export class DropmeshClient {
 
   /** Every file that matches, newest first. Pages are fetched as they are needed. */
   async *files(query: Omit<FilesQuery, 'limit' | 'cursor'> = {}): AsyncGenerator<FileInfo> {
+    // The mesh's list can have a file on more than one page.
+    const seen = query.scope === 'mesh' ? new Set<string>() : undefined;
     let cursor: string | undefined;
     do {
       const page = await this.list({ ...query, limit: limits.page, cursor });
-      yield* page.files;
+      for (const file of page.files) if (!seen || seen.size < seen.add(file.id).size) yield file;
       cursor = page.next ?? undefined;
     } while (cursor);
   }

@@ -17,6 +17,8 @@ export interface Abortable {
 }
 
 export interface FilesQuery extends Abortable {
+  /** `node`, the default, is the list of the node that is asked. `mesh` adds what its peers have. */
+  scope?: 'node' | 'mesh';
   producer?: string;
   filename?: string;
   prefix?: string;

@@ -101,7 +101,7 @@ export async function consume(subscription: Subscription): Promise<void> {
     if (error && error !== trouble && !signal.aborted) log.warn(error);
     trouble = error ?? '';
     const closed = Promise.allSettled([admin.close(), consumer.close(true)]);
-    await Promise.race([closed, sleep(limits.greetingMs)]);
+    await Promise.race([closed, sleep(limits.briefMs)]);
     await pause(backoffMs(failures), signal);
   }
 }

@@ -61,6 +61,14 @@ groups:
         annotations:
           summary: "{{ $value | humanizePercentage }} of the requests to {{ $labels.instance }} fail"
 
+      # The findings of `dropmesh status`, but for the kinds that have an alert of their own.
+      - alert: DropmeshProblem
+        expr: dropmesh_problems{kind!~"peer|ticks|copies|damaged|conflict|parked|watcher-(error|stuck)"} > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} finds a problem of the kind {{ $labels.kind }}; dropmesh status names it"
+
   - name: dropmesh-files
     rules:
       # By age, since a busy node always has some files whose copies are on their way.

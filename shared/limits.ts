@@ -33,10 +33,11 @@ export const limits = {
   slabs: 6,
   slabBytes: 9 * MiB,
   connections: 2048,
-  longReads: 64,
+  /** Downloads that may hold fragments in memory at one time. The others wait for their turn. */
+  readTurns: 8,
   /** Calls on their way that no caller waits for. */
   forgottenCalls: 256,
-  /** So many of them fetch longer runs, and `runsAhead` of those at once. */
+  /** While there are no more downloads than this, each fetches longer runs, and `runsAhead` of those at once. */
   roomyReads: 4,
   runsAhead: 3,
 
@@ -81,6 +82,8 @@ export const limits = {
   /** What the smallest file counts for in the bandwidth of a scrub. */
   scrubFileBytes: 32 * KiB,
   readRunBytes: 2 * MiB,
+  /** All that a download holds while it waits for its reader. */
+  readPieceBytes: 64 * KiB,
   /** A run of more fragments than this is joined into one write. */
   readRunPieces: 4,
   inlineBytes: 16 * KiB,
@@ -114,7 +117,12 @@ export const limits = {
   lockWaitMs: 10 * 60_000,
   /** The longest time between two tries of a request that waits for a lock. */
   lockPollMs: 200,
-  greetingMs: 2000,
+  /** For an answer that is worth no longer a wait, such as a count or a goodbye. */
+  briefMs: 2000,
+  /** How long a download that waits for its reader may keep its turn from others. */
+  readStallMs: 20,
+  /** Messages that cannot be delivered, or files that a node lacks, are a problem after so long. */
+  overdueMs: 60_000,
   probeEveryMs: 2000,
   probeMs: 5000,
   bodyIdleMs: 30_000,

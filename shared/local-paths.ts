@@ -1,7 +1,7 @@
 import { createReadStream, type Stats } from 'node:fs';
-import { type FileHandle, lstat, mkdir } from 'node:fs/promises';
+import { lstat, mkdir } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
-import { DropmeshError, hasCode } from './errors.ts';
+import { DropmeshError, type ErrorCode, hasCode } from './errors.ts';
 import { limits, MiB } from './limits.ts';
 import { sha256 } from './protocol/file.ts';
 
@@ -42,8 +42,8 @@ export function chunksAt(path: string): AsyncIterable<Buffer> {
   return createReadStream(path, { highWaterMark: MiB });
 }
 
-export function inTheWay(path: string, reason: string): DropmeshError {
-  return new DropmeshError('conflict', `not saved, as ${path} ${reason}`);
+export function inTheWay(path: string, reason: string, code: ErrorCode = 'conflict'): DropmeshError {
+  return new DropmeshError(code, `not saved, as ${path} ${reason}`);
 }
 
 export function kindOf(entry: Stats): string {
@@ -52,24 +52,13 @@ export function kindOf(entry: Stats): string {
   return entry.isFile() ? 'is a file, not a folder' : 'is a device or a pipe';
 }
 
-/** Makes the folders of `below`, a path with `/` that cannot leave the root. */
+/** Makes the folders of `below`, a path with `/` that cannot leave the root. The root itself is never made anew. */
 export async function makeFolders(root: string, below: string): Promise<void> {
   let folder = root;
-  await mkdir(folder, { recursive: true });
   for (const part of below.split('/').slice(0, -1)) {
     folder = join(folder, part);
     const entry = await entryAt(folder);
-    if (!entry) await mkdir(folder, { recursive: true });
+    if (!entry) await mkdir(folder).catch((error) => hasCode(error, 'EEXIST') || Promise.reject(error));
     else if (!entry.isDirectory()) throw inTheWay(folder, kindOf(entry));
   }
-}
-
-export async function writeAt(handle: FileHandle, bytes: Buffer, position: number): Promise<void> {
-  for (let at = 0; at < bytes.length; )
-    at += (await handle.write(bytes, at, bytes.length - at, position + at)).bytesWritten;
-}
-
-export function setMtime(handle: FileHandle, mtimeMs: number): Promise<void> {
-  // Two microseconds on, or rounding could land in the millisecond before. As text, it may be before 1970.
-  return handle.utimes(new Date(), String((mtimeMs + 0.002) / 1000));
 }

@@ -8,11 +8,16 @@ export function check<S extends v.GenericSchema>(
   schema: S,
   input: unknown,
   code: ErrorCode = 'bad_request',
+  /** Where the input stands in a larger whole. */
+  place?: string,
 ): v.InferOutput<S> {
   const result = v.safeParse(schema, input, { abortEarly: true, message: ruleOf });
   if (result.success) return result.output;
   const [issue] = result.issues;
-  throw new DropmeshError(code, `${v.getDotPath(issue) ?? 'the value'} ${issue.message}`);
+  throw new DropmeshError(
+    code,
+    `${[place, v.getDotPath(issue)].filter(Boolean).join('.') || 'the value'} ${issue.message}`,
+  );
 }
 
 function ruleOf(issue: v.BaseIssue<unknown>): string {

@@ -31,6 +31,14 @@ export interface Drop {
   moved: boolean;
   /** Some of it may have reached a node. */
   begun: boolean;
+  /** An earlier start of the watcher has read it. */
+  inherited?: boolean;
+  /** It has had a receipt since this watcher started. */
+  confirmed?: boolean;
+  /** Why a kept source is not known to be in the mesh, whatever its receipt says. */
+  doubt?: string;
+  /** A node has refused a whole pass that it was in, so it gets passes of its own. */
+  alone?: boolean;
   /** A sender or the releaser is at work on it. */
   busy: boolean;
   reading?: Reading;

@@ -1,14 +1,4 @@
-import {
-  closeSync,
-  existsSync,
-  fsyncSync,
-  lstatSync,
-  mkdirSync,
-  openSync,
-  realpathSync,
-  rmSync,
-  writeFileSync,
-} from 'node:fs';
+import { existsSync, lstatSync, mkdirSync, realpathSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { DropmeshError, hasCode, messageOf } from '../shared/errors.ts';
 import { FolderLock } from '../shared/folder-lock.ts';
@@ -20,14 +10,27 @@ export function isDiskFull(error: unknown): boolean {
   return hasCode(error, 'ENOSPC', 'EDQUOT');
 }
 
-/** Makes a rename or an unlink durable. Windows cannot open a folder, and needs no such call. */
-export function syncFolder(path: string): void {
-  if (process.platform === 'win32') return;
-  const fd = openSync(path, 'r');
+/** A new, empty folder beside the one that was meant would be called safe. */
+function checkNewFolder(folder: string): void {
+  const faults: [RegExp, string][] = [
+    [/\p{Cc}|\p{Cf}/u, 'has an invisible character in it'],
+    [/^\s|\s$/, 'starts or ends with a space'],
+    [/^["']|["']$/, 'has quotes as a part of its name'],
+    [/^~|^\$|^%\w+%/, 'starts with a ~ or a variable that no shell has replaced'],
+  ];
+  const fault = faults.find(([pattern]) => pattern.test(folder))?.[1];
+  if (fault && !existsSync(folder))
+    throw new DropmeshError('bad_request', `the folder ${JSON.stringify(folder)} does not exist, and ${fault}`);
+}
+
+/** Makes the folder if it is missing, and gives its real path. */
+export function makeFolder(folder: string, purpose: string): string {
+  checkNewFolder(folder);
   try {
-    fsyncSync(fd);
-  } finally {
-    closeSync(fd);
+    mkdirSync(folder, { recursive: true });
+    return realpathSync.native(folder);
+  } catch (error) {
+    throw new DropmeshError('cannot_start', `cannot use ${folder} as ${purpose}: ${messageOf(error)}`);
   }
 }
 
@@ -40,12 +43,7 @@ export class Home {
   #lock: FolderLock | undefined;
 
   constructor(folder: string, producer: string) {
-    try {
-      mkdirSync(folder, { recursive: true });
-      this.root = realpathSync.native(folder);
-    } catch (error) {
-      throw new DropmeshError('cannot_start', `cannot use ${folder} as the drop folder: ${messageOf(error)}`);
-    }
+    this.root = makeFolder(folder, 'the drop folder');
     this.path = join(this.root, homeName);
     this.heldPath = join(this.path, 'held');
     this.#label = `watcher ${producer}`;

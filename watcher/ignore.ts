@@ -1,4 +1,19 @@
+import { resolve, sep } from 'node:path';
 import picomatch from 'picomatch';
+import * as v from 'valibot';
+
+function without(mistake: RegExp, rule: string): v.CheckAction<string, string> {
+  return v.check((pattern) => !mistake.test(pattern), rule);
+}
+
+/** A pattern that can match nothing is refused: the files that it was to keep in the folder would be taken. */
+export const IgnorePattern = v.pipe(
+  v.string(),
+  without(/^["']|["']$/, 'must not have quotes as a part of a pattern'),
+  without(/\\[\w*.]|\\$/, 'must have / between folders, not a backslash'),
+  without(/(^|\/)\.\.(\/|$)|^~\//, 'must name paths below the drop folder, without .. or ~'),
+  without(/\*[^(]*\w(\s+|\s*[;|]\s*)\*\./, 'must have commas between its patterns'),
+);
 
 /** The names under which common programs write a file before they rename it. */
 export const temporaryNames = [
@@ -11,14 +26,24 @@ export const temporaryNames = [
   '.{nfs,fuse_hidden,pureftpd-upload.,in.}*',
 ];
 
-/** A pattern with a slash is matched against the path below the drop folder, any other against a single name. */
-export function ignoreMatcher(patterns: string[]): (filename: string, name: string) => boolean {
+/**
+ * A pattern with a slash is matched against the path below the drop folder, any other against a single name. One that
+ * starts with a slash starts at the drop folder, or spells out one of its `paths`.
+ */
+export function ignoreMatcher(patterns: string[], paths: string[]): (filename: string, name: string) => boolean {
+  const roots = ['/', ...paths.map((path) => `${resolve(path).replaceAll(sep, '/')}/`)];
+  const belowRoot = (pattern: string): string[] => [
+    pattern,
+    ...roots.filter((root) => pattern.startsWith(root)).map((root) => pattern.slice(root.length)),
+  ];
   const matcher = (some: string[]): ((text: string) => boolean) => {
-    const rules = some.map((pattern) => picomatch.makeRe(pattern, { dot: true, flags: 'is', windows: false }));
-    return (text) => rules.some((rule) => rule.test(text));
+    const rules = some.map((pattern) =>
+      picomatch.makeRe(pattern.normalize(), { dot: true, flags: 'is', windows: false }),
+    );
+    return (text) => rules.some((rule) => rule.test(text.normalize()));
   };
-  const trimmed = patterns.map((pattern) => pattern.replace(/\/$/, '')).filter(Boolean);
-  const byPath = matcher(trimmed.filter((pattern) => pattern.includes('/')));
+  const trimmed = patterns.map((pattern) => pattern.replace(/\/+/g, '/').replace(/\/$/, '')).filter(Boolean);
+  const byPath = matcher(trimmed.filter((pattern) => pattern.includes('/')).flatMap(belowRoot));
   const byName = matcher(trimmed.filter((pattern) => !pattern.includes('/')));
   return (filename, name) => byName(name) || byPath(filename);
 }

@@ -37,10 +37,10 @@ export class Inventory {
   readonly #marker: string | undefined;
   readonly #isIgnored: (filename: string, name: string) => boolean;
 
-  constructor(root: string, { ignore, marker }: WatcherOptions) {
+  constructor(root: string, { folder, ignore, marker }: WatcherOptions) {
     this.#root = root;
     this.#marker = marker;
-    this.#isIgnored = ignoreMatcher(ignore);
+    this.#isIgnored = ignoreMatcher(ignore, [root, folder]);
   }
 
   #see(filename: string, stamp: Stamp): void {

@@ -3,11 +3,12 @@ import { join } from 'node:path';
 import { promisify } from 'node:util';
 import * as v from 'valibot';
 import { chunk } from '../shared/collections.ts';
+import { syncFolder } from '../shared/durable.ts';
 import { DropmeshError, messageOf } from '../shared/errors.ts';
 import { GroupCommit } from '../shared/group-commit.ts';
 import { limits } from '../shared/limits.ts';
 import type { Logger } from '../shared/log.ts';
-import { type Home, isDiskFull, syncFolder } from './home.ts';
+import { type Home, isDiskFull } from './home.ts';
 
 // The file is lines of JSON: a header, then [key, value] pairs, of which the last for each key counts and null removes.
 const version = 1;
@@ -108,7 +109,7 @@ export class Journal {
     } finally {
       rmSync(draft, { force: true });
     }
-    syncFolder(this.#home.path);
+    await syncFolder(this.#home.path);
     this.#lines = this.values.size + 1;
   }
 

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { existsSync, readdirSync } from 'node:fs';
+import { existsSync, readdirSync, unlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import * as v from 'valibot';
 import { backoffMs } from '../shared/backoff.ts';
@@ -10,6 +10,8 @@ import { type Drop, DropRecord, identityOf } from './drop.ts';
 import type { Home } from './home.ts';
 import { Journal } from './journal.ts';
 import type { WatcherOptions } from './options.ts';
+import { isRemnant } from './remnant.ts';
+import { isReachedWithoutLinks } from './source.ts';
 import { type Stamp, stampAt } from './stamp.ts';
 
 /** Every drop that the watcher is responsible for, and what it must remember beside them. */
@@ -22,12 +24,14 @@ export class Ledger {
   readonly #journal: Journal;
   readonly #home: Home;
   readonly #options: WatcherOptions;
+  readonly #log: Logger;
   /** The names that have used the newest timestamp; null if a previous run used it. */
   #namesAtNewest: Set<string> | null = null;
 
   constructor(home: Home, options: WatcherOptions, log: Logger) {
     this.#home = home;
     this.#options = options;
+    this.#log = log;
     this.#journal = new Journal(home, log);
     const held = new Set(existsSync(home.heldPath) ? readdirSync(home.heldPath) : []);
     for (const [name, value] of this.#journal.values) {
@@ -37,14 +41,44 @@ export class Ledger {
       const drop = this.#add(key, value, held.delete(key));
       drop.begun = value.timestamp > 0;
       drop.manifest = value.receipt;
+      drop.inherited = true;
       if (value.bare !== (options.protocol === 'hex')) this.restart(drop, value.stamp);
     }
+    for (const drop of this.drops) this.#checkLength(drop);
     for (const key of held) {
       const stamp = stampAt(join(home.heldPath, key));
       if (!stamp) continue;
       log.warn(`the state does not know the held file ${key}; it is sent as recovered/${key}`);
       this.#add(key, this.#recordFor(`recovered/${key}`, stamp), true);
     }
+  }
+
+  /** Before any scan takes a source that a power cut has shortened for a new file. */
+  #checkLength(drop: Drop): void {
+    const path = this.pathOf(drop);
+    try {
+      const stamp = stampAt(path);
+      if (!stamp || stamp.size >= drop.record.stamp.size || !isRemnant(drop, path, stamp)) return;
+      const isLeaving = drop.record.receipt && (drop.moved || !this.#options.keep);
+      if (stamp.size > 0 || !isLeaving || !isReachedWithoutLinks(path)) {
+        this.restart(drop, stamp);
+        return;
+      }
+      unlinkSync(path);
+      this.#log.warn(
+        { filename: drop.record.filename },
+        'the original came back empty, as after a power cut; it was stored before',
+      );
+      this.forget(drop);
+    } catch {
+      // The scan says why it cannot be looked at. One that cannot be removed is sent as it is.
+    }
+  }
+
+  /** Tells this folder's state from another that is found at the same path. */
+  get id(): string {
+    if (!this.#journal.values.has('id')) this.#journal.set('id', randomUUID());
+    return String(this.#journal.values.get('id'));
   }
 
   #recordFor(filename: string, stamp: Stamp): DropRecord {
@@ -116,11 +150,20 @@ export class Ledger {
     this.#journal.delete(`withdraw:${id}`);
   }
 
-  /** The source becomes a new file of the same name. */
+  /** The source becomes a new file of the same name: the next version, or if it is a remnant, the one before. */
   restart(drop: Drop, stamp: Stamp): void {
     this.#withdrawIfUnfinished(drop);
     const record = this.#recordFor(drop.record.filename, stamp);
-    Object.assign(drop, { record, begun: false, reading: undefined, manifest: undefined, problem: undefined });
+    const remnant = record.bare === drop.record.bare && isRemnant(drop, this.pathOf(drop), stamp);
+    if (remnant) {
+      record.timestamp = drop.record.timestamp - 1;
+      this.#log.warn(
+        { filename: record.filename },
+        'the original has lost bytes, as in a power cut; the rest is sent as an older version',
+      );
+    }
+    const fresh = { reading: undefined, manifest: undefined, problem: undefined, doubt: undefined };
+    Object.assign(drop, { record, begun: remnant, inherited: remnant, ...fresh });
     // Saved with the withdrawal, or a restart would resume the file that was withdrawn.
     this.save(drop);
   }

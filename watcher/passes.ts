@@ -67,7 +67,7 @@ export class Passes {
       try {
         const outcomes = await this.#deliver(parts);
         for (const outcome of outcomes) {
-          if (outcome.error?.code === 'conflict' || outcome.error?.code === 'deleted')
+          if (['conflict', 'deleted', 'too_large'].includes(outcome.error?.code ?? ''))
             this.refused.set(outcome.id, outcome);
         }
         return outcomes;

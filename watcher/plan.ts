@@ -3,6 +3,7 @@ import { groupBy } from '../shared/collections.ts';
 import { limits } from '../shared/limits.ts';
 import type { Drop } from './drop.ts';
 import type { Inventory, Sighting } from './inventory.ts';
+import type { KeptCheck } from './kept.ts';
 import type { Ledger } from './ledger.ts';
 import type { WatcherOptions } from './options.ts';
 import type { Releaser } from './release.ts';
@@ -16,6 +17,7 @@ export interface Scene {
   inventory: Inventory;
   ledger: Ledger;
   releaser: Releaser;
+  kept: KeptCheck;
 }
 
 const writerPollMs = 500;
@@ -46,7 +48,11 @@ export class Plan {
     // Only now is it known what is unsafe, and a marker's run may have grown since its first attempt.
     for (const drop of this.#retries) {
       const { filename } = drop.record;
-      const sighting = !drop.moved && isMarker(filename, scene.options.marker) && inventory.files.get(filename);
+      const sighting =
+        !drop.moved &&
+        !drop.record.receipt &&
+        isMarker(filename, scene.options.marker) &&
+        inventory.files.get(filename);
       if (!sighting || this.#isCleared(filename, sighting)) this.send.push(drop);
       else if (sighting.reason) drop.problem = { state: 'waiting', reason: sighting.reason };
     }
@@ -94,6 +100,8 @@ export class Plan {
       releaser.waiting.delete(drop);
       ledger.forget(drop);
     } else if (!receipt) this.#retry(drop);
+    // Its receipt may be years old, and the file deleted from the mesh since: the source is then the only copy.
+    else if (!options.keep && !drop.confirmed) this.#retry(drop);
     else if (!options.keep) this.hold.push(drop);
     else if (!isUnchanged(stamp, seen) && !isUnchanged(stamp, inventory.refresh(filename)?.stamp)) {
       releaser.check(drop, 0);

@@ -3,11 +3,12 @@ import { renameSync, unlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { Alarm, pause } from '../shared/alarm.ts';
 import { Breather } from '../shared/breather.ts';
+import { syncFolder } from '../shared/durable.ts';
 import { DropmeshError, hasCode, messageOf } from '../shared/errors.ts';
 import { limits, MiB } from '../shared/limits.ts';
 import type { Logger } from '../shared/log.ts';
 import type { Drop } from './drop.ts';
-import { type Home, syncFolder } from './home.ts';
+import type { Home } from './home.ts';
 import type { WatcherOptions } from './options.ts';
 import { isMarker, markersBehind } from './runs.ts';
 import { jobsOf } from './sender.ts';
@@ -162,7 +163,7 @@ export class Releaser {
         this.#fail(drop, verdict);
         return false;
       });
-      this.#unlink(this.#withoutWriters(confirmed));
+      await this.#unlink(this.#withoutWriters(confirmed));
     }
   }
 
@@ -198,7 +199,7 @@ export class Releaser {
     if (this.#isKept(drop)) ledger.save(drop);
   }
 
-  #unlink(drops: Drop[]): void {
+  async #unlink(drops: Drop[]): Promise<void> {
     if (this.#home.fault) return;
     const { ledger } = this.#uplink;
     const gone = drops.filter((drop) => {
@@ -220,7 +221,7 @@ export class Releaser {
       }
     });
     // Else a power cut could bring a held source back after the state has forgotten its name.
-    if (gone.some((drop) => drop.moved)) syncFolder(this.#home.heldPath);
+    if (gone.some((drop) => drop.moved)) await syncFolder(this.#home.heldPath);
     for (const drop of gone) {
       this.waiting.delete(drop);
       ledger.forget(drop);

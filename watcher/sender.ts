@@ -10,7 +10,7 @@ const outageMs = 250;
 
 /** Splits small drops into jobs that fit one pass each. */
 export function* jobsOf(drops: Drop[], { window }: Uplink): Generator<Drop[]> {
-  for (const sameNode of groupBy(drops, (drop) => drop.record.node ?? '').values()) {
+  for (const sameNode of groupBy(drops, (drop) => (drop.alone ? drop : (drop.record.node ?? ''))).values()) {
     let job: Drop[] = [];
     let [bytes, fragments, headerBytes] = [0, 0, 0];
     for (const drop of sameNode) {

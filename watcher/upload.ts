@@ -1,10 +1,12 @@
 import { Breather } from '../shared/breather.ts';
-import { DropmeshError } from '../shared/errors.ts';
+import { DropmeshError, hasCode } from '../shared/errors.ts';
+import type { ServiceClient } from '../shared/http/rpc-client.ts';
 import type { Pacer } from '../shared/http/transport.ts';
 import { limits } from '../shared/limits.ts';
 import { type Part, pack, packedBytesOf } from '../shared/protocol/fragment.ts';
 import { indexesIn, type Range } from '../shared/protocol/ranges.ts';
 import type { Outcome } from '../shared/protocol/reply.ts';
+import type { uploadsService } from '../shared/protocol/uploads-service.ts';
 import { type Drop, identityOf, totalOf } from './drop.ts';
 import type { Ledger } from './ledger.ts';
 import type { Nodes, Route } from './nodes.ts';
@@ -20,6 +22,8 @@ export interface Uplink {
   nodes: Nodes;
   window: Window;
   wire: Wire;
+  /** A producer's other calls, to the node at this URL. */
+  uploads(url: string): ServiceClient<typeof uploadsService>;
   pacer: Pacer | undefined;
   signal: AbortSignal;
 }
@@ -73,13 +77,17 @@ export class Upload {
       }
     } catch (error) {
       if (!(error instanceof DropmeshError)) throw error;
-      for (const drop of drops) if (!this.#verdicts.has(drop)) this.#verdicts.set(drop, error);
+      for (const drop of drops.filter((drop) => !this.#verdicts.has(drop))) {
+        this.#verdicts.set(drop, error);
+        // A gateway, or a node of the first release, refuses a whole pass for one file's sake.
+        drop.alone ||= hasCode(error, 'too_large', 'bad_batch', 'bad_index', 'bad_checksum', 'forbidden');
+      }
     } finally {
       await this.#passes.landed();
     }
     for (const [drop, verdict] of this.#verdicts) {
-      const short = typeof verdict !== 'number' && verdict.code === 'short_of_copies';
-      // The node may be the one that is cut off, so the next attempt goes to another.
+      const short = typeof verdict !== 'number' && hasCode(verdict, 'short_of_copies', 'too_large');
+      // The node may be the one that is cut off, or have a lower --max-fragment, so the next attempt goes to another.
       assign(drop, short ? this.#uplink.nodes.after(this.#route.url) : this.#route.url);
       // No node can name the gaps that a lost pass left in a bare file, so it is read again.
       if (drop.record.bare && typeof verdict !== 'number')

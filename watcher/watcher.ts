@@ -2,16 +2,17 @@ import { setMaxListeners } from 'node:events';
 import { Alarm, pause } from '../shared/alarm.ts';
 import type { DropmeshError } from '../shared/errors.ts';
 import type { Client } from '../shared/http/client.ts';
+import { serviceClient } from '../shared/http/rpc-client.ts';
 import { limits } from '../shared/limits.ts';
 import type { Logger } from '../shared/log.ts';
 import { fileId } from '../shared/protocol/file.ts';
-import type { Report } from '../shared/protocol/uploads-service.ts';
+import { type Report, uploadsService } from '../shared/protocol/uploads-service.ts';
 import type { Drop } from './drop.ts';
 import { Hints } from './hints.ts';
 import { Home } from './home.ts';
 import { Inventory } from './inventory.ts';
+import { deletedReason, KeptCheck } from './kept.ts';
 import { Ledger } from './ledger.ts';
-import { Liaison } from './liaison.ts';
 import type { WatcherMetrics } from './metrics.ts';
 import { Nodes } from './nodes.ts';
 import type { WatcherOptions } from './options.ts';
@@ -19,9 +20,11 @@ import { createPacer, Window } from './pace.ts';
 import { Plan, type Scene } from './plan.ts';
 import { Releaser } from './release.ts';
 import { reportOf } from './report.ts';
+import { Reporter } from './reporter.ts';
 import { Sender } from './sender.ts';
 import type { Uplink, Verdict } from './upload.ts';
 import { batchWire, hexWire } from './wire.ts';
+import { Withdrawals } from './withdrawals.ts';
 import { seesAllWriters } from './writers.ts';
 
 export interface Summary {
@@ -54,7 +57,8 @@ class Watcher {
   readonly #scene: Scene;
   readonly #hints: Hints;
   readonly #sender: Sender;
-  readonly #liaison: Liaison;
+  readonly #reporter: Reporter;
+  readonly #withdrawals: Withdrawals;
   readonly #alarm = new Alarm();
   readonly #end = new AbortController();
   #scanAt = 0;
@@ -72,6 +76,8 @@ class Watcher {
       nodes: new Nodes(options.nodes, log),
       window: new Window(options),
       wire: options.protocol === 'hex' ? hexWire(client) : batchWire(client, ledger, options.copies),
+      uploads: (url) =>
+        serviceClient(uploadsService, (call, own) => client.call(url, call, own), { signal: this.#end.signal }),
       pacer: options.bytesPerSecond ? createPacer(options.bytesPerSecond) : undefined,
       signal: this.#end.signal,
     };
@@ -83,13 +89,15 @@ class Watcher {
       },
       changed: () => this.#alarm.ring(),
     });
-    this.#scene = { root: home.root, options, inventory, ledger, releaser };
+    const kept = new KeptCheck(uplink, options, () => this.#reporter.nudge());
+    this.#scene = { root: home.root, options, inventory, ledger, releaser, kept };
     this.#sender = new Sender(
       uplink,
       (verdicts) => this.#onVerdicts(verdicts),
       (error) => this.#stop(error),
     );
-    this.#liaison = new Liaison(uplink, client, options, log, () => reportOf(this.#scene, home.fault));
+    this.#reporter = new Reporter(uplink, home.root, options, log, () => reportOf(this.#scene, home.fault));
+    this.#withdrawals = new Withdrawals(uplink, log);
     metrics?.follow(() => reportOf(this.#scene, home.fault));
   }
 
@@ -105,23 +113,30 @@ class Watcher {
   }
 
   async run(stopping: AbortSignal): Promise<Summary> {
-    const { ledger, releaser, inventory, root } = this.#scene;
+    const { ledger, releaser, inventory, root, options, kept } = this.#scene;
     if (stopping.aborted) this.#stop();
     stopping.addEventListener('abort', () => this.#stop());
     this.#log.info(`watching ${root}`);
     if (!seesAllWriters())
       this.#log.warn("other users' and containers' open files cannot be seen from here; see --settle and --marker");
-    const helpers = [releaser.run(), this.#liaison.run()].map((loop) => loop.catch((error) => this.#stop(error)));
+    const loops = [
+      releaser,
+      this.#reporter,
+      ...(options.protocol === 'hex' ? [] : [this.#withdrawals]),
+      ...(options.once ? [] : [kept]),
+    ];
+    const helpers = loops.map((loop) => loop.run().catch((error) => this.#stop(error)));
     await this.#loop().then(
       () => this.#stop(),
       (error) => this.#stop(error),
     );
     await Promise.all([...helpers, this.#sender.idle(), this.#hints.close()]);
     await ledger.sync();
+    await this.#reporter.tell(true);
     if (this.#crash) throw this.#crash.error;
     const report = reportOf(this.#scene, this.#home.fault);
     const unsent = [...inventory.files.keys()].some((filename) => !ledger.inFolder.has(filename));
-    const stored = [...ledger.drops].every((drop) => drop.record.receipt && !drop.problem);
+    const stored = [...ledger.drops].every((drop) => drop.record.receipt && !drop.problem && !drop.doubt);
     return { safe: stored && !unsent && report.skipped === 0 && report.scanAgeMs !== null, report };
   }
 
@@ -131,10 +146,10 @@ class Watcher {
     while (!signal.aborted) {
       const scanMs = !this.#home.fault && performance.now() >= this.#scanAt ? await this.#scan() : 0;
       const startedAt = performance.now();
-      this.#liaison.nudge();
+      this.#reporter.nudge();
       // Checked after the scan too: an unmounted folder looks empty, and must not be taken for that.
       const plan = this.#home.fault ? undefined : new Plan(this.#scene);
-      if (options.once && !plan?.unfinished) return this.#liaison.talk();
+      if (options.once && !plan?.unfinished) return this.#finish();
       if (!plan) {
         this.#scanAt = 0;
         await pause(limits.probeEveryMs, signal);
@@ -149,6 +164,13 @@ class Watcher {
       await pause(Math.min(restMs, options.rescanMs), signal);
       await this.#alarm.wait(Math.min(plan.wakeAt, this.#scanAt), signal);
     }
+  }
+
+  /** The last steps of --once. */
+  async #finish(): Promise<void> {
+    const { kept, options } = this.#scene;
+    if (kept.isNeeded) await kept.round();
+    if (options.protocol !== 'hex') await this.#withdrawals.round();
   }
 
   async #scan(): Promise<number> {
@@ -168,14 +190,15 @@ class Watcher {
         this.#onFailure(drop, verdict);
         continue;
       }
-      const { record } = Object.assign(drop, { failures: 0, problem: undefined });
+      const { record } = Object.assign(drop, { failures: 0, problem: undefined, confirmed: true });
+      stored.push(drop);
+      if (record.receipt) continue;
       record.receipt = drop.manifest;
       this.#log.info(
         { filename: record.filename, id: fileId(record), size: record.stamp.size, copies: verdict },
         'stored',
       );
       this.#metrics?.stored(record.stamp.size);
-      stored.push(drop);
     }
     await this.#scene.releaser.hold(stored);
     this.#alarm.ring();
@@ -183,17 +206,18 @@ class Watcher {
 
   #onFailure(drop: Drop, { code, message }: DropmeshError): void {
     const { ledger, inventory, options } = this.#scene;
-    const { filename, stamp, fragmentSize } = drop.record;
+    const { filename, stamp, fragmentSize, receipt } = drop.record;
     drop.busy = false;
     if (code === 'conflict' || (code === 'too_large' && fragmentSize !== options.fragmentSize))
       ledger.restart(drop, stamp);
     if (code === 'source_changed') {
       // The next plan sees the change and starts over; a scan sees what else became of the path.
       if (!drop.moved) inventory.refresh(filename);
+      if (receipt) ledger.forget(drop);
       this.#wantScan();
       ledger.postpone(drop, message, 'waiting');
     } else if (code === 'deleted') {
-      ledger.postpone(drop, 'it was deleted from the mesh before its receipt; touch it to send it again');
+      ledger.postpone(drop, deletedReason);
       drop.dueAt = Number.POSITIVE_INFINITY;
     } else ledger.postpone(drop, message);
   }

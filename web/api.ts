@@ -5,11 +5,11 @@ import type { Status as NodeStatus, Progress, Stats } from '../shared/protocol/s
 import type { TaskFailuresPage, TaskInfo, TasksPage } from '../shared/protocol/tasks.ts';
 import { type Call, request, urlOf } from './request.ts';
 
-export type { PeerStatus as Peer, ProducerStatus as Producer } from '../shared/protocol/status.ts';
+export type { Finding, PeerStatus as Peer, ProducerStatus as Producer } from '../shared/protocol/status.ts';
 export type { FileInfo, Snippet, Stats, TaskInfo };
 
 /** `now` is when the node answered, by its clock. */
-export type Status = NodeStatus & { now: number };
+export type Status = Omit<NodeStatus, 'now'> & { now: number };
 export type Found = FileInfo & { snippets?: Snippet[] };
 
 export interface Listing {

@@ -3,6 +3,7 @@ import { DropmeshClient } from '../../client/index.ts';
 import { hasCode, messageOf } from '../../shared/errors.ts';
 import { limits } from '../../shared/limits.ts';
 import { NodeUrl, Producer } from '../../shared/protocol/file.ts';
+import { Scope } from '../../shared/protocol/queries.ts';
 import { digits, duration } from '../../shared/values.ts';
 import { type Command, type Definition, defineCommand, type Flags, type Values } from '../command.ts';
 import { commonFlags, Switch } from '../flags.ts';
@@ -22,7 +23,16 @@ const nodeFlags = {
 } satisfies Flags;
 
 export const producerFlag = {
-  producer: { schema: v.optional(Producer), value: 'NAME', help: "Only this producer's files" },
+  producer: { schema: v.optional(Producer), value: 'NAME', exact: true, help: "Only this producer's files" },
+} satisfies Flags;
+
+export const scopeFlag = {
+  scope: {
+    schema: Scope,
+    value: 'NAME',
+    default: 'mesh',
+    help: 'Look names up in the mesh, or in this node alone: mesh or node',
+  },
 } satisfies Flags;
 
 export const retriesFlag = {

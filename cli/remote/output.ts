@@ -8,10 +8,6 @@ export function safe(text: string): string {
   return text.replace(unsafe, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`);
 }
 
-export function counted(count: number, noun: string): string {
-  return `${count} ${noun}${count === 1 ? '' : 's'}`;
-}
-
 /** Resolves with false if the reader has gone, as `head` does. Any other failure, such as a full disk, is thrown. */
 export function write(data: string | Buffer): Promise<boolean> {
   return new Promise((resolve, reject) => {

@@ -1,9 +1,13 @@
 import * as v from 'valibot';
-import type { DropmeshClient, FileInfo, FilesQuery } from '../../client/index.ts';
+import type { DropmeshClient, FileInfo, FilesPage, FilesQuery } from '../../client/index.ts';
 import { groupBy } from '../../shared/collections.ts';
 import { DropmeshError, hasCode } from '../../shared/errors.ts';
+import { limits } from '../../shared/limits.ts';
 import { FileId } from '../../shared/protocol/file.ts';
 import { usageError } from '../command.ts';
+import { warn } from './output.ts';
+
+const olderRelease = 'this node runs an older release, and lists only its own files';
 
 export function checkSelection(operands: string[], prefix: string | undefined): void {
   if (operands.length > 0 === (prefix !== undefined)) throw usageError('give either ids and names, or --prefix');
@@ -11,52 +15,91 @@ export function checkSelection(operands: string[], prefix: string | undefined): 
   if (operands.includes('')) throw usageError('a name must not be empty');
 }
 
-/** The list of complete files alone would pass off an older version as the newest while the node mends the newer. */
-async function findStored(client: DropmeshClient, query: FilesQuery): Promise<FileInfo[]> {
-  const found = new Map<string, FileInfo>();
-  for (const state of ['receiving', 'complete'] as const) {
-    for await (const file of client.files({ ...query, state })) {
-      if (file.storedAt || file.heldBy.length > 0) found.set(file.id, file);
-    }
-  }
-  return [...found.values()];
-}
-
-function nothing(what: string, producer: string | undefined): DropmeshError {
-  return new DropmeshError('not_found', `no file ${producer ? `of ${producer} ` : ''}has ${what}`);
-}
-
 export function producersOf(files: FileInfo[]): string[] {
   return [...new Set(files.map((file) => file.producer))].sort();
 }
 
-/** The file with this id, or else every version of this name. */
-export async function findNamed(client: DropmeshClient, name: string, producer?: string): Promise<FileInfo[]> {
-  const mayBeId = v.is(FileId, name.toLowerCase());
-  let miss = nothing(mayBeId ? 'this id' : 'this name; a folder needs --prefix', producer);
-  try {
-    const file = mayBeId && (await client.file(name));
-    if (file && file.producer === (producer ?? file.producer)) return [file];
-  } catch (error) {
-    if (!hasCode(error, 'not_found')) throw error;
-    // It names the nodes that did not answer.
-    miss = error as DropmeshError;
-  }
-  const versions = await findStored(client, { filename: name, producer });
-  const producers = producersOf(versions);
-  if (producers.length === 0) throw miss;
-  if (producers.length === 1) return versions;
-  throw new DropmeshError(
-    'conflict',
-    `several producers have this name (${producers.join(', ')}); choose with --producer`,
-  );
-}
+/** Looks files up by name, in the whole mesh or in one node. */
+export class Finder {
+  readonly #client: DropmeshClient;
+  readonly #producer: string | undefined;
+  readonly #scope: FilesQuery['scope'];
+  /** The last thing that was said about what the lists do not cover. */
+  #caveat: string | undefined;
+  #silent: string[] = [];
 
-/** Every version of every name that starts with the prefix, in order of name. */
-export async function findTree(client: DropmeshClient, prefix: string, producer?: string): Promise<FileInfo[]> {
-  const files = await findStored(client, { prefix, producer });
-  if (files.length === 0) throw nothing(`a name that starts with "${prefix}"`, producer);
-  return files.sort((a, b) => (a.filename < b.filename ? -1 : Number(a.filename > b.filename)));
+  constructor(client: DropmeshClient, producer: string | undefined, scope: FilesQuery['scope']) {
+    this.#client = client;
+    this.#producer = producer;
+    this.#scope = scope;
+  }
+
+  /** Pages of up to `limit` files in all, the last one stored first, and each file once. */
+  async *pages(query: FilesQuery, limit = Infinity): AsyncGenerator<FileInfo[]> {
+    const scope = query.state === 'receiving' ? 'node' : this.#scope;
+    const seen = new Set<string>();
+    let cursor: string | undefined;
+    do {
+      const size = Math.min(limit - seen.size, limits.page);
+      const page = await this.#client.list({ ...query, producer: this.#producer, scope, limit: size, cursor });
+      if (scope === 'mesh' || this.#scope === 'node') this.#tell(page);
+      const files = page.files.filter(({ id }) => !seen.has(id)).slice(0, limit - seen.size);
+      for (const { id } of files) seen.add(id);
+      yield files;
+      cursor = page.next ?? undefined;
+    } while (cursor && seen.size < limit);
+  }
+
+  #tell({ silent, behind }: FilesPage): void {
+    this.#silent = silent ?? [];
+    let caveat = behind?.message;
+    if (silent?.length) caveat = `no answer from ${silent.join(', ')}, so this covers what the other nodes know`;
+    else if (!silent && behind === undefined) caveat = olderRelease;
+    if (caveat && caveat !== this.#caveat) warn(caveat);
+    this.#caveat = caveat;
+  }
+
+  async #stored(query: FilesQuery): Promise<FileInfo[]> {
+    const found = new Map<string, FileInfo>();
+    for await (const files of this.pages(query)) for (const file of files) found.set(file.id, file);
+    // Such a node lists a damaged file as unfinished, which would pass off an older version as the newest.
+    if (this.#caveat === olderRelease) {
+      for await (const files of this.pages({ ...query, state: 'receiving' }))
+        for (const file of files) if (file.storedAt) found.set(file.id, file);
+    }
+    return [...found.values()];
+  }
+
+  /** "No such file" is an answer only if every node gave it. */
+  #nothing(what: string): DropmeshError {
+    const message = `no file ${this.#producer ? `of ${this.#producer} ` : ''}has ${what}`;
+    if (this.#silent.length === 0) return new DropmeshError('not_found', message);
+    return new DropmeshError('behind', `on the nodes that answered (${this.#silent.join(', ')} did not), ${message}`);
+  }
+
+  /** The file with this id, or else every version of this name. */
+  async named(name: string): Promise<FileInfo[]> {
+    const mayBeId = v.is(FileId, name.toLowerCase());
+    const file =
+      mayBeId &&
+      (await this.#client.file(name).catch((error) => !hasCode(error, 'not_found') && Promise.reject(error)));
+    if (file && file.producer === (this.#producer ?? file.producer)) return [file];
+    const versions = await this.#stored({ filename: name });
+    const producers = producersOf(versions);
+    if (producers.length === 0) throw this.#nothing(mayBeId ? 'this id' : 'this name; a folder needs --prefix');
+    if (producers.length === 1) return versions;
+    throw new DropmeshError(
+      'conflict',
+      `several producers have this name (${producers.join(', ')}); choose with --producer`,
+    );
+  }
+
+  /** Every version of every name that starts with the prefix, in order of name. */
+  async tree(prefix: string): Promise<FileInfo[]> {
+    const files = await this.#stored({ prefix });
+    if (files.length === 0) throw this.#nothing(`a name that starts with "${prefix}"`);
+    return files.sort((a, b) => (a.filename < b.filename ? -1 : Number(a.filename > b.filename)));
+  }
 }
 
 /** The latest version of each name of each producer, by the producer's clock: a node may get them in any order. */

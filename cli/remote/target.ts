@@ -1,6 +1,8 @@
-import { lstatSync, renameSync, type Stats } from 'node:fs';
+import { lstatSync, type Stats } from 'node:fs';
+import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { FileInfo } from '../../client/index.ts';
+import { syncExisting, syncParents } from '../../shared/durable.ts';
 import { chunksAt, draftPathOf, inTheWay, kindOf, makeFolders } from '../../shared/local-paths.ts';
 import { Download, type Origin } from './download.ts';
 import { fillDraft } from './draft.ts';
@@ -23,6 +25,8 @@ export class Target {
   readonly #force: boolean;
   /** The files of this run. A file system that ignores case can still bring two names to one of them. */
   readonly #claimed = new Set<string>();
+  /** Made once: a folder that goes away in mid-run may be a share, and is not made anew. */
+  #made: Promise<void> | undefined;
 
   constructor(root: string, origin: Origin, force: boolean) {
     this.#root = root;
@@ -33,21 +37,24 @@ export class Target {
   /** `below` is a path with `/` that cannot leave the folder. */
   async save(file: FileInfo, below: string, meter: Meter): Promise<'saved' | 'unchanged'> {
     const path = join(this.#root, below);
+    this.#made ??= mkdir(this.#root, { recursive: true }).then(() => syncParents(this.#root));
+    await this.#made;
     await makeFolders(this.#root, below);
     const old = entryNow(path);
     if (old?.isFile() && old.size === file.size && (await holds(path, file, meter))) {
       this.#claim(path);
+      await syncExisting(path, this.#root);
       return 'unchanged';
     }
     this.#checkFree(path, file);
-    const draft = draftPathOf(file.id, path);
-    const inode = await fillDraft(this.#origin, file, draft, meter);
+    const draft = await fillDraft(this.#origin, file, draftPathOf(file.id, path), meter);
     // A download takes a while, so the checks are made again, with nothing awaited between the last ones and the rename.
     await makeFolders(this.#root, below);
     this.#checkFree(path, file);
-    if (entryNow(draft)?.ino !== inode) throw inTheWay(path, 'is being fetched by another process');
-    renameSync(draft, path);
+    // Its inode goes with it, and is claimed before anything else can run.
+    const durable = draft.publish(path, this.#root);
     this.#claim(path);
+    await durable;
     return 'saved';
   }
 

@@ -1,14 +1,15 @@
-import { pipeline } from 'node:stream/promises';
+import { PassThrough, Readable, type Writable } from 'node:stream';
 import { RESPONSE_ALREADY_SENT } from '@hono/node-server/utils/response';
 import { create as attachment } from 'content-disposition';
 import parseRange from 'range-parser';
-import { DropmeshError, hasCode } from '../../shared/errors.ts';
+import { DropmeshError } from '../../shared/errors.ts';
 import { classify, type RequestContext } from '../../shared/http/app.ts';
 import { limits } from '../../shared/limits.ts';
 import type { NodeContext } from '../../shared/node.ts';
 import { Reader } from '../../shared/peers/reader.ts';
 import type { Store } from '../../shared/store/store.ts';
 import { deletedError } from '../../shared/store/tombstones.ts';
+import { Downloads } from './downloads.ts';
 import { findAnywhere } from './lookup.ts';
 
 /** The one range that the request asks for. HTTP lets a server ignore several ranges, and a malformed one. */
@@ -28,31 +29,41 @@ function downloadName(filename: string): string {
   return (filename.split(/[/\\]/).at(-1) ?? '').slice(-255).toWellFormed();
 }
 
-/** Takes the first piece before any header is out, so that most failures still get a status. */
-async function stream(
+type Send = (open: () => Writable) => Promise<void>;
+
+/** A failure before the first byte gets a status, and a later one breaks the connection. */
+function stream(
   c: RequestContext,
   node: NodeContext,
-  pieces: AsyncGenerator<Buffer>,
+  send: Send,
   init: { status: 200 | 206; headers: Record<string, string> },
 ): Promise<Response> {
-  const first = await pieces.next();
-  async function* all(): AsyncGenerator<Buffer> {
-    if (!first.done) yield first.value;
-    yield* pieces;
-  }
   const outgoing = c.env?.outgoing;
-  if (!outgoing) return new Response(ReadableStream.from(all()), init);
-  // Written here and not by the adapter, so that the handler lasts as long as the read, and a failure cuts the socket.
-  await pipeline(all(), outgoing.writeHead(init.status, init.headers).setTimeout(limits.requestMs)).catch((error) => {
-    if (!hasCode(error, 'ERR_STREAM_PREMATURE_CLOSE'))
-      node.log.warn(`a read broke off: ${classify(error, node.log).message}`);
+  return new Promise((resolve, reject) => {
+    let sink: Writable | undefined;
+    const open = (): Writable => {
+      // Written here and not by the adapter, so that the handler lasts as long as the read.
+      if (outgoing) sink = outgoing.writeHead(init.status, init.headers).setTimeout(limits.requestMs);
+      else {
+        const body = new PassThrough();
+        resolve(new Response(Readable.toWeb(body) as ReadableStream, init));
+        sink = body;
+      }
+      return sink;
+    };
+    const fail = (error: Error): void => {
+      if (sink) node.log.warn(`a read broke off: ${classify(error, node.log).message}`);
+      else reject(error);
+      sink?.destroy(error);
+    };
+    send(open)
+      .catch(fail)
+      .then(() => resolve(RESPONSE_ALREADY_SENT));
   });
-  await pieces.return(undefined);
-  return RESPONSE_ALREADY_SENT;
 }
 
 export function contentServer(node: NodeContext): (c: RequestContext, store: Store, id: string) => Promise<Response> {
-  let longReads = 0;
+  const downloads = new Downloads();
   return async (c, store, id) => {
     let local = false;
     const { head, info, layout } = await findAnywhere(node, store, id, (own) => {
@@ -60,6 +71,10 @@ export function contentServer(node: NodeContext): (c: RequestContext, store: Sto
       return local || own.info.state === 'deleted';
     });
     if (info.state === 'deleted') throw deletedError();
+    if (!layout && !info.storedAt && info.heldBy.length > 0) {
+      const holders = info.heldBy.join(', ');
+      throw new DropmeshError('behind', `node ${store.name} is behind: it has yet to fetch this file from ${holders}`);
+    }
     if (!layout) throw new DropmeshError('incomplete', 'no node that answers holds this file whole');
 
     // A file without a manifest gets its sha256 late, and an ETag must not change.
@@ -80,14 +95,7 @@ export function contentServer(node: NodeContext): (c: RequestContext, store: Sto
     };
     if (c.req.method === 'HEAD') return c.body(null, status, headers);
 
-    const weight = layout.size > limits.readRunBytes ? 1 : 0;
-    if (longReads + weight > limits.longReads) throw new DropmeshError('busy', 'too many downloads at once; try again');
-    longReads += weight;
-    try {
-      const reader = new Reader(node, store, { id, head, layout, local, roomy: longReads <= limits.roomyReads });
-      return await stream(c, node, reader.bytes(start, end), { status, headers });
-    } finally {
-      longReads -= weight;
-    }
+    const reader = new Reader(node, store, { id, head, layout, local });
+    return stream(c, node, (open) => downloads.send(reader, start, end, open), { status, headers });
   };
 }

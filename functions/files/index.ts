@@ -3,9 +3,11 @@ import { type App, createApp, type RequestContext } from '../../shared/http/app.
 import { queryOf } from '../../shared/http/query.ts';
 import type { NodeContext } from '../../shared/node.ts';
 import { spreadTombstone } from '../../shared/peers/deletion.ts';
+import { listMesh } from '../../shared/peers/list.ts';
 import { FileId } from '../../shared/protocol/file.ts';
 import { ChangesQuery, FilesQuery, PageQuery } from '../../shared/protocol/queries.ts';
 import type { Right } from '../../shared/protocol/service.ts';
+import { whyBehind } from '../../shared/store/behind.ts';
 import { claim } from '../../shared/store/marks.ts';
 import { checkMember } from '../../shared/store/members.ts';
 import { listFiles } from '../../shared/store/select.ts';
@@ -32,7 +34,13 @@ export function createFiles(node: NodeContext): App {
   const serveContent = contentServer(node);
 
   return createApp(node.log)
-    .get('/files', async (c) => c.json(await listFiles(await open(c, 'read'), check(FilesQuery, queryOf(c)))))
+    .get('/files', async (c) => {
+      const [store, query] = [await open(c, 'read'), check(FilesQuery, queryOf(c))];
+      if (query.scope === 'mesh') return c.json(await listMesh(node, store, query));
+      // Asked first: a node that catches up in between must not vouch for the earlier list.
+      const behind = await whyBehind(store);
+      return c.json({ ...(await listFiles(store, query)), behind });
+    })
     .get('/files/:id', async (c) => c.json((await findAnywhere(node, await open(c, 'read'), idOf(c))).info))
     .get('/files/:id/content', async (c) => serveContent(c, await open(c, 'read'), idOf(c)))
     .get('/files/:id/fragments', async (c) => {

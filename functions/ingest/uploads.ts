@@ -1,13 +1,14 @@
 import { DropmeshError } from '../../shared/errors.ts';
 import { checkProducer } from '../../shared/http/access.ts';
 import type { NodeContext } from '../../shared/node.ts';
-import { askPeers } from '../../shared/peers/ask.ts';
+import { askPeers, askStates } from '../../shared/peers/ask.ts';
 import { spreadTombstone } from '../../shared/peers/deletion.ts';
 import { type FileHead, fileId } from '../../shared/protocol/file.ts';
 import type { Handlers } from '../../shared/protocol/service.ts';
 import type { uploadsService } from '../../shared/protocol/uploads-service.ts';
 import { describeFile } from '../../shared/store/files.ts';
 import { checkMember } from '../../shared/store/members.ts';
+import { forgetReports, saveReport } from '../../shared/store/reports.ts';
 import { bury } from '../../shared/store/tombstones.ts';
 
 /** A tombstone reaches every store, so every store must first agree that the file was never finished. */
@@ -28,17 +29,40 @@ async function withdraw(node: NodeContext, head: FileHead): Promise<boolean> {
   return true;
 }
 
+async function checkCopies(
+  node: NodeContext,
+  ids: string[],
+  copies: number,
+): Promise<Record<'deleted' | 'short', string[]>> {
+  const store = await node.database.open();
+  checkMember(store);
+  const answers = await askStates(node, store, store.peers, ids);
+  const deleted = new Set(answers.flatMap((answer) => answer.deleted));
+  const stores = [...new Map(answers.map(({ storeId, complete }) => [storeId, new Set(complete)])).values()];
+  const isShort = (id: string): boolean => !deleted.has(id) && stores.filter((held) => held.has(id)).length < copies;
+  return { deleted: [...deleted], short: ids.filter(isShort) };
+}
+
 export function uploadHandlers(node: NodeContext): Handlers<typeof uploadsService> {
   return {
     async withdraw(head, caller) {
       checkProducer(caller, head.producer);
       return { withdrawn: await withdraw(node, head) };
     },
-    async report({ producer, report }, caller) {
+    async report({ producer, report, from }, caller) {
       checkProducer(caller, producer);
-      const store = await node.database.open();
-      await store.reports.replaceOne({ _id: producer }, { at: store.now, report }, { upsert: true, ...store.lazily });
+      await saveReport(await node.database.open(), producer, report, from);
       return null;
+    },
+    async forget({ producer }, caller) {
+      checkProducer(caller, producer);
+      return forgetReports(await node.database.open(), producer);
+    },
+    async check({ producer, files, copies }, caller) {
+      checkProducer(caller, producer);
+      // The ids are worked out here, so that a producer learns nothing of another's files.
+      const ids = files.map(([filename, timestamp]) => fileId({ producer, filename, timestamp }));
+      return checkCopies(node, ids, copies);
     },
   };
 }

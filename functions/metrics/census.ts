@@ -1,6 +1,6 @@
 import type { Document, Filter } from 'mongodb';
 import { limits } from '../../shared/limits.ts';
-import type { FileDoc, ReportDoc } from '../../shared/store/documents.ts';
+import type { FileDoc } from '../../shared/store/documents.ts';
 import { anyName, pendingIndex } from '../../shared/store/setup.ts';
 import { majorityOf, type Store } from '../../shared/store/store.ts';
 
@@ -58,9 +58,4 @@ export async function countFiles(store: Store): Promise<FileCounts> {
     short: { count: short, oldest: oldestShort?.oldest },
     damaged: damaged?.count ?? 0,
   };
-}
-
-export function readReports(store: Store): Promise<ReportDoc[]> {
-  const options = { sort: { _id: 1 }, limit: limits.page, projection: { 'report.problems': 0 }, timeoutMS } as const;
-  return store.reports.find({}, options).toArray();
 }

@@ -1,11 +1,11 @@
-import { hasCode } from '../../shared/errors.ts';
+import { groupBy } from '../../shared/collections.ts';
 import { limits } from '../../shared/limits.ts';
 import { filesByState, type Reading } from '../../shared/metrics/scrape.ts';
 import type { NodeContext } from '../../shared/node.ts';
-import { readOutbox } from '../../shared/outbox/summary.ts';
-import type { Database } from '../../shared/store/database.ts';
-import { later, peerNames, type Store } from '../../shared/store/store.ts';
-import { countFiles, readBacklog, readReports } from './census.ts';
+import type { Status } from '../../shared/protocol/status.ts';
+import { readOwnStatus } from '../../shared/status/own.ts';
+import { peerNames, type Store } from '../../shared/store/store.ts';
+import { countFiles, readBacklog } from './census.ts';
 import { channelGauges } from './channels.ts';
 
 /** By the database's clock, so that Prometheus's need not agree with it. */
@@ -13,13 +13,19 @@ function secondsSince(store: Store, time: Date = store.now): number {
   return Math.max(store.now.getTime() - time.getTime(), 0) / 1000;
 }
 
-async function spaceGauges(database: Database, store: Store): Promise<Reading[]> {
-  const { storedBytes, freeBytes } = await database.space(store);
-  const full = await database.checkRoom(store).then(
-    () => false,
-    (error) => hasCode(error, 'store_full') || Promise.reject(error),
+function statusGauges({ storedBytes, freeBytes, full, behind, refill, findings = [] }: Status): Reading[] {
+  const problems = groupBy(
+    findings.filter(({ level }) => level === 'problem'),
+    ({ kind }) => kind,
   );
   return [
+    [
+      'dropmesh_problems',
+      "This node's own findings that need someone.",
+      [...problems].map(([kind, { length }]) => [{ kind }, length]),
+    ],
+    ['dropmesh_behind', "Whether this node's list may lack files of the mesh.", Boolean(behind)],
+    ['dropmesh_files_missing', 'Files that a peer holds and this node has yet to fetch.', refill.filesMissing],
     ['dropmesh_stored_bytes', "Size of the store's data.", storedBytes],
     ['dropmesh_free_bytes', "Room left on the store's disk.", freeBytes],
     ['dropmesh_store_full', 'Whether fragments are refused for lack of room.', full],
@@ -40,6 +46,11 @@ async function syncGauges(store: Store): Promise<Reading[]> {
       'dropmesh_peer_up',
       'Whether the last call to a peer worked.',
       store.peers.map(({ name, failures, lastSeen }) => [{ peer: name }, failures ? false : lastSeen && true]),
+    ],
+    [
+      'dropmesh_peer_protocol',
+      'The protocol version of a peer, as of its last greeting.',
+      store.peers.map(({ name, protocol }) => [{ peer: name }, protocol]),
     ],
     [
       'dropmesh_backlog_fragments',
@@ -69,31 +80,32 @@ async function fileGauges(store: Store): Promise<Reading[]> {
   ];
 }
 
-async function producerGauges(store: Store): Promise<Reading[]> {
-  const reports = await readReports(store);
+function producerGauges(store: Store, { producers }: Status): Reading[] {
+  const ages = producers.flatMap((one) =>
+    one.reportedAt ? [{ ...one, age: secondsSince(store, new Date(one.reportedAt)) }] : [],
+  );
   // An old report says nothing of the folder as it is now.
-  const recent = reports.filter(({ at }) => at >= later(store, -limits.reportStaleMs));
+  const recent = ages.filter(({ age }) => age * 1000 <= limits.reportStaleMs);
   return [
     [
       'dropmesh_producer_report_age_seconds',
       'Time since a watcher last reported to this node.',
-      reports.map(({ _id: producer, at }) => [{ producer }, secondsSince(store, at)]),
+      ages.map(({ name: producer, age }) => [{ producer }, age]),
     ],
     [
       'dropmesh_producer_files',
       "Files in a watcher's folder, by its last report.",
-      recent.flatMap(({ _id: producer, report }) => filesByState(report, { producer })),
+      recent.flatMap((one) => filesByState(one, { producer: one.name })),
     ],
     [
       'dropmesh_producer_error',
       'Whether a watcher reports that it cannot use its folder.',
-      recent.map(({ _id: producer, report }) => [{ producer }, report.error !== null]),
+      recent.map(({ name: producer, error }) => [{ producer }, error !== null]),
     ],
   ];
 }
 
-async function outboxGauges(store: Store): Promise<Reading[]> {
-  const lines = await readOutbox(store, limits.scrapeKeys);
+function outboxGauges({ outbox: lines }: Status): Reading[] {
   return [
     [
       'dropmesh_outbox_waiting',
@@ -112,13 +124,11 @@ async function outboxGauges(store: Store): Promise<Reading[]> {
 export async function readGauges(node: NodeContext): Promise<Reading[]> {
   const { database } = node;
   const store = await database.open(limits.storeSelectMs);
-  const groups = [
-    spaceGauges(database, store),
+  const [status, ...groups] = await Promise.all([
+    readOwnStatus(database, store, limits.scrapeKeys),
     syncGauges(store),
     fileGauges(store),
-    producerGauges(store),
-    outboxGauges(store),
     channelGauges(node, store),
-  ];
-  return (await Promise.all(groups)).flat();
+  ]);
+  return [...statusGauges(status), ...producerGauges(store, status), ...outboxGauges(status), ...groups.flat()];
 }

@@ -18,6 +18,7 @@ export const fileOperations: Operation[] = [
     summary: 'List files, newest first',
     right: 'read',
     parameters: parameters('query', FilesQuery.entries, {
+      scope: "`mesh` adds the peers' files. `limit` then holds for each node, and a file can be on two pages.",
       producer: "Only this producer's files.",
       filename: 'Only the versions of this name.',
       prefix: 'The filename starts with this.',

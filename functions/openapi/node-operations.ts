@@ -1,5 +1,5 @@
 import * as v from 'valibot';
-import { ProgressQuery, StatsQuery } from '../../shared/protocol/queries.ts';
+import { ProgressQuery, StatsQuery, StatusQuery } from '../../shared/protocol/queries.ts';
 import { Progress, Stats, Status } from '../../shared/protocol/status.ts';
 import { TaskTickResult, TickResult } from '../../shared/protocol/tick.ts';
 import { json, type Operation, parameters } from './operation.ts';
@@ -11,7 +11,10 @@ export const nodeOperations: Operation[] = [
     path: '/status',
     summary: 'Show the state of this node, its peers and its producers',
     right: 'read',
-    replies: { 200: ['The state, read from the store alone.', json(Status)] },
+    parameters: parameters('query', StatusQuery.entries, {
+      scope: "`node` leaves out the peers' findings, and stops its counts at 100,000.",
+    }),
+    replies: { 200: ['The state, and in `findings` what is wrong on any node.', json(Status)] },
   },
   {
     id: 'getStats',

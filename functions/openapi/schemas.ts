@@ -14,7 +14,15 @@ import {
 } from '../../shared/protocol/listings.ts';
 import { Lock, LockState } from '../../shared/protocol/locks-service.ts';
 import { ErrorBody, Outcome, Reply } from '../../shared/protocol/reply.ts';
-import { PeerStatus, ProducerStatus, Progress, Stats, Status } from '../../shared/protocol/status.ts';
+import {
+  Finding,
+  FolderStatus,
+  PeerStatus,
+  ProducerStatus,
+  Progress,
+  Stats,
+  Status,
+} from '../../shared/protocol/status.ts';
 import { TaskFailuresPage, TaskInfo, TasksPage } from '../../shared/protocol/tasks.ts';
 import { TaskTickResult, TickResult } from '../../shared/protocol/tick.ts';
 
@@ -23,7 +31,7 @@ export const ErrorReply = v.object({ error: ErrorBody });
 /** These become components, and so named types in a generated client. */
 const definitions = {
   ...{ FileInfo, FilesPage, FragmentInfo, FragmentsPage, Change, ChangesPage },
-  ...{ Status, PeerStatus, ProducerStatus, Progress, Stats, TickResult, TaskTickResult },
+  ...{ Status, Finding, FolderStatus, PeerStatus, ProducerStatus, Progress, Stats, TickResult, TaskTickResult },
   ...{ Lock, LockState, TaskInfo, TasksPage, TaskFailuresPage },
   ...{ SearchPage, Snippet, Channel, EventsStatus, FileEvent },
   ...{ JsonFragment, Reply, Outcome, ErrorBody, ErrorReply },

@@ -3,14 +3,16 @@ import { queryOf } from '../../shared/http/query.ts';
 import type { NodeContext } from '../../shared/node.ts';
 import type { SearchPage } from '../../shared/protocol/listings.ts';
 import { SearchQuery } from '../../shared/protocol/queries.ts';
+import { whyBehind } from '../../shared/store/behind.ts';
 import { listFiles } from '../../shared/store/select.ts';
 import type { Store } from '../../shared/store/store.ts';
 import { check } from '../../shared/values.ts';
 import { searchIndex } from './query.ts';
 
 async function searchNames(store: Store, query: SearchQuery): Promise<SearchPage> {
+  const behind = (await whyBehind(store)) ?? undefined;
   const { files, next } = await listFiles(store, { ...query, state: 'complete' });
-  return { files: files.map((file) => ({ ...file, snippets: [] })), next, mode: 'names' };
+  return { files: files.map((file) => ({ ...file, snippets: [] })), next, mode: 'names', behind };
 }
 
 /** Finds files by their words, or without an index, by their names. */

@@ -1,18 +1,25 @@
 import { type App, createApp } from '../../shared/http/app.ts';
 import { queryOf } from '../../shared/http/query.ts';
+import { limits } from '../../shared/limits.ts';
 import type { NodeContext } from '../../shared/node.ts';
-import { ProgressQuery, StatsQuery } from '../../shared/protocol/queries.ts';
+import { ProgressQuery, StatsQuery, StatusQuery } from '../../shared/protocol/queries.ts';
+import { readOwnStatus } from '../../shared/status/own.ts';
+import { readMeshStatus } from '../../shared/status/peers.ts';
 import { check } from '../../shared/values.ts';
 import { readProgress } from './progress.ts';
 import { readStats } from './stats.ts';
-import { readStatus } from './status.ts';
 
-/** Tells how this node is doing. It reads the store alone, and calls no peer. */
+/** Tells how this node and its mesh are doing. */
 export function createStatus(node: NodeContext): App {
   return createApp(node.log)
     .get('/status', async (c) => {
       node.access.admit(c, 'read');
-      return c.json(await readStatus(node.database));
+      const { scope } = check(StatusQuery, queryOf(c));
+      const store = await node.database.open();
+      // Peers ask for this node's part at every tick, so its counts are bounded.
+      return c.json(
+        await (scope === 'node' ? readOwnStatus(node.database, store, limits.scrapeKeys) : readMeshStatus(node, store)),
+      );
     })
     .get('/stats', async (c) => {
       node.access.admit(c, 'read');

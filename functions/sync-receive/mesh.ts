@@ -1,17 +1,18 @@
 import { standingOfEvents } from '../../shared/events/publish.ts';
 import { limits } from '../../shared/limits.ts';
 import type { NodeContext } from '../../shared/node.ts';
+import { introduce } from '../../shared/peers/greet.ts';
 import { hasUnfinished, mend } from '../../shared/peers/mend.ts';
 import { encodeBatch } from '../../shared/protocol/batch.ts';
 import type { meshService } from '../../shared/protocol/mesh-service.ts';
 import type { Handlers } from '../../shared/protocol/service.ts';
 import { digestOfRows, entryOf, merge, readRows } from '../../shared/store/catalogue.ts';
-import { describeFile, findFiles, layoutOf } from '../../shared/store/files.ts';
-import { fileIdIn, indexIn, keysOfFiles } from '../../shared/store/keys.ts';
+import { describeFile, findFiles, layoutOf, readStates } from '../../shared/store/files.ts';
+import { fileIdIn, keysOfFiles } from '../../shared/store/keys.ts';
 import { isTicking } from '../../shared/store/lease.ts';
 import { mergeRoster } from '../../shared/store/members.ts';
-import { noteStoreId } from '../../shared/store/peer-state.ts';
-import { inRanges, listChecksums, loadParts } from '../../shared/store/read-fragments.ts';
+import { noteIntroduction, noteStoreId } from '../../shared/store/peer-state.ts';
+import { listChecksums, loadWanted } from '../../shared/store/read-fragments.ts';
 import { pendingIndex } from '../../shared/store/setup.ts';
 import type { Store } from '../../shared/store/store.ts';
 
@@ -36,9 +37,9 @@ export function meshHandlers(node: NodeContext): Handlers<typeof meshService> {
     async greet(caller) {
       let store = await database.open();
       if (caller && (await mergeRoster(store, caller.members, caller.node))) store = await database.open();
-      if (caller) await noteStoreId(store, caller);
+      if (caller) await noteIntroduction(store, caller.node, caller);
       const needsMending = (await hasUnfinished(store)) && !(await isTicking(store));
-      return { node: store.name, storeId: store.storeId, members: store.roster, needsMending };
+      return { ...(await introduce(store, caller?.node)), needsMending };
     },
 
     describe: async ({ id }) => describeFile(await database.open(), id),
@@ -68,15 +69,16 @@ export function meshHandlers(node: NodeContext): Handlers<typeof meshService> {
     checksums: async ({ id, after }) => listChecksums(await database.open(), id, after),
 
     async pull({ wants, maxBytes }) {
-      const store = await database.open();
-      const files = await findFiles(store, [...new Set(wants.map((want) => want.id))]);
-      const granted = wants.filter(({ id, digest }) => {
-        const file = files.get(id);
-        return file && (digest === null || digest === layoutOf(file)?.digest);
-      });
-      const { parts, cut } = await loadParts(store, { filter: inRanges(granted), maxBytes });
-      return { batch: Buffer.concat(encodeBatch(parts)), cut: cut ? { id: fileIdIn(cut), index: indexIn(cut) } : null };
+      const { parts, cut } = await loadWanted(await database.open(), wants, maxBytes);
+      return { batch: Buffer.concat(encodeBatch(parts)), cut };
     },
+
+    async verify({ wants, maxBytes }) {
+      const { parts, cut } = await loadWanted(await database.open(), wants, maxBytes);
+      return { intact: parts.map(({ id, fragments }): [string, number] => [id, fragments.length]), cut };
+    },
+
+    states: async ({ ids }) => readStates(await database.open(), ids),
 
     emitted: async ({ type, ids }) => standingOfEvents(node, await database.open(), type, ids),
 

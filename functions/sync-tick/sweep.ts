@@ -4,16 +4,11 @@ import { exchange } from '../../shared/peers/exchange.ts';
 import type { Link } from '../../shared/peers/link.ts';
 import type { Shift } from '../../shared/peers/shift.ts';
 import type { Row } from '../../shared/protocol/mesh-service.ts';
+import { type SweepCursor, sweepCursorName } from '../../shared/store/behind.ts';
 import { digestOfRows, readRows, rowText } from '../../shared/store/catalogue.ts';
 import { recordNews } from '../../shared/store/holders.ts';
+import { noteCompared } from '../../shared/store/peer-state.ts';
 import type { Store } from '../../shared/store/store.ts';
-
-interface Cursor {
-  storeId: string;
-  after: string;
-  /** Set for the first lap with a store, which runs to the end whatever it finds. */
-  firstLap: boolean;
-}
 
 /** Where a page of rows ends, or undefined if nothing follows it. */
 function endOf(rows: Row[]): string | undefined {
@@ -36,7 +31,7 @@ async function forgetVoidHolders(store: Store, rows: (Row & { holders: string[] 
 async function sweepPage(
   store: Store,
   link: Link,
-  { storeId, after, firstLap }: Cursor,
+  { storeId, after, firstLap }: SweepCursor,
 ): Promise<{ end: string | undefined; changed: number; work: boolean }> {
   const ours = await readRows(store, after, null, link.peer.name);
   const question = { node: store.name, after, through: endOf(ours) ?? null, digest: digestOfRows(ours) };
@@ -73,8 +68,8 @@ export async function sweep(
   calm: boolean,
   counts: { swept: number },
 ): Promise<void> {
-  const name = `sweep:${link.peer.name}`;
-  const saved = shift.lease.cursor<Cursor>(name);
+  const name = sweepCursorName(link.peer.name);
+  const saved = shift.lease.cursor<SweepCursor>(name);
   let cursor = saved?.storeId === storeId ? saved : { storeId, after: '', firstLap: true };
   if (!calm && !cursor.firstLap) return;
   await shift.repeat(async (store) => {
@@ -83,6 +78,7 @@ export async function sweep(
     counts.swept += changed;
     cursor = { storeId, after: end ?? '', firstLap: cursor.firstLap && end !== undefined };
     await shift.lease.saveCursor(name, cursor);
+    if (!cursor.firstLap) await noteCompared(store, link.peer);
     return cursor.firstLap || (work && (end !== undefined || wrapped));
   });
 }

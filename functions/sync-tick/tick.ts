@@ -1,9 +1,10 @@
 import { allFinished } from '../../shared/collections.ts';
 import type { NodeContext } from '../../shared/node.ts';
-import { greet } from '../../shared/peers/greet.ts';
+import { greet, introduce } from '../../shared/peers/greet.ts';
 import { Link } from '../../shared/peers/link.ts';
 import { mend } from '../../shared/peers/mend.ts';
 import { Shift } from '../../shared/peers/shift.ts';
+import { refreshPeerStatus } from '../../shared/status/peers.ts';
 import { tickLeaseKey, withLease } from '../../shared/store/lease.ts';
 import { forgetRetired } from '../../shared/store/members.ts';
 import { isBackedOff, notePeerAnswer } from '../../shared/store/peer-state.ts';
@@ -28,7 +29,8 @@ export type TickResult = { ran: false } | ({ ran: true; more: boolean; failing: 
 /** All that a tick does with one peer, most urgent first. */
 async function visit(shift: Shift, store: Store, peer: Peer, counts: Counts): Promise<void> {
   await new Link(shift.node, peer, shift.signal).attempt(store, async (link) => {
-    const greeting = await greet(store, link);
+    const own = await introduce(store, peer.name);
+    const greeting = await greet(store, link, own);
     // A peer that refuses fragments, as a full one does, must still hear of deletions: they make its room.
     await link.attempt(store, async () => {
       await sendBacklog(shift, link, counts);
@@ -38,6 +40,8 @@ async function visit(shift: Shift, store: Store, peer: Peer, counts: Counts): Pr
     if (store.outside) return;
     const calm = await announce(shift, link);
     await sweep(shift, link, greeting.storeId, calm, counts);
+    // Else whichever was behind would go on saying so, should the other fall silent now.
+    if (own.untold + greeting.untold > 0) await greet(store, link);
     if (!greeting.needsMending) return;
     const { mended, more } = await link.mesh.mend(null);
     counts.mended += mended;
@@ -61,6 +65,8 @@ export async function tick(node: NodeContext): Promise<TickResult> {
     await shift.repeat(hashBareFile);
     await shift.repeat(forgetRetired);
     await store.meta.updateOne({ _id: 'store' }, { $currentDate: { lastSync: true } }, store.lazily);
+    const answering = due.filter((peer) => !peer.failures && !peer.closed);
+    await allFinished(answering.map((peer) => refreshPeerStatus(store, new Link(node, peer, signal))));
     const failing = store.peers.filter((peer) => peer.failures).map((peer) => peer.name);
     return { ran: true, ...counts, more: more || shift.more, failing };
   });

@@ -13,25 +13,34 @@ import {
   tasksOf,
 } from '../../shared/tasks/documents.ts';
 import { ending, planOf } from '../../shared/tasks/plan.ts';
-import { isLasting, shortened } from './run.ts';
+import { isLasting, isWait, shortened } from './run.ts';
 
 export function leaseKeyOf({ _id }: TaskDoc): string {
   return `mesh/task/${_id}`;
 }
 
 /** Unless a retry has added a range meanwhile. */
-export async function finish(node: NodeContext, store: Store, { _id, type, run, spans = [] }: TaskDoc): Promise<void> {
+export async function finish(
+  node: NodeContext,
+  store: Store,
+  { _id, type, run, spans = [] }: TaskDoc,
+  failed: number,
+): Promise<void> {
   const filter = { _id, run, state: 'running', spans: { $size: spans.length } } as const;
-  const { matchedCount } = await tasksOf(store).updateOne(filter, [...ending('done'), { $unset: 'error' }]);
+  const { matchedCount } = await tasksOf(store).updateOne(filter, [
+    ...ending('done'),
+    { $set: { failed } },
+    { $unset: 'error' },
+  ]);
   if (matchedCount > 0) node.log.info(`task ${_id} (${type}) is done`);
 }
 
-/** For a failure to split or to read. The task waits, and fails if that does not help. */
+/** For a failure to split or to read. The task waits, and fails if that does not help, unless it is meant to wait. */
 export async function noteTrouble(node: NodeContext, task: TaskDoc, cause: unknown): Promise<void> {
   const store = await node.database.open();
   const troubles = (task.troubles ?? 0) + 1;
   const error = shortened(messageOf(cause));
-  const fails = isLasting(cause) || troubles >= limits.taskTroubles;
+  const fails = isLasting(cause) || (troubles >= limits.taskTroubles && !isWait(cause));
   node.log.warn(`task ${task._id} (${task.type}) ${fails ? 'has failed' : 'waits'}: ${error}`);
   const wakeAt = later(store, backoffMs(troubles, limits.taskBackoffMinMs, limits.taskBackoffMaxMs));
   await tasksOf(store).updateOne({ _id: task._id, run: task.run, state: 'running' }, [
@@ -65,7 +74,7 @@ export async function wake(store: Store, task: TaskDoc): Promise<void> {
   }
   const update = {
     $set: { state: 'running', run: run + 1, activeKey: key, startedAt: store.now, wakeAt: new Date(0) },
-    $unset: { endedAt: 1, spans: 1, notes: 1, error: 1 },
+    $unset: { endedAt: 1, spans: 1, notes: 1, error: 1, failed: 1, dismissed: 1 },
   } as const;
   await tasksOf(store)
     .updateOne({ _id, run, wakeAt }, update)

@@ -9,7 +9,7 @@ import type { Store } from '../../shared/store/store.ts';
 import { tasksOf } from '../../shared/tasks/documents.ts';
 import type { Ledger } from './ledger.ts';
 import { asSaved, type Ticket } from './position.ts';
-import { isLasting, isOutage, type Run } from './run.ts';
+import { isLasting, isOutage, isWait, type Run } from './run.ts';
 import type { Entry, Source } from './source.ts';
 
 /** One holder's work on one range: a reader, a bounded queue, a pool of workers, and a pulse that saves and listens. */
@@ -132,7 +132,7 @@ export class RangeWork {
         if (signal.aborted) return;
         const isLast = isLasting(error) || tries + 1 >= limits.taskItemTries;
         // While nothing else gets through either, it is no fault of this item, and the next would fail as quickly.
-        if (isLast && isOutage(error) && this.#successes === successes) {
+        if (isWait(error) || (isLast && isOutage(error) && this.#successes === successes)) {
           headway.set(ticket.mark, { tries: 0, resume });
           this.#outage = error;
           this.#halted = true;

@@ -16,6 +16,11 @@ export function isLasting(error: unknown): boolean {
   return error instanceof DropmeshError && error.status < 500;
 }
 
+/** Whether the task is to wait, for as long as it takes: for its folder to return, or for this node to catch up. */
+export function isWait(error: unknown): boolean {
+  return hasCode(error, 'folder_unavailable', 'behind');
+}
+
 /** Whether something is away, or full, that all items need. */
 export function isOutage(error: unknown): boolean {
   const codes = ['unreachable', 'search_unavailable', 'store_unavailable', 'store_full', 'short_of_copies', 'ENOSPC'];

@@ -7,7 +7,7 @@ import type { NodeContext } from '../../shared/node.ts';
 import { ByteCount } from '../../shared/protocol/file.ts';
 import { withLease } from '../../shared/store/lease.ts';
 import type { Store } from '../../shared/store/store.ts';
-import { readCheckpoints, type Span, type TaskDoc, tasksOf } from '../../shared/tasks/documents.ts';
+import { countFailed, readCheckpoints, type Span, type TaskDoc, tasksOf } from '../../shared/tasks/documents.ts';
 import type { TaskType } from '../../shared/tasks/task-type.ts';
 import { check } from '../../shared/values.ts';
 import { Ledger } from './ledger.ts';
@@ -74,7 +74,7 @@ async function step(run: Run, store: Store, worked: Worked): Promise<boolean> {
   if (!task.spans) return split(run, store);
   const checkpoints = await readCheckpoints(store, task);
   const open = [...task.spans.entries()].filter(([range]) => !checkpoints[range]?.done);
-  if (open.length === 0) return finish(run.node, store, task).then(() => false);
+  if (open.length === 0) return finish(run.node, store, task, countFailed(task, checkpoints)).then(() => false);
   const stage = Math.min(...open.map(([, span]) => span.stage));
   return workOnOne(
     run,

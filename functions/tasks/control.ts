@@ -67,11 +67,15 @@ export async function change(store: Store, task: TaskDoc, { state, ...tuning }: 
   if (matchedCount === 0) throw new DropmeshError('conflict', 'the task has ended');
 }
 
-/** Ends the present run, and the repetition. The standing scrub repeats as long as --scrub-every says so. */
+/**
+ * Ends the present run, and the repetition. The standing scrub repeats as long as --scrub-every says so. A task that
+ * has ended already only leaves the findings.
+ */
 export async function cancel(store: Store, { _id }: TaskDoc): Promise<void> {
   const once = _id === standingScrubId ? [] : [{ $unset: ['everyMs', 'repeatKey'] }];
   const open = [{ state: unfinished }, { repeatKey: { $exists: true } }];
   await tasksOf(store).updateOne({ _id, $or: open }, [...once, ...ending('cancelled')]);
+  await tasksOf(store).updateOne({ _id, endedAt: { $exists: true } }, { $set: { dismissed: true } });
 }
 
 /** Goes on with the ranges that had not ended, and then runs the failed items again. */
@@ -92,7 +96,7 @@ export async function retry(store: Store, task: TaskDoc): Promise<void> {
   };
   const update = {
     $set: { state: 'running', activeKey: task.key, wakeAt: new Date(0) },
-    $unset: { endedAt: 1, error: 1 },
+    $unset: { endedAt: 1, error: 1, failed: 1, dismissed: 1 },
     ...(failed > 0 && { $push: { spans: span } }),
   } as const;
   await unlessTwin(store, task, tasksOf(store).updateOne({ _id, run, endedAt }, update));

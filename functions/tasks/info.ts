@@ -2,7 +2,13 @@ import { sum } from '../../shared/collections.ts';
 import { limits } from '../../shared/limits.ts';
 import type { TaskInfo } from '../../shared/protocol/tasks.ts';
 import type { Store } from '../../shared/store/store.ts';
-import { type Checkpoint, readCheckpoints, type Span, type TaskDoc } from '../../shared/tasks/documents.ts';
+import {
+  type Checkpoint,
+  countFailed,
+  readCheckpoints,
+  type Span,
+  type TaskDoc,
+} from '../../shared/tasks/documents.ts';
 
 type Range = Span & Partial<Checkpoint>;
 
@@ -46,7 +52,7 @@ export async function infoOf(store: Store, task: TaskDoc): Promise<TaskInfo> {
     outcomes.set(word, (outcomes.get(word) ?? 0) + count);
   const total = task.spans ? totalOf(ranges) : null;
   const succeeded = sum(ranges, (range) => range.succeeded ?? 0);
-  const failed = sum(ranges, (range) => range.failed ?? 0) - sum(retries, handledOf);
+  const failed = countFailed(task, checkpoints);
   const rate = rateOf(store, task, ranges);
   const toRetry = sum(retries, (range) => (range.done ? 0 : Math.max((range.total ?? 0) - handledOf(range), 0)));
   const left = task.state === 'running' && total !== null && rate > 0 ? total - succeeded - failed + toRetry : null;

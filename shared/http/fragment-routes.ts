@@ -3,11 +3,11 @@ import { DropmeshError } from '../errors.ts';
 import { GroupCommit } from '../group-commit.ts';
 import { limits } from '../limits.ts';
 import type { NodeContext } from '../node.ts';
-import { batchType, decodeBatch, isBatch } from '../protocol/batch.ts';
+import { batchType, decodeBatch, decodeItems, isBatch, type Rejection } from '../protocol/batch.ts';
 import type { Part } from '../protocol/fragment.ts';
 import { decodeHexEnvelope } from '../protocol/hex-envelope.ts';
 import { decodeJsonFragment } from '../protocol/json-fragment.ts';
-import type { Reply } from '../protocol/reply.ts';
+import type { Outcome, Reply } from '../protocol/reply.ts';
 import { checkProducer } from './access.ts';
 import { classify, errorHeaders, type RequestContext } from './app.ts';
 import { withBody } from './body.ts';
@@ -22,6 +22,10 @@ export interface Intake<Options> {
 
 /** A fragment's objects take a few KiB, however few its bytes. At this rate the fullest batch fits the peers' room. */
 const heapPerFragment = Math.floor(limits.peerReserveBytes / (limits.batchFragments + limits.page));
+
+function isPart(item: Part | Rejection): item is Part {
+  return !('error' in item);
+}
 
 type Route = (c: RequestContext) => Promise<Response>;
 
@@ -40,17 +44,31 @@ export function fragmentRoutes<Options>(node: NodeContext, intake: Intake<Option
     return { ...result, files };
   }
 
-  function receive(c: RequestContext, decode: (body: Buffer) => Part | Part[]): Promise<Reply> {
+  /** Stores the good files of a batch. One that has none is refused as a whole. */
+  async function storeMany(items: (Part | Rejection)[], options: Options): Promise<Reply> {
+    const parts = items.filter(isPart);
+    const rejection = items.find((item) => 'error' in item);
+    if (rejection && parts.length === 0) throw rejection.error;
+    const reply = await intake.store(parts, options);
+    const stored = reply.files.values();
+    const files = items.map(
+      (item): Outcome =>
+        isPart(item) ? (stored.next().value as Outcome) : { id: item.id, state: 'receiving', error: item.error.body },
+    );
+    return { ...reply, files };
+  }
+
+  function receive(c: RequestContext, decode: (body: Buffer) => Part | (Part | Rejection)[]): Promise<Reply> {
     const caller = node.access.admit(c, intake.right);
     const options = intake.options(c);
     const rules = { maxBytes: limits.bodyBytes, peer: intake.right === 'full', recycle: true };
     return withBody(c, node.budget, rules, (body, claim) => {
       const decoded = decode(body);
-      for (const part of [decoded].flat()) checkProducer(caller, part.head.producer);
+      const parts = [decoded].flat().filter(isPart);
+      for (const part of parts) checkProducer(caller, part.head.producer);
       if (!Array.isArray(decoded)) return storeOne(decoded, options);
-      claim(heapPerFragment * sum(decoded, (part) => Math.max(part.fragments.length, 1)));
-      for (const part of decoded) intake.verify?.(part);
-      return intake.store(decoded, options);
+      claim(heapPerFragment * sum(parts, (part) => Math.max(part.fragments.length, 1)));
+      return storeMany(decoded, options);
     });
   }
 
@@ -58,7 +76,9 @@ export function fragmentRoutes<Options>(node: NodeContext, intake: Intake<Option
     async native(c) {
       const reply = await receive(c, (body) => {
         const batch = isBatch(body) || c.req.header('content-type') === batchType;
-        return (batch ? decodeBatch : decodeJsonFragment)(body, maxFragmentBytes);
+        if (!batch) return decodeJsonFragment(body, maxFragmentBytes);
+        // A peer takes an outcome's error for final, and sends a refused batch again: its bytes were good when it left.
+        return intake.right === 'full' ? decodeBatch(body) : decodeItems(body, maxFragmentBytes, intake.verify);
       });
       return c.json(reply);
     },

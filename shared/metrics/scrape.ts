@@ -11,7 +11,7 @@ export type Reading = [name: string, help: string, values: Value | Series[]];
 
 const fileStates = ['waiting', 'sending', 'held', 'kept', 'stuck', 'skipped'] as const;
 
-export function filesByState(report: Report, labels: Record<string, string> = {}): Series[] {
+export function filesByState(report: Partial<Report>, labels: Record<string, string> = {}): Series[] {
   return fileStates.map((state) => [{ ...labels, state }, report[state]]);
 }
 

@@ -12,12 +12,17 @@ export async function readOutbox(store: Store, limit?: number): Promise<OutboxSt
   return Promise.all(
     [...pauses].map(async ([target, pause]) => {
       const waiting = { target, dueAt: { $gte: new Date(0) } };
-      const last = await outboxOf(store).findOne(waiting, { sort: { dueAt: -1 }, projection: { lastError: 1 } });
+      // The line is by due time. An old message is at its front while the target is away, and at its back if refused.
+      const projection = { lastError: 1, createdAt: 1 };
+      const first = await outboxOf(store).findOne(waiting, { sort: { dueAt: 1 }, projection });
+      const last = await outboxOf(store).findOne(waiting, { sort: { dueAt: -1 }, projection });
+      const since = first && last && Math.min(first.createdAt.getTime(), last.createdAt.getTime());
       return {
         target,
         waiting: await outboxOf(store).countDocuments(waiting, options),
         parked: await outboxOf(store).countDocuments({ target, dueAt: null }, options),
         lastError: pause?.lastError ?? last?.lastError ?? null,
+        waitingSince: since ? new Date(since).toISOString() : null,
       };
     }),
   );

@@ -1,18 +1,32 @@
 import { allFinished } from '../collections.ts';
 import { DropmeshError } from '../errors.ts';
-import { limits } from '../limits.ts';
 import type { NodeContext } from '../node.ts';
-import type { Greeting } from '../protocol/mesh-service.ts';
+import { abilities, type Greeting, type Introduction, protocolVersion } from '../protocol/mesh-service.ts';
+import { countUntold, isEmpty, sweptWith } from '../store/behind.ts';
 import { mergeRoster } from '../store/members.ts';
-import { noteStoreId } from '../store/peer-state.ts';
+import { noteIntroduction } from '../store/peer-state.ts';
 import type { Store } from '../store/store.ts';
 import { Link } from './link.ts';
 
-/** Announces this node to a peer. Each learns the other's store, and the members that the other knows. */
-export async function greet(store: Store, link: Link): Promise<Greeting> {
-  const own = { node: store.name, storeId: store.storeId, members: store.roster };
-  const greeting = await link.mesh.greet(own, { timeoutMs: limits.greetingMs });
-  await noteStoreId(store, { node: link.peer.name, storeId: greeting.storeId });
+/** What this node says of itself to the node with that name. */
+export async function introduce(store: Store, name: string | undefined): Promise<Introduction> {
+  const peer = store.peers.find((candidate) => candidate.name === name);
+  return {
+    node: store.name,
+    storeId: store.storeId,
+    members: store.roster,
+    protocol: protocolVersion,
+    abilities: [...abilities],
+    empty: peer !== undefined && (await isEmpty(store)),
+    sweptWith: peer && (await sweptWith(store, peer)),
+    untold: peer ? await countUntold(store, peer) : 0,
+  };
+}
+
+/** Announces this node to a peer. Each learns the other's store, what it can do, and the members that it knows. */
+export async function greet(store: Store, link: Link, own?: Introduction): Promise<Greeting> {
+  const greeting = await link.mesh.greet(own ?? (await introduce(store, link.peer.name)));
+  await noteIntroduction(store, link.peer.name, greeting);
   await mergeRoster(store, greeting.members, greeting.node);
   return greeting;
 }

@@ -1,19 +1,24 @@
+import type * as v from 'valibot';
 import { DropmeshError } from '../errors.ts';
-import type { Call, Client } from '../http/client.ts';
+import { type Call, type Client, readReply } from '../http/client.ts';
 import { type PackedCall, type ServiceClient, serviceClient } from '../http/rpc-client.ts';
 import type { NodeContext } from '../node.ts';
 import { type Part, packedBytesOf } from '../protocol/fragment.ts';
+import { parseJson } from '../protocol/json.ts';
 import { meshService } from '../protocol/mesh-service.ts';
 import type { Reply } from '../protocol/reply.ts';
 import type { Service } from '../protocol/service.ts';
 import { notePeerAnswer, notePeerFailure } from '../store/peer-state.ts';
 import type { Peer, PeerAddress, Store } from '../store/store.ts';
+import { check } from '../values.ts';
 
 /** Calls to one peer, for the length of one request. */
 export class Link {
   readonly peer: Peer;
   readonly #node: NodeContext;
   readonly #signal: AbortSignal | undefined;
+  /** The errors of this link's calls, as against those of this node's own work in between. */
+  readonly #failures = new WeakSet<object>();
   #mesh: ServiceClient<typeof meshService> | undefined;
 
   constructor(node: NodeContext, peer: Peer, signal?: AbortSignal) {
@@ -55,9 +60,27 @@ export class Link {
     return this.#timed(label, (client, url) => client.call(url, packed, { timeoutMs, signal, headers }));
   }
 
-  #timed<T>(label: string, call: (client: Client, url: string) => Promise<T>): Promise<T> {
+  /** Reads one of the routes that people use. */
+  get<S extends v.GenericSchema>(
+    schema: S,
+    path: string,
+    query: Call['query'],
+    timeoutMs = this.peer.settings.timeoutMs,
+  ): Promise<v.InferOutput<S>> {
+    return this.#timed(path.slice(1), async (client, url) => {
+      const body = await client.post(url, path, { method: 'GET', query, timeoutMs, signal: this.#signal });
+      return readReply(url, () => check(schema, parseJson(body)));
+    });
+  }
+
+  async #timed<T>(label: string, call: (client: Client, url: string) => Promise<T>): Promise<T> {
     const { channels, metrics } = this.#node;
-    return metrics.timePeerCall(this.peer.name, label, () => channels.use(this.peer, call));
+    try {
+      return await metrics.timePeerCall(this.peer.name, label, () => channels.use(this.peer, call));
+    } catch (error) {
+      if (error instanceof DropmeshError) this.#failures.add(error);
+      throw error;
+    }
   }
 
   async send(store: Store, parts: Part[]): Promise<Reply> {
@@ -81,6 +104,7 @@ export class Link {
       return await work(this);
     } catch (error) {
       if (!(error instanceof DropmeshError) || this.#signal?.aborted) throw error;
+      if (!this.#failures.has(error) && error.code !== 'bad_reply') throw error;
       if (!this.peer.failures) this.#node.log.warn(`peer ${this.peer.name}: ${error.message}`);
       await notePeerFailure(store, this.peer, error.message, Math.round(performance.now() - started));
       return undefined;

@@ -82,7 +82,7 @@ async function fetchFrom(shift: Shift<unknown>, link: Link, wants: Want[]): Prom
   let mended = 0;
   const ramp = new Ramp();
   await shift.repeat(async (store) => {
-    await shift.node.database.checkRoom(store);
+    if (await shift.node.database.isFull(store)) return false;
     const { parts, rest } = await ramp.time(() => pull(link, wants, ramp.bytes));
     const { name, storeId } = link.peer;
     const holder = storeId && storeId !== store.storeId ? { node: name, storeId } : undefined;
@@ -103,12 +103,7 @@ async function fetchFrom(shift: Shift<unknown>, link: Link, wants: Want[]): Prom
 export async function mendFiles(shift: Shift<unknown>, store: Store, page: string[]): Promise<number> {
   const standings = await stillNeedy(store, page);
   const needy = standings.map(({ file }) => file._id);
-  const hasRoom = (): Promise<boolean> =>
-    shift.node.database.checkRoom(store).then(
-      () => true,
-      () => false,
-    );
-  if (needy.length === 0 || !(await hasRoom())) return 0;
+  if (needy.length === 0 || (await shift.node.database.isFull(store))) return 0;
   const peers = peersInOrder(store).filter((peer) => !isBackedOff(store, peer));
   const links = peers.map((peer) => new Link(shift.node, peer, shift.signal));
   const offers = await allFinished(

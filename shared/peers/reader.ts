@@ -19,8 +19,6 @@ export interface Source {
   layout: Layout;
   /** Whether this store completed the file with that layout. */
   local: boolean;
-  /** Few other reads are running, so this one may use more memory. */
-  roomy: boolean;
 }
 
 /** Reads one file from the stores that completed it with one digest, so bytes that disagree are never mixed. */
@@ -30,6 +28,8 @@ export class Reader {
   readonly #node: NodeContext;
   readonly #store: Store;
   readonly #source: Source;
+  /** Where the last run began. In a file without a stride, a later call goes on from there. */
+  #landmark = { index: 1, position: 0 };
 
   constructor(node: NodeContext, store: Store, source: Source) {
     this.#node = node;
@@ -37,16 +37,18 @@ export class Reader {
     this.#source = source;
   }
 
-  /** The bytes from `start` up to `end`, checked. It throws rather than end short. */
-  async *bytes(start: number, end: number): AsyncGenerator<Buffer> {
+  /** The bytes from `start` up to `end`, checked. It throws rather than end short. `ahead` is as for `runs`. */
+  async *bytes(start: number, end: number, ahead: number): AsyncGenerator<Buffer> {
     const { head, layout } = this.#source;
     const { stride } = layout;
     // Where fragments differ in size, a position is only found by reading up to it.
-    let index = stride ? Math.min(Math.floor(start / stride) + 1, head.total) : 1;
-    let position = stride ? (index - 1) * stride : 0;
+    const known = this.#landmark.position <= start ? this.#landmark : { index: 1, position: 0 };
+    let index = stride ? Math.min(Math.floor(start / stride) + 1, head.total) : known.index;
+    let position = stride ? (index - 1) * stride : known.position;
     const last = stride ? Math.min(Math.ceil(end / stride), head.total) : head.total;
     if (position >= end) return;
-    for await (const run of this.runs(index, last)) {
+    for await (const run of this.runs(index, last, ahead)) {
+      this.#landmark = { index, position };
       const pieces = run.map((plain) => {
         if (stride && index < head.total && plain.length !== stride) throw this.#damaged(index);
         const piece = plain.subarray(Math.max(start - position, 0), Math.max(end - position, 0));
@@ -61,16 +63,17 @@ export class Reader {
     }
   }
 
-  /** The fragments in order, a run at a time. Later runs are fetched while the caller is at work on one. */
-  async *runs(next: number, last: number): AsyncGenerator<Buffer[]> {
+  /** The fragments in order, a run at a time. So many later runs are fetched while the caller is at work on one. */
+  async *runs(next: number, last: number, runsAhead = 1): AsyncGenerator<Buffer[]> {
     const { stride } = this.#source.layout;
-    const length = stride ? Math.min(Math.floor(this.#runBytes / stride) || 1, limits.page) : limits.page;
+    const runBytes = limits.readRunBytes * (runsAhead > 1 ? 2 : 1);
+    const length = stride ? Math.min(Math.floor(runBytes / stride) || 1, limits.page) : limits.page;
     // Without a stride, where a run starts is known only once the one before it has come.
-    const depth = stride && this.#source.roomy ? limits.runsAhead : 1;
+    const depth = stride ? Math.max(runsAhead, 1) : 1;
     const ahead: { first: number; run: Promise<Buffer[]> }[] = [];
     const fetchAhead = (): void => {
       for (let first = next + ahead.length * length; ahead.length < depth && first <= last; first += length) {
-        const run = this.#run(first, Math.min(first + length - 1, last));
+        const run = this.#run(first, Math.min(first + length - 1, last), runBytes);
         // Awaited in a later round, which may be a long while off.
         run.catch(() => undefined);
         ahead.push({ first, run });
@@ -83,16 +86,13 @@ export class Reader {
         const run = await pending.run;
         next += run.length;
         if (ahead[0]?.first !== next) await dropAhead();
-        fetchAhead();
+        if (runsAhead > 0) fetchAhead();
         yield run;
+        fetchAhead();
       }
     } finally {
       await dropAhead();
     }
-  }
-
-  get #runBytes(): number {
-    return limits.readRunBytes * (this.#source.roomy ? 2 : 1);
   }
 
   #damaged(index: number): DropmeshError {
@@ -111,12 +111,12 @@ export class Reader {
   }
 
   /** At least the fragment `first`. */
-  async #run(first: number, last: number): Promise<Buffer[]> {
+  async #run(first: number, last: number, maxBytes: number): Promise<Buffer[]> {
     const { id, local } = this.#source;
-    if (!local) return this.#fromPeers(first, last, false);
+    if (!local) return this.#fromPeers(first, last, maxBytes, false);
     const selection = {
       filter: { _id: keysBetween(id, first, last) },
-      maxBytes: this.#runBytes,
+      maxBytes,
       batchSize: limits.filePage,
     };
     const { records } = await findRecords(this.#store, selection);
@@ -125,14 +125,14 @@ export class Reader {
     this.#node.log.warn({ id }, `fragment ${first} is damaged`);
     this.metDamage = true;
     await markDamaged(this.#store, id, [first]);
-    return this.#fromPeers(first, last, true);
+    return this.#fromPeers(first, last, maxBytes, true);
   }
 
-  async #fromPeers(first: number, last: number, repair: boolean): Promise<Buffer[]> {
+  async #fromPeers(first: number, last: number, maxBytes: number, repair: boolean): Promise<Buffer[]> {
     const { id, head, layout } = this.#source;
     const wants = [{ id, digest: layout.digest, first, last }];
     for (const peer of peersInOrder(this.#store)) {
-      const pulled = await new Link(this.#node, peer).attempt(this.#store, (link) => pull(link, wants, this.#runBytes));
+      const pulled = await new Link(this.#node, peer).attempt(this.#store, (link) => pull(link, wants, maxBytes));
       const fragments = pulled?.parts[0]?.fragments ?? [];
       const run = this.#leading(fragments, first);
       if (run.length === 0) continue;

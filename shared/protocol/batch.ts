@@ -24,13 +24,23 @@ const Descriptor = v.object({
   crc: integer(0, 0xffffffff),
 });
 
-const Header = v.object({
+const Item = v.object({ ...FileHead.entries, manifest: v.optional(Manifest), fragments: v.array(Descriptor) });
+type Item = v.InferOutput<typeof Item>;
+
+/** As much of the header as it takes to tell the files apart. */
+const Frame = v.object({
   files: v.pipe(
-    v.array(v.object({ ...FileHead.entries, manifest: v.optional(Manifest), fragments: v.array(Descriptor) })),
+    v.array(v.looseObject({ fragments: v.array(v.looseObject({ size: ByteCount, length: ByteCount })) })),
     v.maxLength(limits.page, `must be at most ${limits.page} files`),
   ),
 });
-type Header = v.InferOutput<typeof Header>;
+type Frame = v.InferOutput<typeof Frame>;
+
+/** A file of a batch that cannot be taken, for a fault of its own. */
+export interface Rejection {
+  id: string;
+  error: DropmeshError;
+}
 
 export function isBatch(body: Buffer): boolean {
   return body.toString('latin1', 0, magic.length) === magic;
@@ -54,7 +64,7 @@ export function encodeBatch(parts: Part[]): Buffer[] {
       return { index, size, length: data.length, checksum, codec, crc };
     }),
   }));
-  const header = Buffer.from(JSON.stringify({ files } satisfies Header));
+  const header = Buffer.from(JSON.stringify({ files: files satisfies Item[] }));
   const preamble = Buffer.alloc(preambleBytes, magic);
   preamble.writeUInt8(version, 3);
   preamble.writeUInt32BE(header.length, 4);
@@ -62,7 +72,7 @@ export function encodeBatch(parts: Part[]): Buffer[] {
   return [preamble, header, ...parts.flatMap((part) => part.fragments.map((fragment) => fragment.data))];
 }
 
-function readHeader(body: Buffer): { header: Header; offset: number } {
+function readHeader(body: Buffer): { header: Frame; offset: number } {
   if (body.length < preambleBytes) throw truncated();
   if (!isBatch(body)) throw new DropmeshError('bad_batch', `a batch must start with ${magic}`);
   if (body[3] !== version) throw new DropmeshError('bad_batch', `this node reads batch version ${version} only`);
@@ -72,44 +82,71 @@ function readHeader(body: Buffer): { header: Header; offset: number } {
   if (offset > body.length) throw truncated();
   const bytes = body.subarray(preambleBytes, offset);
   if (crc32(bytes) !== body.readUInt32BE(8)) throw new DropmeshError('bad_checksum', 'the batch header fails its CRC');
-  return { header: check(Header, parseJson(bytes), 'bad_batch'), offset };
+  return { header: check(Frame, parseJson(bytes), 'bad_batch'), offset };
 }
 
-function checkDeclaredSizes({ files }: Header, maxFragmentBytes: number): void {
+function checkDeclaredSizes({ files }: Frame): void {
   const descriptors = files.flatMap((file) => file.fragments);
   if (descriptors.length > limits.batchFragments) {
     throw new DropmeshError('too_large', `a batch may hold at most ${limits.batchFragments} fragments`);
   }
-  if (descriptors.some(({ size, length }) => Math.max(size, length) > maxFragmentBytes)) {
-    throw tooLarge('a fragment', maxFragmentBytes);
-  }
-  if (sum(descriptors, ({ size }) => size) > limits.bodyBytes)
+  if (sum(descriptors, ({ size, length }) => Math.max(size, length)) > limits.bodyBytes)
     throw tooLarge('a batch, decompressed,', limits.bodyBytes);
 }
 
-/** Checks the framing and every CRC. The fragments are views into `body`. */
-export function decodeBatch(body: Buffer, maxFragmentBytes: number = limits.fragmentBytes): Part[] {
-  let { header, offset } = readHeader(body);
-  checkDeclaredSizes(header, maxFragmentBytes);
-  const parts = header.files.map((file): Part => {
-    const id = fileId(file);
-    if (file.bare && file.manifest) throw new DropmeshError('bad_batch', 'a bare file cannot have a manifest');
-    let previous = 0;
-    const fragments = file.fragments.map(({ index, size, length, checksum, codec, crc }): Fragment => {
-      checkIndex(index, file.total);
-      if (index <= previous) throw new DropmeshError('bad_index', 'the indexes of a file must rise within a batch');
-      if (offset + length > body.length) throw truncated();
-      const fragment = { index, size, checksum, codec, crc, data: body.subarray(offset, offset + length) };
-      if (!crcMatches(id, fragment))
-        throw new DropmeshError('bad_checksum', `fragment ${index} of ${id} fails its CRC`);
-      offset += length;
-      previous = index;
-      return fragment;
-    });
-    return { id, head: headOf(file), fragments, manifest: file.manifest };
+function decodeItem(given: unknown, position: number, bytes: Buffer, maxFragmentBytes: number): Part {
+  const file = check(Item, given, 'bad_batch', `files.${position}`);
+  const id = fileId(file);
+  if (file.bare && file.manifest) throw new DropmeshError('bad_batch', 'a bare file cannot have a manifest');
+  let [previous, offset] = [0, 0];
+  const fragments = file.fragments.map(({ index, size, length, checksum, codec, crc }): Fragment => {
+    if (Math.max(size, length) > maxFragmentBytes) throw tooLarge('a fragment', maxFragmentBytes);
+    checkIndex(index, file.total);
+    if (index <= previous) throw new DropmeshError('bad_index', 'the indexes of a file must rise within a batch');
+    const fragment = { index, size, checksum, codec, crc, data: bytes.subarray(offset, offset + length) };
+    if (!crcMatches(id, fragment)) throw new DropmeshError('bad_checksum', `fragment ${index} of ${id} fails its CRC`);
+    offset += length;
+    previous = index;
+    return fragment;
   });
-  if (offset < body.length) throw new DropmeshError('bad_batch', 'the batch has bytes after its last fragment');
-  return parts;
+  return { id, head: headOf(file), fragments, manifest: file.manifest };
+}
+
+/**
+ * Checks the framing, and then each file: its fields, its CRCs and whatever `verify` adds. A fault in one file leaves
+ * the others good. The fragments are views into `body`.
+ */
+export function decodeItems(
+  body: Buffer,
+  maxFragmentBytes: number,
+  verify?: (part: Part) => void,
+): (Part | Rejection)[] {
+  let { header, offset } = readHeader(body);
+  checkDeclaredSizes(header);
+  const lengths = header.files.map(({ fragments }) => sum(fragments, ({ length }) => length));
+  const rest = body.length - offset - sum(lengths, (length) => length);
+  if (rest < 0) throw truncated();
+  if (rest > 0) throw new DropmeshError('bad_batch', 'the batch has bytes after its last fragment');
+  return header.files.map((file, position) => {
+    const start = offset;
+    offset += lengths[position] ?? 0;
+    try {
+      const part = decodeItem(file, position, body.subarray(start, offset), maxFragmentBytes);
+      verify?.(part);
+      return part;
+    } catch (error) {
+      if (!(error instanceof DropmeshError)) throw error;
+      return { id: fileId(file as unknown as FileKey), error };
+    }
+  });
+}
+
+/** For a batch that is good only as a whole. */
+export function decodeBatch(body: Buffer, maxFragmentBytes: number = limits.fragmentBytes): Part[] {
+  return decodeItems(body, maxFragmentBytes).map((item) => {
+    if ('error' in item) throw item.error;
+    return item;
+  });
 }
 
 function truncated(): DropmeshError {

@@ -2,8 +2,23 @@ import * as v from 'valibot';
 import { ByteCount, FileId, Index, Sha256 } from './file.ts';
 import { FileInfo } from './file-info.ts';
 
-/** The reply of /files. */
-export const FilesPage = v.object({ files: v.array(FileInfo), next: v.nullable(v.string()) });
+/** Why a node's own list may lack files of the mesh. */
+export const Behind = v.object({
+  /** `new`: it may have no record of older files. `untold`: a peer has news for it. `missing`: it lacks bytes. */
+  cause: v.picklist(['new', 'untold', 'missing']),
+  message: v.string(),
+});
+export type Behind = v.InferOutput<typeof Behind>;
+
+/** The reply of /files. A node of the first release has neither `behind` nor `silent`. */
+export const FilesPage = v.object({
+  files: v.array(FileInfo),
+  next: v.nullable(v.string()),
+  /** Of one node's list. */
+  behind: v.optional(v.nullable(Behind)),
+  /** Of the mesh's list: the nodes that did not answer. */
+  silent: v.optional(v.array(v.string())),
+});
 export type FilesPage = v.InferOutput<typeof FilesPage>;
 
 export const FragmentInfo = v.object({
@@ -42,5 +57,7 @@ export const SearchPage = v.object({
   files: v.array(v.object({ ...FileInfo.entries, snippets: v.array(Snippet) })),
   next: v.nullable(v.string()),
   mode: v.picklist(['index', 'names']),
+  /** Set if the names are those of a node that is behind. */
+  behind: v.optional(Behind),
 });
 export type SearchPage = v.InferOutput<typeof SearchPage>;

@@ -47,9 +47,39 @@ export type Offer = v.InferOutput<typeof Offer>;
 export const Description = v.object({ head: FileHead, info: FileInfo, layout: v.nullable(Layout) });
 export type Description = v.InferOutput<typeof Description>;
 
-const Introduction = v.object({ ...Holder.entries, members: Roster });
+/** Rises only if nodes must treat each other differently. What merely adds to the protocol is an ability. */
+export const protocolVersion = 2;
+
+/** The methods of this service that not every release has. */
+export const abilities = ['states', 'verify'] as const;
+export type Ability = (typeof abilities)[number];
+
+/** What a node says of itself, as the caller of a greeting and as the one that answers. */
+const Introduction = v.object({
+  ...Holder.entries,
+  members: Roster,
+  // The first release sends none of the following.
+  protocol: v.optional(ByteCount, 1),
+  abilities: v.optional(page(v.string()), []),
+  /** It has no files so far, and will tell the other node of each that it gets. */
+  empty: v.optional(v.boolean(), false),
+  /** The store of the other node with which it has compared its whole catalogue. */
+  sweptWith: v.optional(StoreId),
+  /** How many completions and deletions this node has yet to tell the other, up to a page. */
+  untold: v.optional(ByteCount, 0),
+});
+export type Introduction = v.InferOutput<typeof Introduction>;
 const Greeting = v.object({ ...Introduction.entries, needsMending: v.boolean() });
 export type Greeting = v.InferOutput<typeof Greeting>;
+
+const States = v.object({ storeId: StoreId, complete: page(FileId), deleted: page(FileId) });
+export type States = v.InferOutput<typeof States>;
+
+const Wanted = v.object({ wants: page(Want), maxBytes: v.optional(integer(0, limits.passBytes)) });
+
+/** The last fragment that was looked at, if more of the wanted ones may follow. */
+const Cut = v.nullable(v.object({ id: FileId, index: Index }));
+export type Cut = v.InferOutput<typeof Cut>;
 
 /** What nodes ask of each other, apart from storing. */
 export const meshService = {
@@ -74,11 +104,12 @@ export const meshService = {
       input: v.object({ id: FileId, after: ByteCount }),
       output: page(v.object({ index: Index, checksum: Sha256 })),
     },
-    /** A binary batch of the wanted fragments that are intact here, by id and index. `cut` is where a full one ended. */
-    pull: {
-      input: v.object({ wants: page(Want), maxBytes: v.optional(integer(0, limits.passBytes)) }),
-      output: v.object({ batch: v.instance(Uint8Array), cut: v.nullable(v.object({ id: FileId, index: Index })) }),
-    },
+    /** A binary batch of the wanted fragments that are intact here, by id and index. */
+    pull: { input: Wanted, output: v.object({ batch: v.instance(Uint8Array), cut: Cut }) },
+    /** Reads and checks what `pull` would send, and only counts each file's intact fragments. */
+    verify: { input: Wanted, output: v.object({ intact: page(v.tuple([FileId, ByteCount])), cut: Cut }) },
+    /** Those of the files that this store holds whole, and those that it has deleted. */
+    states: { input: v.object({ ids: page(FileId) }), output: States },
     /** Of these files' events: those that need nobody's care any more, and those that this node is still sending. */
     emitted: {
       input: v.object({ type: v.picklist(['index', 'unindex']), ids: page(FileId) }),

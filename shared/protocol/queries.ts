@@ -10,7 +10,10 @@ const Limit = v.optional(digits(1, limits.page), 100);
 export const PageQuery = v.object({ limit: Limit, cursor: v.optional(v.string()) });
 export type PageQuery = v.InferOutput<typeof PageQuery>;
 
+export const Scope = v.picklist(['node', 'mesh'], 'must be node or mesh');
+
 export const FilesQuery = v.object({
+  scope: v.optional(Scope),
   producer: v.optional(Producer),
   filename: v.optional(Filename),
   prefix: v.optional(Filename),
@@ -20,6 +23,8 @@ export const FilesQuery = v.object({
   ...PageQuery.entries,
 });
 export type FilesQuery = v.InferOutput<typeof FilesQuery>;
+
+export const StatusQuery = v.object({ scope: v.optional(Scope, 'mesh') });
 
 export const SearchQuery = v.object({
   q: Filename,

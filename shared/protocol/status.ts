@@ -1,35 +1,12 @@
 import * as v from 'valibot';
 import { ByteCount, FileId, StoreId } from './file.ts';
+import { Behind } from './listings.ts';
 import { Report } from './uploads-service.ts';
 
-export const PeerStatus = v.object({
-  name: v.string(),
-  /** The first of `urls`. */
-  url: v.string(),
-  urls: v.array(v.string()),
-  enabled: v.boolean(),
-  storeId: v.nullable(StoreId),
-  /** As of the last call to it; null before the first, and while this node does not call it. */
-  healthy: v.nullable(v.boolean()),
-  lastSeen: v.nullable(v.string()),
-  lastError: v.nullable(v.string()),
-  backlog: ByteCount,
-});
-export type PeerStatus = v.InferOutput<typeof PeerStatus>;
-
-/** Only a watcher reports, so other producers lack the fields of a report. */
-export const ProducerStatus = v.object({
-  name: v.string(),
-  lastSeen: v.string(),
-  reportedAt: v.nullable(v.string()),
-  /** When the last complete scan of the report began. */
-  scannedAt: v.optional(v.string()),
-  safeToWipe: v.picklist(['yes', 'no', 'unknown']),
-  ...v.partial(v.omit(Report, ['scanAgeMs'])).entries,
-});
-export type ProducerStatus = v.InferOutput<typeof ProducerStatus>;
+// A field that a node of the first release does not send is optional.
 
 const FileMention = v.object({ id: FileId, producer: v.string(), filename: v.string() });
+export type FileMention = v.InferOutput<typeof FileMention>;
 
 /** What the outbox holds for one target. */
 export const OutboxStatus = v.object({
@@ -37,6 +14,8 @@ export const OutboxStatus = v.object({
   waiting: ByteCount,
   parked: ByteCount,
   lastError: v.nullable(v.string()),
+  /** Some waiting message was saved this long ago. */
+  waitingSince: v.optional(v.nullable(v.string())),
 });
 export type OutboxStatus = v.InferOutput<typeof OutboxStatus>;
 
@@ -50,10 +29,93 @@ export const ParkedMessage = v.object({
 });
 export type ParkedMessage = v.InferOutput<typeof ParkedMessage>;
 
+export const Finding = v.object({
+  /** A problem needs someone; a note is worth knowing, or mends itself. */
+  level: v.picklist(['problem', 'note']),
+  /** A word for the rule, and the node, producer, target or task that it is about. */
+  kind: v.string(),
+  subject: v.string(),
+  /** The node that has found it. */
+  node: v.string(),
+  message: v.string(),
+  /** What to do about it. */
+  advice: v.optional(v.string()),
+  details: v.array(v.string()),
+  files: v.optional(v.array(FileMention)),
+});
+export type Finding = v.InferOutput<typeof Finding>;
+
+export const PeerStatus = v.object({
+  name: v.string(),
+  /** The first of `urls`. */
+  url: v.string(),
+  urls: v.array(v.string()),
+  enabled: v.boolean(),
+  storeId: v.nullable(StoreId),
+  /** As of the last call to it; null before the first, and while this node does not call it. */
+  healthy: v.nullable(v.boolean()),
+  lastSeen: v.nullable(v.string()),
+  lastError: v.nullable(v.string()),
+  backlog: ByteCount,
+  /** As of its last greeting; null before the first. */
+  protocol: v.optional(v.nullable(ByteCount)),
+  abilities: v.optional(v.array(v.string())),
+  /** These three are from its own status, while that is recent. */
+  filesMissing: v.optional(ByteCount),
+  outbox: v.optional(v.array(OutboxStatus)),
+  parked: v.optional(v.array(ParkedMessage)),
+});
+export type PeerStatus = v.InferOutput<typeof PeerStatus>;
+
+const Verdict = v.picklist(['yes', 'no', 'unknown']);
+
+/** One drop folder, by its watcher's last report. */
+export const FolderStatus = v.object({
+  /** Null for a watcher of the first release. */
+  host: v.nullable(v.string()),
+  path: v.nullable(v.string()),
+  stopped: v.boolean(),
+  reportedAt: v.string(),
+  /** When the last complete scan of the report began. */
+  scannedAt: v.optional(v.string()),
+  safeToWipe: Verdict,
+  /** Why it is not a yes. */
+  reason: v.nullable(v.string()),
+  ...v.omit(Report, ['scanAgeMs']).entries,
+});
+export type FolderStatus = v.InferOutput<typeof FolderStatus>;
+
+/** All the folders of one name together. Only a watcher reports, so other producers lack the fields of a report. */
+export const ProducerStatus = v.object({
+  name: v.string(),
+  lastSeen: v.string(),
+  reportedAt: v.nullable(v.string()),
+  /** The oldest of the folders' scans. */
+  scannedAt: v.optional(v.string()),
+  safeToWipe: Verdict,
+  ...v.partial(v.omit(Report, ['scanAgeMs', 'blocking'])).entries,
+  folders: v.optional(v.array(FolderStatus)),
+});
+export type ProducerStatus = v.InferOutput<typeof ProducerStatus>;
+
+/** A task that has failed, has failed items, or waits after an error. */
+const TroubledTask = v.object({
+  id: v.string(),
+  type: v.string(),
+  state: v.string(),
+  failed: ByteCount,
+  error: v.nullable(v.string()),
+});
+export type TroubledTask = v.InferOutput<typeof TroubledTask>;
+
 /** The reply of /status. */
 export const Status = v.object({
   name: v.string(),
   storeId: StoreId,
+  /** The clock of the node's database. */
+  now: v.optional(v.string()),
+  findings: v.optional(v.array(Finding)),
+  behind: v.optional(v.nullable(Behind)),
   lastSync: v.nullable(v.string()),
   backlog: ByteCount,
   storedBytes: ByteCount,
@@ -65,13 +127,19 @@ export const Status = v.object({
   majority: ByteCount,
   retired: v.array(v.string()),
   producers: v.array(ProducerStatus),
-  refill: v.object({ filesLeft: ByteCount }),
+  refill: v.object({
+    filesLeft: ByteCount,
+    /** Those that a peer holds whole, and whether they are more than the usual traffic. */
+    filesMissing: v.optional(ByteCount),
+    overdue: v.optional(v.boolean()),
+  }),
   filesShortOfCopies: ByteCount,
   idleUploads: v.array(FileMention),
   damaged: v.array(FileMention),
   conflicts: v.array(v.object({ ...FileMention.entries, peers: v.array(v.string()) })),
   outbox: v.array(OutboxStatus),
   parked: v.array(ParkedMessage),
+  troubledTasks: v.optional(v.array(TroubledTask)),
   warnings: v.array(v.string()),
 });
 export type Status = v.InferOutput<typeof Status>;

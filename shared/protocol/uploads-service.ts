@@ -1,6 +1,7 @@
 import * as v from 'valibot';
 import { limits } from '../limits.ts';
-import { ByteCount, FileHead, Producer } from './file.ts';
+import { epochMs, integer } from '../values.ts';
+import { ByteCount, FileHead, FileId, Filename, Producer, StoreId, text } from './file.ts';
 import type { Service } from './service.ts';
 
 export const Problem = v.object({
@@ -18,12 +19,28 @@ export const Report = v.object({
   kept: ByteCount,
   stuck: ByteCount,
   skipped: ByteCount,
-  /** How long ago the last complete scan began, or null if there is none to trust. */
+  /** How long ago the last complete scan and check of kept files began, or null if there is none to trust. */
   scanAgeMs: v.nullable(ByteCount),
   error: v.nullable(v.string()),
   problems: v.pipe(v.array(Problem), v.maxLength(limits.listedProblems)),
+  /** Skipped entries that keep the marker of their run from being sent. */
+  blocking: v.optional(v.pipe(v.array(v.string()), v.maxLength(limits.listedProblems))),
 });
 export type Report = v.InferOutput<typeof Report>;
+
+/** Who sends a report. Two folders may use one producer's name, and even have copies of one state. */
+export const Reporter = v.object({
+  host: text(limits.producerBytes),
+  path: text(limits.filenameBytes),
+  /** Random: one for the folder's state, and one for each start of its watcher. */
+  stateId: StoreId,
+  startId: StoreId,
+  uptimeMs: ByteCount,
+  stopped: v.boolean(),
+});
+export type Reporter = v.InferOutput<typeof Reporter>;
+
+const FileIds = v.pipe(v.array(FileId), v.maxLength(limits.page));
 
 /** What a producer asks of a node, apart from storing. */
 export const uploadsService = {
@@ -32,6 +49,17 @@ export const uploadsService = {
   methods: {
     /** Deletes an unfinished upload. A file that some node has completed stays. */
     withdraw: { input: FileHead, output: v.object({ withdrawn: v.boolean() }) },
-    report: { input: v.object({ producer: Producer, report: Report }), output: v.null() },
+    report: { input: v.object({ producer: Producer, report: Report, from: v.optional(Reporter) }), output: v.null() },
+    /** Removes this node's reports of those of the producer's folders whose watcher is not running. */
+    forget: { input: v.object({ producer: Producer }), output: ByteCount },
+    /** Of these files, the ones that a node has deleted, and the others that fewer than `copies` stores hold now. */
+    check: {
+      input: v.object({
+        producer: Producer,
+        files: v.pipe(v.array(v.tuple([Filename, epochMs])), v.maxLength(limits.passFiles)),
+        copies: integer(1, limits.copies),
+      }),
+      output: v.object({ deleted: FileIds, short: FileIds }),
+    },
   },
 } satisfies Service;

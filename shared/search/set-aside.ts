@@ -26,7 +26,7 @@ export async function setAside(index: SearchIndex, message: Buffer, reason: stri
 export async function readSetAside(index: SearchIndex): Promise<SetAside> {
   type Reply = { hits: { total: { value: number }; hits: { _source: SetAside['latest'][number] }[] } };
   const body = { size: limits.channelHistory, sort: { at: 'desc' }, track_total_hits: true };
-  const request = { body, unless: [noIndex], timeoutMs: limits.greetingMs };
+  const request = { body, unless: [noIndex], timeoutMs: limits.briefMs };
   const { hits } = (await index.engine.request<Reply>('POST', `${pathOf(index)}/_search`, request)) ?? {};
   return { count: hits?.total.value ?? 0, latest: hits?.hits.map(({ _source }) => _source) ?? [] };
 }

@@ -4,7 +4,7 @@ import { fileId, headOf, sha256 } from '../protocol/file.ts';
 import type { Entry, Row } from '../protocol/mesh-service.ts';
 import type { FileDoc } from './documents.ts';
 import { contradiction, type FileMap, findFiles, manifestOf, openFiles } from './files.ts';
-import { recordConflicts, recordNews } from './holders.ts';
+import { recordConflicts, recordElsewhere, recordNews } from './holders.ts';
 import { seal } from './seal.ts';
 import { isFresh, type Peer, type Store } from './store.ts';
 import { bury } from './tombstones.ts';
@@ -87,8 +87,8 @@ async function learn(
   heard: FileMap,
 ): Promise<string[]> {
   const theirs = new Map(claims.map((claim) => [claim.id, claim]));
-  const news = { holding: [], lacking: [], differing: [], agreeing: [] } as Record<
-    'holding' | 'lacking' | 'differing' | 'agreeing',
+  const news = { holding: [], lacking: [], differing: [], agreeing: [], elsewhere: [], gone: [] } as Record<
+    'holding' | 'lacking' | 'differing' | 'agreeing' | 'elsewhere' | 'gone',
     string[]
   >;
   const storeId = peer.storeId ?? '';
@@ -103,6 +103,8 @@ async function learn(
     const listed = file.holders?.includes(storeId);
     if (agrees && !listed && storeId !== store.storeId) news.holding.push(id);
     if (ours && !agrees && listed) news.lacking.push(id);
+    if (!file.storedAt && claim?.digest && !listed) news.elsewhere.push(id);
+    if (!file.storedAt && !claim && listed) news.gone.push(id);
     if (differs && !file.conflicts?.includes(peer.name)) news.differing.push(id);
     if (agrees && file.conflicts?.includes(peer.name)) news.agreeing.push(id);
   }
@@ -121,6 +123,8 @@ async function learn(
     peer.name,
   );
   await recordNews(store, news.lacking, 'complete', { lacking: [storeId] });
+  await recordElsewhere(store, news.elsewhere, storeId, true);
+  await recordElsewhere(store, news.gone, storeId, false);
   await recordConflicts(store, news.differing, peer.name, true);
   await recordConflicts(store, news.agreeing, peer.name, false);
   return [...news.holding, ...news.lacking];
@@ -152,7 +156,9 @@ export async function merge(
   const known = new Set(files.keys());
   const yielded = await yieldToComplete(store, files, live);
   changed.push(...yielded);
-  await openFiles(store, news, files);
+  const holders = peer?.storeId ? [peer.storeId] : undefined;
+  const opening = news.map((claim) => (claim.digest ? { ...claim, holders } : claim));
+  await openFiles(store, opening, files);
   for (const [id, file] of await findFiles(store, [...yielded, ...dead.map((claim) => claim.id)])) files.set(id, file);
 
   // The fragments of these may all be here, waiting for the manifest that has just come.

@@ -50,10 +50,11 @@ export class Database {
     const hello = await this.#client.db('admin').command({ hello: 1 });
     const named = /^[^/]+\/\/[^/]+\/[^?]/.test(this.#options.uri);
     const dbName = named ? this.#client.options.dbName : `dropmesh_${this.#options.name}`;
-    if (hello.setName === undefined && hello.msg !== 'isdbgrid') {
+    // A member of a set that is not initiated yet has no setName, and says isreplicaset.
+    if (hello.setName === undefined && !hello.isreplicaset && hello.msg !== 'isdbgrid') {
       // Not "majority": on a standalone 8.0 that can acknowledge before the journal (SERVER-139311).
       const db = this.#client.db(dbName, { writeConcern: { w: 1, journal: true } });
-      return collectionsOf(db, { w: 1, journal: false });
+      return collectionsOf(db, { w: 1, journal: false }, {});
     }
     // Reading only what a majority has keeps a receipt from resting on a write that is later rolled back.
     const writeConcern = { w: 'majority', journal: true, wtimeoutMS: limits.storeWriteMs } as const;
@@ -62,7 +63,8 @@ export class Database {
       readConcern: new ReadConcern('majority'),
       readPreference: 'primary',
     });
-    return collectionsOf(db, writeConcern);
+    // By default an index waits for every voting member, so one that is down would keep the node from starting.
+    return collectionsOf(db, writeConcern, { commitQuorum: 'majority' });
   }
 
   /** Reads the store's identity afresh each time, so a wiped database is a new store from its next request on. */
@@ -112,22 +114,27 @@ export class Database {
   }
 
   async space({ db }: Store): Promise<Space> {
-    const stats = await db.command({ dbStats: 1, freeStorage: 1 });
-    // WiredTiger keeps the space of deleted bytes for reuse, so it counts as free. The fullest shard decides.
+    const stats = await db.command({ dbStats: 1 });
     const shards: (typeof stats)[] = stats.raw ? Object.values(stats.raw) : [stats];
-    const free = shards.map((shard) => shard.fsTotalSize - shard.fsUsedSize + (shard.freeStorageSize ?? 0));
-    return { storedBytes: stats.dataSize, freeBytes: Math.min(...free) };
+    // The fullest disk decides. A shard that has none of this database yet gives a size of 0. What MongoDB keeps of
+    // deleted data for reuse does not count: its journal cannot use that, and mongod aborts when the journal is stuck.
+    const free = shards.filter((shard) => shard.fsTotalSize > 0).map((shard) => shard.fsTotalSize - shard.fsUsedSize);
+    return { storedBytes: stats.dataSize, freeBytes: Math.min(...free, Number.MAX_SAFE_INTEGER) };
   }
 
-  async checkRoom(store: Store): Promise<void> {
+  async isFull(store: Store): Promise<boolean> {
     const { minFreeBytes } = this.#options;
-    if (minFreeBytes === 0) return;
+    if (minFreeBytes === 0) return false;
     if (!this.#space || performance.now() - this.#space.at > spaceValidMs) {
       this.#space = { at: performance.now(), freeBytes: (await this.space(store)).freeBytes };
     }
-    if (this.#space.freeBytes < minFreeBytes) {
-      throw new DropmeshError('store_full', `node ${store.name} has less than ${formatSize(minFreeBytes)} free`);
-    }
+    return this.#space.freeBytes < minFreeBytes;
+  }
+
+  async checkRoom(store: Store): Promise<void> {
+    if (!(await this.isFull(store))) return;
+    const minimum = formatSize(this.#options.minFreeBytes);
+    throw new DropmeshError('store_full', `node ${store.name} has less than ${minimum} free`);
   }
 
   close(): Promise<void> {

@@ -1,7 +1,7 @@
 import type { FileHead, FileState } from '../protocol/file.ts';
 import type { Fragment } from '../protocol/fragment.ts';
 import type { Member } from '../protocol/members-service.ts';
-import type { Report } from '../protocol/uploads-service.ts';
+import type { Report, Reporter } from '../protocol/uploads-service.ts';
 
 // The stored format. A change that an older release would misread needs a new version and a migration.
 export const formatVersion = 1;
@@ -28,7 +28,7 @@ export interface FileDoc extends FileHead {
   /** Peers that hold other bytes under this id. */
   conflicts?: string[];
 
-  /** The storeIds of the peers known to hold the file whole; `copies` is their number plus one. */
+  /** The storeIds of the peers known to hold the file whole. Once it is complete here, `copies` is one more. */
   holders?: string[];
   copies?: number;
   /** Peers that have yet to hear of the present state. */
@@ -75,6 +75,12 @@ export interface PeerState {
   failures?: number;
   lastError?: string;
   retryAt?: Date;
+  /** As of the last greeting. */
+  protocol?: number;
+  abilities?: string[];
+  untold?: number;
+  /** When this store first had a record of each of the peer's files. */
+  comparedAt?: Date;
 }
 
 /**
@@ -110,8 +116,11 @@ export interface StatsDoc {
   count: number;
 }
 
+/** A watcher of the first release does not say who it is, and its `_id` is its producer. */
 export interface ReportDoc {
   _id: string;
+  producer?: string;
+  from?: Reporter;
   at: Date;
   report: Report;
 }

@@ -1,9 +1,9 @@
 import type { AnyBulkWriteOperation } from 'mongodb';
 import { DropmeshError } from '../errors.ts';
-import { headOf, type Manifest } from '../protocol/file.ts';
+import { type FileState, headOf, type Manifest } from '../protocol/file.ts';
 import type { FileInfo, Layout } from '../protocol/file-info.ts';
 import type { Part } from '../protocol/fragment.ts';
-import type { Description } from '../protocol/mesh-service.ts';
+import type { Description, States } from '../protocol/mesh-service.ts';
 import type { FileDoc } from './documents.ts';
 import { insertNew } from './insert.ts';
 import type { Store } from './store.ts';
@@ -23,7 +23,7 @@ export function fileIn(files: FileMap, id: string): FileDoc {
   return file;
 }
 
-type Claim = Pick<Part, 'id' | 'head' | 'manifest'>;
+type Claim = Pick<Part, 'id' | 'head' | 'manifest'> & Pick<FileDoc, 'holders'>;
 
 /**
  * Makes sure that each file has a record, with the claim's manifest if it had none, and returns the records.
@@ -32,9 +32,9 @@ type Claim = Pick<Part, 'id' | 'head' | 'manifest'>;
  */
 export async function openFiles(store: Store, claims: Claim[], files: FileMap): Promise<FileMap> {
   const fresh: FileDoc[] = [];
-  for (const { id, head, manifest } of claims) {
+  for (const { id, head, manifest, holders } of claims) {
     if (files.has(id)) continue;
-    const doc: FileDoc = { _id: id, ...headOf(head), manifest, state: 'receiving', at: store.now };
+    const doc: FileDoc = { _id: id, ...headOf(head), manifest, holders, state: 'receiving', at: store.now };
     files.set(id, doc);
     fresh.push(doc);
   }
@@ -108,6 +108,14 @@ export function infoOf(store: Store, file: FileDoc): FileInfo {
     deletedAt: file.deletedAt?.toISOString() ?? null,
     heldBy: heldBy(store, file),
   };
+}
+
+/** Those of the files that this store holds whole, and those that it has deleted. */
+export async function readStates(store: Store, ids: string[]): Promise<States> {
+  const options = { projection: { state: 1 }, batchSize: ids.length + 1 };
+  const found = await store.files.find({ _id: { $in: ids } }, options).toArray();
+  const idsIn = (state: FileState): string[] => found.filter((file) => file.state === state).map(({ _id }) => _id);
+  return { storeId: store.storeId, complete: idsIn('complete'), deleted: idsIn('deleted') };
 }
 
 export async function describeFile(store: Store, id: string): Promise<Description | null> {

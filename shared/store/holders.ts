@@ -26,6 +26,14 @@ export async function recordNews(store: Store, ids: string[], state: FileState, 
   await store.files.updateMany(filter, [{ $set }], options);
 }
 
+/** For files that this store has never completed: whether a peer's store holds them whole. */
+export async function recordElsewhere(store: Store, ids: string[], storeId: string, holds: boolean): Promise<void> {
+  if (ids.length === 0) return;
+  const update = holds ? { $addToSet: { holders: storeId } } : { $pull: { holders: storeId } };
+  const filter = { _id: { $in: ids }, state: 'receiving', storedAt: { $exists: false } } as const;
+  await store.files.updateMany(filter, update, { hint: idIndex, ...store.lazily });
+}
+
 export async function recordConflicts(store: Store, ids: string[], peer: string, exists: boolean): Promise<void> {
   if (ids.length === 0) return;
   const update = exists ? { $addToSet: { conflicts: peer } } : { $pull: { conflicts: peer } };

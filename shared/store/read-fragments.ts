@@ -4,9 +4,10 @@ import { limits } from '../limits.ts';
 import { headerBytesOf } from '../protocol/batch.ts';
 import { headOf } from '../protocol/file.ts';
 import { crcMatches, type Fragment, type Part } from '../protocol/fragment.ts';
+import type { Cut, Want } from '../protocol/mesh-service.ts';
 import { markDamaged } from './damage.ts';
 import type { FragmentDoc } from './documents.ts';
-import { findFiles, manifestOf } from './files.ts';
+import { findFiles, layoutOf, manifestOf } from './files.ts';
 import { blobKey, fileIdIn, indexIn, keysBetween } from './keys.ts';
 import { idIndex, pendingIndex } from './setup.ts';
 import { isFresh, type Store } from './store.ts';
@@ -94,6 +95,17 @@ export async function loadParts(store: Store, selection: Selection): Promise<Out
   return { ...outgoing, cut: full ? last : undefined };
 }
 
+/** One batch of what a peer wants, of the files that this store may give it. */
+export async function loadWanted(store: Store, wants: Want[], maxBytes?: number): Promise<{ parts: Part[]; cut: Cut }> {
+  const files = await findFiles(store, [...new Set(wants.map((want) => want.id))]);
+  const granted = wants.filter(({ id, digest }) => {
+    const file = files.get(id);
+    return file && (digest === null || digest === layoutOf(file)?.digest);
+  });
+  const { parts, cut } = await loadParts(store, { filter: inRanges(granted), maxBytes });
+  return { parts, cut: cut ? { id: fileIdIn(cut), index: indexIn(cut) } : null };
+}
+
 /** Reads the file until it meets fragments that fail their CRC, and returns their indexes. */
 export async function findDamage(store: Store, id: string, total: number): Promise<number[]> {
   for (let first = 1; ; ) {
@@ -114,8 +126,10 @@ export function inRanges(wants: { id: string; first: number; last: number }[]): 
 }
 
 /** How many fragments have yet to be sent to any of these peers. */
-export async function backlogFor(store: Store, names: string[]): Promise<number> {
-  return names.length > 0 ? store.fragments.countDocuments({ pending: { $in: names } }, { hint: pendingIndex }) : 0;
+export async function backlogFor(store: Store, names: string[], limit?: number): Promise<number> {
+  return names.length > 0
+    ? store.fragments.countDocuments({ pending: { $in: names } }, { hint: pendingIndex, limit })
+    : 0;
 }
 
 /** One page of a file's records, without their bytes. */

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import type { IndexDescription } from 'mongodb';
+import { type Db, type IndexDescription, MongoServerError } from 'mongodb';
 import { hasCode } from '../errors.ts';
 import { limits } from '../limits.ts';
 import { formatVersion } from './documents.ts';
@@ -16,7 +16,16 @@ export const pendingIndex = { pending: 1, _id: 1 } as const;
 
 export const outboxIndex = { target: 1, dueAt: 1, topic: 1 } as const;
 
+/** Files that were complete here, until damage was found. They would be slow to pick out during a refill. */
+export const damagedFiles = { state: 'receiving', storedAt: { $exists: true } } as const;
+export const damagedIndex = { at: 1, _id: 1 } as const;
+
+/** Of the unfinished files that a peer holds whole. */
+export const missingIndex = { holders: 1, at: 1 } as const;
+
 const fileIndexes: IndexDescription[] = [
+  { key: damagedIndex, partialFilterExpression: damagedFiles },
+  { key: missingIndex, partialFilterExpression: { state: 'receiving', holders: anyName } },
   { key: { state: 1, at: 1, _id: 1 } },
   { key: { producer: 1, state: 1, at: 1, _id: 1 } },
   { key: { filename: 1 } },
@@ -36,20 +45,27 @@ const eventIndexes: IndexDescription[] = [
 
 const namespaceExists = '48';
 
-/** Makes an empty database a store, and adds what an existing one lacks. Several processes may do so at once. */
-export async function setUpStore({ db, files, fragments, stats, meta }: Collections, emits: boolean): Promise<void> {
-  // Blobs are compressed already, or were found not to shrink.
+/** Blobs are compressed already, or were found not to shrink, so MongoDB need not try. */
+async function createBlobs(db: Db): Promise<void> {
   const storageEngine = { wiredTiger: { configString: 'block_compressor=none' } };
-  await db.createCollection('blobs', { storageEngine }).catch((error) => {
-    if (!hasCode(error, namespaceExists)) throw error;
-  });
-  await files.createIndexes(emits ? [...fileIndexes, ...eventIndexes] : fileIndexes);
-  await fragments.createIndex(pendingIndex, { partialFilterExpression: { pending: anyName } });
-  await stats.createIndexes([
-    { key: { at: 1 }, expireAfterSeconds: limits.statsKeptMs / 1000 },
-    { key: { producer: 1, at: 1 } },
-  ]);
-  await db.collection('outbox').createIndex(outboxIndex);
+  await db
+    .createCollection('blobs', { storageEngine })
+    // Hosted servers such as Atlas refuse the option, each with a code of its own.
+    .catch((error) => (error instanceof MongoServerError ? db.createCollection('blobs') : Promise.reject(error)))
+    .catch((error) => hasCode(error, namespaceExists) || Promise.reject(error));
+}
+
+/** Makes an empty database a store, and adds what an existing one lacks. Several processes may do so at once. */
+export async function setUpStore(collections: Collections, emits: boolean): Promise<void> {
+  const { db, files, fragments, stats, meta, indexing } = collections;
+  await createBlobs(db);
+  await files.createIndexes(emits ? [...fileIndexes, ...eventIndexes] : fileIndexes, indexing);
+  await fragments.createIndexes([{ key: pendingIndex, partialFilterExpression: { pending: anyName } }], indexing);
+  await stats.createIndexes(
+    [{ key: { at: 1 }, expireAfterSeconds: limits.statsKeptMs / 1000 }, { key: { producer: 1, at: 1 } }],
+    indexing,
+  );
+  await db.collection('outbox').createIndexes([{ key: outboxIndex }], indexing);
   // Last, so that a crash before it has the next request start over.
   await insertNew(meta, [{ _id: 'store', format: formatVersion }]);
   await meta.updateOne({ _id: 'store', storeId: { $exists: false } }, { $set: { storeId: randomUUID() } });

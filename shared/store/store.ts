@@ -1,4 +1,4 @@
-import type { Collection, Db, WriteConcernSettings } from 'mongodb';
+import type { Collection, CreateIndexesOptions, Db, WriteConcernSettings } from 'mongodb';
 import { limits } from '../limits.ts';
 import type { PeerSettings } from '../peers/settings.ts';
 import type { Member } from '../protocol/members-service.ts';
@@ -38,6 +38,8 @@ export interface Collections {
   changes: Collection<ChangePageDoc>;
   /** For bookkeeping whose loss only repeats some work. */
   lazily: { writeConcern: WriteConcernSettings };
+  /** For every createIndexes. */
+  indexing: CreateIndexesOptions;
 }
 
 /** The store as one request, or one step of a tick, finds it. Never keep one for longer. */
@@ -57,7 +59,7 @@ export interface Store extends Collections {
   emits: boolean;
 }
 
-export function collectionsOf(db: Db, lazy: WriteConcernSettings): Collections {
+export function collectionsOf(db: Db, lazy: WriteConcernSettings, indexing: CreateIndexesOptions): Collections {
   return {
     db,
     files: db.collection('files'),
@@ -69,6 +71,7 @@ export function collectionsOf(db: Db, lazy: WriteConcernSettings): Collections {
     reports: db.collection('reports'),
     changes: db.collection('changes'),
     lazily: { writeConcern: lazy },
+    indexing,
   };
 }
 

@@ -1,4 +1,7 @@
 import type { Collection } from 'mongodb';
+import { sum } from '../collections.ts';
+import { limits } from '../limits.ts';
+import type { TroubledTask } from '../protocol/status.ts';
 import type { TaskState } from '../protocol/tasks.ts';
 import type { Collections } from '../store/store.ts';
 
@@ -36,6 +39,10 @@ export interface TaskDoc {
   /** Failures in a row to split or to read. */
   troubles?: number;
   error?: string;
+  /** How many items had failed when the run ended. */
+  failed?: number;
+  /** Someone has seen that it failed, so it is no finding any more. */
+  dismissed?: true;
 }
 
 /** A range's checkpoint. It is made when the range is first claimed, and written as a whole. */
@@ -75,11 +82,14 @@ export function tasksOf({ db }: Collections): Collection<TaskDoc> {
 
 /** Not with the rest of the store, whose first request would wait for it. */
 export async function setUpTasks(store: Collections): Promise<void> {
-  await tasksOf(store).createIndexes([
-    { key: { activeKey: 1 }, unique: true, sparse: true },
-    { key: { repeatKey: 1 }, unique: true, sparse: true },
-    { key: { wakeAt: 1 }, sparse: true },
-  ]);
+  await tasksOf(store).createIndexes(
+    [
+      { key: { activeKey: 1 }, unique: true, sparse: true },
+      { key: { repeatKey: 1 }, unique: true, sparse: true },
+      { key: { wakeAt: 1 }, sparse: true },
+    ],
+    store.indexing,
+  );
 }
 
 export function rangesOf({ db }: Collections): Collection<RangeDoc> {
@@ -119,6 +129,38 @@ export async function readCheckpoints(store: Collections, task: TaskDoc): Promis
     .toArray();
   const byKey = new Map(found.map((range) => [range._id, range]));
   return (task.spans ?? []).map((_, range) => byKey.get(rangeKey(task, range)));
+}
+
+/** The items that have failed, less those that a retry has dealt with since. */
+export function countFailed({ spans = [] }: TaskDoc, checkpoints: (Checkpoint | undefined)[]): number {
+  return sum(spans.entries(), ([range, { retries }]) => {
+    const { succeeded = 0, failed = 0 } = checkpoints[range] ?? {};
+    return retries === undefined ? failed : -succeeded;
+  });
+}
+
+/** The tasks whose latest run went wrong, unless the same task was started again since. */
+export async function readTroubled(store: Collections): Promise<TroubledTask[]> {
+  const $or = [
+    { state: 'failed' },
+    { state: 'done', failed: { $gt: 0 } },
+    { state: 'running', troubles: { $gt: 0 } },
+  ] as const;
+  const options = {
+    sort: { startedAt: -1 },
+    limit: limits.listedProblems,
+    projection: { spans: 0, notes: 0 },
+  } as const;
+  const found = await tasksOf(store)
+    .find({ $or: [...$or], dismissed: { $exists: false } }, options)
+    .toArray();
+  const troubled: TroubledTask[] = [];
+  for (const { _id: id, key, type, state, startedAt, failed = 0, error = null } of found) {
+    const successor = { key, startedAt: { $gt: startedAt }, run: { $gt: 0 }, state: { $ne: 'cancelled' } } as const;
+    if (!(await tasksOf(store).findOne(successor, { projection: { _id: 1 } })))
+      troubled.push({ id, type, state, failed, error });
+  }
+  return troubled;
 }
 
 /** The failures that these checkpoints count, behind the one with the key `after`. */

@@ -1,6 +1,8 @@
+import { access } from 'node:fs/promises';
 import { isAbsolute, join } from 'node:path';
 import type { Filter } from 'mongodb';
 import * as v from 'valibot';
+import { syncExisting } from '../../shared/durable.ts';
 import { DropmeshError } from '../../shared/errors.ts';
 import { limits } from '../../shared/limits.ts';
 import { faultOf, makeFolders, partsOf } from '../../shared/local-paths.ts';
@@ -8,12 +10,15 @@ import type { NodeContext } from '../../shared/node.ts';
 import { Filename, Producer } from '../../shared/protocol/file.ts';
 import type { FileDoc } from '../../shared/store/documents.ts';
 import { everStored, withPrefix } from '../../shared/store/select.ts';
-import { choice, named } from '../../shared/tasks/choice.ts';
+import type { Store } from '../../shared/store/store.ts';
+import { catchUp } from '../../shared/tasks/catch-up.ts';
+import { type Chosen, choice, named } from '../../shared/tasks/choice.ts';
 import { defineTask, type TaskType } from '../../shared/tasks/task-type.ts';
 import { walkFiles } from '../../shared/tasks/walk.ts';
 import { queryDate, section } from '../../shared/values.ts';
 import { isThere } from './existing.ts';
-import { type Draft, writeStep } from './write.ts';
+import { checkFolder } from './folder.ts';
+import { type Progress, writeStep } from './write.ts';
 
 export const ExportFolders = named(v.pipe(v.string(), v.check(isAbsolute, 'must be an absolute path')));
 
@@ -49,6 +54,18 @@ function pathOf({ producer, filename, timestamp }: FileDoc, { path = '.', versio
 export function exportTask(node: NodeContext, folders: v.InferOutput<typeof ExportFolders>): TaskType {
   const Params = section({ folder: choice(folders, 'tasks.folders'), ...Selection.entries });
   const walk = walkFiles<v.InferOutput<typeof Params>>(node, filterOf);
+  // Not awaited: a share that hangs must not keep the node from starting.
+  const atStart = new Map(
+    [...folders].map(([name, path]) => [
+      name,
+      access(path).then(
+        () => true,
+        () => false,
+      ),
+    ]),
+  );
+  const check = async (store: Store, folder: Chosen<string>): Promise<void> =>
+    checkFolder(store, folder, (await atStart.get(folder.name)) ?? false);
   return defineTask({
     name: 'export',
     description: 'Writes files into a folder tree. A second run writes only what is new.',
@@ -56,9 +73,11 @@ export function exportTask(node: NodeContext, folders: v.InferOutput<typeof Expo
     timeoutMs: limits.fileStepMs,
     ...walk,
     async split(run) {
+      const { folder, producer, prefix, since } = run.params;
+      await check(await node.database.open(), folder);
       // A folder that cannot be made is one error, and not one for each file.
-      await makeFolders(run.params.folder.entry, `${run.params.path ?? '.'}/file`);
-      return walk.split(run);
+      await makeFolders(folder.entry, `${run.params.path ?? '.'}/file`);
+      return walk.split({ ...run, startedAt: await catchUp(node, run, { producer, prefix, since }) });
     },
     async handle({ id }, { params, resume, signal, startedAt }) {
       const store = await node.database.open();
@@ -75,10 +94,19 @@ export function exportTask(node: NodeContext, folders: v.InferOutput<typeof Expo
       };
       if (!resume && params.versions === 'newest' && (await store.files.findOne(newer))) return 'superseded';
       const below = pathOf(file, params);
-      const path = join(params.folder.entry, below);
-      await makeFolders(params.folder.entry, below);
-      if (!resume && (await isThere(store, file, path))) return 'unchanged';
-      return writeStep(node, store, file, path, resume as Draft | undefined, signal);
+      const root = params.folder.entry;
+      const path = join(root, below);
+      await check(store, params.folder);
+      try {
+        await makeFolders(root, below);
+        if (!resume && (await isThere(store, file, path)))
+          return await syncExisting(path, root).then(() => 'unchanged');
+        return await writeStep(node, store, file, { root, path }, resume as Progress | undefined, signal);
+      } catch (error) {
+        // If the folder has gone meanwhile, that is the cause, and no fault of this file.
+        await check(store, params.folder);
+        throw error;
+      }
     },
   }) as TaskType;
 }

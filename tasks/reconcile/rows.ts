@@ -129,7 +129,7 @@ export class Rows {
 
   /** Undefined where Cassandra does not get done in time. */
   count(table: Table, tokens: Tokens): Promise<number | undefined> {
-    return this.#within(table, 'count(*) AS n', tokens, { readTimeout: limits.greetingMs, isIdempotent: false }).then(
+    return this.#within(table, 'count(*) AS n', tokens, { readTimeout: limits.briefMs, isIdempotent: false }).then(
       (result) => Number(result.first().n),
       () => undefined,
     );

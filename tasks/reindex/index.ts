@@ -6,6 +6,7 @@ import { limits } from '../../shared/limits.ts';
 import type { NodeContext } from '../../shared/node.ts';
 import { IndexName } from '../../shared/protocol/events.ts';
 import type { SearchIndex } from '../../shared/search/search-index.ts';
+import { catchUp } from '../../shared/tasks/catch-up.ts';
 import { defineTask, type TaskOutcome, type TaskStep, type TaskType } from '../../shared/tasks/task-type.ts';
 import { type FileItem, walkFiles } from '../../shared/tasks/walk.ts';
 import { queryDate, section } from '../../shared/values.ts';
@@ -59,12 +60,17 @@ export function reindexTask(node: NodeContext): TaskType {
       v.check(() => targets.length > 0, 'cannot be replayed anywhere: the node has no --webhook and no --kafka'),
     ),
     defaults: { concurrency: limits.filePage, queueLimit: limits.filePage },
+    timeoutMs: limits.fileStepMs,
     async split(run) {
-      const { index } = run.params;
+      const { index, since } = run.params;
+      const startedAt = await catchUp(node, run, { since });
       if (index && search) await makeIndex(search, index, run.id);
       if (index && !search)
         await run.note(`The messages name ${index}, but without --index-url no index is made or switched.`);
-      return [...(await walk.split(run)), ...(index && search ? [{ bounds: switching, total: 1, stage: 1 }] : [])];
+      return [
+        ...(await walk.split({ ...run, startedAt })),
+        ...(index && search ? [{ bounds: switching, total: 1, stage: 1 }] : []),
+      ];
     },
     read: (bounds, cursor, run) =>
       bounds === switching

@@ -73,7 +73,7 @@ export async function checkStep(
 
   const pass = await Pass.from(found.pass);
   const start = pass.offset;
-  const reader = new Reader(node, store, { id, head: headOf(file), layout, local: true, roomy: false });
+  const reader = new Reader(node, store, { id, head: headOf(file), layout, local: true });
   await pass.step(reader, file.total, maxBytes).catch((error) => {
     if (!hasCode(error, 'damaged')) throw error;
     lost = [...lost, pass.next++];

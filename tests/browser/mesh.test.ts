@@ -39,7 +39,7 @@ test('behind a gateway, the built program shows a drop arrive, a peer die and re
   dropFile(folder, 'scans/one.tif', bytes);
   mesh.watch(folder);
   await shows(row(page, 'Files', 'scans/one.tif'), 'a b c');
-  await shows(row(page, 'Producers', 'p1'), 'Safe to wipe');
+  await shows(row(page, 'Producers', 'p1'), 'Safe to wipe, scanned');
   await shows(panel(page, 'Fragments per minute'), '3 fragments');
   await shows(summary, 'All is well');
   const [download] = await Promise.all([page.waitForEvent('download'), page.getByText('Download').click()]);

@@ -34,15 +34,15 @@ test('all that is wrong is at the top, worst first, by the clock of the node', a
   await page.clock.setSystemTime(new Date('2099-01-01'));
   await page.reload();
   const summary = panel(page, 'Summary');
-  await shows(summary, '7 problems');
+  await shows(summary, '5 problems');
   expect(await summary.locator('strong').allTextContents()).toEqual([
-    'Node a is full',
-    '1 damaged file',
-    '1 file stuck at lab',
-    'Producer share reports an error',
-    'Producer ship is silent',
-    'Node a is not syncing',
-    'Producer idle is silent',
+    expect.stringContaining('Node a refuses fragments'),
+    '1 file damaged on node a',
+    'Watcher lab has 1 stuck file',
+    'Watcher share: the folder is gone',
+    'Watcher ship last reported 1h ago, with 4 files unsent',
+    'Node a has had no tick yet',
+    'Watcher idle last reported 1h ago',
   ]);
   await shows(summary, 'x.raw: permission denied');
   await shows(row(page, 'Producers', 'retired'), 'Silent');

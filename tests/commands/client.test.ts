@@ -26,7 +26,7 @@ test('a file makes its way through every route', async () => {
   const file = await client.put('0123456789', { ...names, mtime: new Date(-1500) });
   expect(file).toMatchObject({ ...names, size: 10, mtime: '1969-12-31T23:59:58.500Z' });
   expect(await client.file(file.id.toUpperCase())).toEqual(file);
-  expect(await client.list({ ...names, since: new Date(0) })).toEqual({ files: [file], next: null });
+  expect(await client.list({ ...names, since: new Date(0) })).toEqual({ files: [file], next: null, behind: null });
   expect(await text(await client.content(file.id))).toBe('0123456789');
   expect(await text(await client.content(file.id, { start: 2, end: 4 }))).toBe('234');
   expect(await codeOf(client.content(file.id, { start: 10 }))).toBe('bad_range');

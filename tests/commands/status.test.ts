@@ -21,10 +21,11 @@ test('status starts with what is wrong, and exits with 0 only if nothing is', as
   await report('p1', stuck);
   const { code, out } = await run(a, ['status']);
   expect(code).toBe(1);
-  expect(out.split('\n').slice(0, 5)).toEqual([
+  expect(out.split('\n').slice(0, 6)).toEqual([
     'Node a sees 3 problems.',
     expect.stringContaining('PROBLEM: node b is failing'),
     expect.stringContaining('PROBLEM: 1 file on fewer than a majority'),
+    '    Keep the store of node a.',
     expect.stringContaining('PROBLEM: watcher p1 has 1 stuck file'),
     '    x\\u001b.tif: it cannot be read',
   ]);
@@ -42,6 +43,7 @@ test('a scheduler or a busy watcher that has gone silent is a problem', async ()
     { level: 'problem', message: expect.stringContaining('last tick 1h ago') },
     { level: 'problem', message: 'watcher busy last reported 1h ago, with 2 files unsent' },
     { level: 'note', message: 'watcher done last reported 1h ago' },
+    { level: 'note', message: 'node b has had no tick yet', node: 'b' },
   ]);
 });
 

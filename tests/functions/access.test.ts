@@ -19,6 +19,8 @@ const meshInputs = {
   checksums: { id, after: 0 },
   emitted: { type: 'index', ids: [] },
   pull: { wants: [] },
+  verify: { wants: [] },
+  states: { ids: [] },
 };
 
 const greeting = { node: 'a', service: 'mesh', method: 'greet', input: toMsgpack(null) };
@@ -34,6 +36,8 @@ const routes = [
   ['send', 'POST', '/api/consumer/fragment/:md5', hex],
   ['send', 'POST', '/rpc/uploads/withdraw', toMsgpack(file.head)],
   ['send', 'POST', '/rpc/uploads/report', toMsgpack({ producer: 'p1', report })],
+  ['send', 'POST', '/rpc/uploads/forget', toMsgpack({ producer: 'p1' })],
+  ['send', 'POST', '/rpc/uploads/check', toMsgpack({ producer: 'p1', files: [], copies: 1 })],
   ...['/files', '/files/:id', '/files/:id/content', '/files/:id/fragments', '/changes', '/stats', '/status'].map(
     (path) => ['read', 'GET', path],
   ),

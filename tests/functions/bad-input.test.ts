@@ -86,11 +86,23 @@ describe('a batch', () => {
     ['an index twice', other.part(1, 1), 400, 'bad_index', 'must rise'],
     ['a manifest of other bytes', { ...other.whole(), manifest: good.manifest }, 400, 'bad_checksum', 'manifest'],
     ['a manifest on a bare file', { ...file.part(1), manifest: good.manifest }, 400, 'bad_batch', 'bare'],
-    ['a huge declared size', declaring(2 ** 40, first.data, 'br'), 413, 'too_large', '8 MiB'],
+    ['too large a fragment', declaring(9 * 2 ** 20, first.data, 'br'), 413, 'too_large', '8 MiB'],
     ['bytes that inflate too far', declaring(9, brotliCompressSync(Buffer.alloc(1e5)), 'br'), 400, 'bad_batch', 'size'],
     ['an unknown codec', declaring(30, first.data, 'zip'), 400, 'bad_batch', 'codec'],
-  ])('with %s is refused whole', async (_name, part, status, code, cause) => {
-    await expectRefusal(await a.postBatch([good.whole(), part]), status, code, cause);
+    ['an empty filename', { ...other.whole(), head: { ...other.head, filename: '' } }, 400, 'bad_batch', 'filename'],
+  ])('with %s is refused, unless it has a good file too', async (_name, part, status, code, cause) => {
+    await expectRefusal(await a.postBatch([part]), status, code, cause);
+    expect(await a.ingest([part, good.whole(), part])).toMatchObject([
+      { error: { code, message: expect.stringContaining(cause) } },
+      { id: good.id, receipt: { sha256: good.sha256 } },
+      { error: { code } },
+    ]);
+    expect([await a.storedPieces(), await a.files({ state: 'receiving' })]).toEqual([1, []]);
+  });
+
+  test("from a peer is refused whole, so that the peer's backlog keeps all of it", async () => {
+    const parts = [good.whole(), withFragments({ ...first, crc: (first.crc ^ 1) >>> 0 })];
+    await expectRefusal(await a.postBatch(parts, '/sync-receive?from=b'), 400, 'bad_checksum', 'CRC');
   });
 
   const body = Buffer.concat(encodeBatch([good.whole()]));

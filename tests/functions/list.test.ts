@@ -9,6 +9,7 @@ const names = async (query) => (await a.files(query)).map(({ filename }) => file
 describe('GET /files', () => {
   test('has the same fields as GET /files/{id}', async () => {
     const file = named('run 1/scan.tif', { sizes: [5, 5] });
+    await a.tick();
     await a.store(file, 2);
     const info = await a.info(file.id);
     expect(info).toEqual({
@@ -26,7 +27,7 @@ describe('GET /files', () => {
       deletedAt: null,
       heldBy: ['a', 'b'],
     });
-    expect(await a.json('/files')).toEqual({ files: [info], next: null });
+    expect(await a.json('/files')).toEqual({ files: [info], next: null, behind: null });
   });
 
   test('filters by producer, filename, prefix, q and state', async () => {

@@ -12,6 +12,7 @@ describe('nothing is lost: a receipt', () => {
   test('names a majority of stores by default, and involves just enough peers', async () => {
     const file = new Sample({ sizes: [30_000, 5] });
     const reply = await (await a.postBatch([file.whole()])).json();
+    expect(c.calls).toEqual([]);
     const stores = await Promise.all(
       [a, b].map(async (node) => ({ node: node.name, storeId: (await node.status()).storeId })),
     );
@@ -20,7 +21,6 @@ describe('nothing is lost: a receipt', () => {
       copies: 2,
       files: [{ id: file.id, state: 'complete', receipt: { sha256: file.sha256, stores } }],
     });
-    expect(c.calls).toEqual([]);
     expect(sha256(await b.contentAlone(file.id))).toBe(file.sha256);
   });
 

@@ -16,10 +16,13 @@ describe('/status', () => {
   test('describes the store, and a peer that was never called', async () => {
     await a.configure({ peers: [{ name: 'b', url: a.url }] });
     await a.store(new Sample({ sizes: [50_000, 9] }));
-    const status = await a.status();
+    const status = await a.json('/status?scope=node');
     expect(status).toEqual({
       name: 'a',
       storeId: expect.stringMatching(/^[\w-]{36}$/),
+      now: expect.stringMatching(/Z$/),
+      behind: null,
+      findings: [expect.objectContaining({ kind: 'ticks' }), expect.objectContaining({ kind: 'copies' })],
       lastSync: null,
       backlog: 2,
       full: false,
@@ -38,16 +41,19 @@ describe('/status', () => {
           lastSeen: null,
           lastError: null,
           backlog: 2,
+          protocol: null,
+          abilities: [],
         },
       ],
       producers: [{ name: 'p1', lastSeen: expect.any(String), reportedAt: null, safeToWipe: 'unknown' }],
-      refill: { filesLeft: 0 },
+      refill: { filesLeft: 0, filesMissing: 0, overdue: false },
       filesShortOfCopies: 1,
       idleUploads: [],
       damaged: [],
       conflicts: [],
       outbox: [],
       parked: [],
+      troubledTasks: [],
       warnings: [],
     });
     await a.tick();

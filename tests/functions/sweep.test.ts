@@ -53,7 +53,7 @@ describe('the mesh converges', () => {
     await tickUntil([a, b], async () => expect((await a.status()).filesShortOfCopies).toBe(0));
     b.calls = [];
     expect(await a.tick()).toMatchObject({ sent: 0, swept: 0, mended: 0 });
-    expect(b.calls).toEqual(['/rpc/mesh/greet', '/rpc/mesh/compare']);
+    expect(b.calls).toEqual(['/rpc/mesh/greet', '/rpc/mesh/compare', '/status']);
   });
 
   test('a node restored from an old backup gets later files, and brings no deleted one back', async () => {
@@ -114,7 +114,7 @@ describe('heldBy', () => {
     await c.configure({ minFreeBytes: Number.MAX_SAFE_INTEGER });
     await a.tick();
     expect((await a.info(file.id)).heldBy).toEqual(['a', 'b']);
-    expect((await c.status()).refill).toEqual({ filesLeft: 1 });
+    expect((await c.status()).refill).toMatchObject({ filesLeft: 1, filesMissing: 1 });
     await c.configure();
     await tickUntil([a], async () => expect((await a.info(file.id)).heldBy).toEqual(['a', 'b', 'c']));
   });

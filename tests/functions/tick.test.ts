@@ -78,7 +78,9 @@ describe('nobody starves', () => {
     expect(await a.tick()).toMatchObject({ sent: 3, failing: ['b'] });
     expect(await c.files()).toHaveLength(3);
     const meta = a.db.collection('meta');
-    expect((await meta.findOne({ _id: 'peer:b' })).retryAt - started).toBeGreaterThan(1.5 * limits.greetingMs);
+    expect((await meta.findOne({ _id: 'peer:b' })).retryAt - started).toBeGreaterThan(
+      1.5 * (limits.probeEveryMs + limits.probeMs),
+    );
 
     // Stretched, so that the pause outlasts the next tick on any machine.
     await meta.updateOne({ _id: 'peer:b' }, { $set: { retryAt: new Date(started + 3_600_000) } });

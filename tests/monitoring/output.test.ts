@@ -34,6 +34,8 @@ beforeAll(async () => {
     node.taskTick().then(async () => (await node.json('/events')).channels[0].producedRate !== null),
   );
   await until('the watcher has reported', async () => (await node.status()).producers[0].reportedAt);
+  // So that there is a problem to count.
+  await node.withStore((db) => db.collection('outbox').updateMany({}, { $set: { createdAt: new Date(0) } }));
   const read = async (url) => (await fetch(`${url}/metrics`)).text();
   outputs = await Promise.all([node.url, `http://127.0.0.1:${port}`].map(read));
 });

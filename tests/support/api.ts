@@ -38,12 +38,12 @@ export class Api {
     return this.json('/status');
   }
 
-  /** Every page of /files, newest first. */
+  /** Every page of /files, newest first. A damaged copy is left out of the complete ones, so a wait sees its repair. */
   async files(query = {}) {
     const files = [];
     for (let cursor = ''; cursor !== null; ) {
       const page = await this.json(`/files?${new URLSearchParams({ limit: 1000, ...query, cursor })}`);
-      files.push(...page.files);
+      files.push(...page.files.filter(({ state }) => state === (query.state ?? 'complete')));
       cursor = page.next;
     }
     return files;

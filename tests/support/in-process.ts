@@ -34,6 +34,8 @@ const collections = [
   'taskRanges',
   'taskFailures',
   'channels',
+  'peerStatus',
+  'exportFolders',
 ];
 
 // Long enough that a busy machine never ends a tick or a lease that a test did not mean to end.

@@ -14,10 +14,10 @@ export function freshDatabase(mongoUri) {
 
 /** One real `dropmesh node` process and its routes. */
 export class NodeProcess extends Api {
-  constructor({ name, port, uri, peers = '', flags = [], env = {} }) {
+  constructor({ name, port, uri, peers = '', flags = [], env = {}, release }) {
     super(`http://127.0.0.1:${port}`, { token: env.DROPMESH_TOKEN });
     const args = ['node', '--name', name, '--port', port, '--mongo', uri, '--peers', peers, '--min-free', 0, ...flags];
-    Object.assign(this, { name, port, uri, peers, process: dropmesh(args, { env }) });
+    Object.assign(this, { name, port, uri, peers, process: dropmesh(args, { env, release }) });
   }
 
   async start() {
@@ -42,14 +42,16 @@ export class Mesh {
   root = tempFolder();
   processes = [];
 
-  /** One node for each database URI. */
-  static async start(uris, { flags, env } = {}) {
+  /** One node for each database URI. `releases` has, by name, the nodes that run another program than today's. */
+  static async start(uris, { flags, env, releases = {} } = {}) {
     const mesh = new Mesh();
     const ports = await Promise.all(uris.map(() => reservePort()));
     const names = uris.map((_, i) => String.fromCharCode(97 + i));
     const peers = names.map((name, i) => `${name}=http://127.0.0.1:${ports[i]}`).join(',');
     mesh.env = env;
-    mesh.nodes = names.map((name, i) => new NodeProcess({ name, port: ports[i], uri: uris[i], peers, flags, env }));
+    mesh.nodes = names.map(
+      (name, i) => new NodeProcess({ name, port: ports[i], uri: uris[i], peers, flags, env, release: releases[name] }),
+    );
     mesh.processes.push(...mesh.nodes.map((node) => node.process));
     await Promise.all(mesh.nodes.map((node) => node.start()));
     return mesh;
@@ -59,8 +61,8 @@ export class Mesh {
     return this.nodes.map((node) => node.url).join(',');
   }
 
-  run(args) {
-    const process = dropmesh(args, { env: this.env }).start();
+  run(args, release) {
+    const process = dropmesh(args, { env: this.env, release }).start();
     this.processes.push(process);
     return process;
   }
@@ -81,9 +83,9 @@ export class Mesh {
   }
 
   /** `flags` override the quick defaults; true stands for a switch. */
-  watch(folder, flags = {}) {
+  watch(folder, flags = {}, release = undefined) {
     const all = Object.entries({ name: 'p1', nodes: this.urls, settle: '0s', hold: '0s', ...flags });
-    return this.run(['watch', folder, ...all.map(([name, value]) => `--${name}=${value}`)]);
+    return this.run(['watch', folder, ...all.map(([name, value]) => `--${name}=${value}`)], release);
   }
 
   /** Ticks the nodes until each lists `count` complete files and has no backlog. */

@@ -15,8 +15,8 @@ const frugal = [
 
 /** A real mongod with its own folder, found and started as `dropmesh up` does it. */
 export class Mongod extends Process {
-  static async start(extraArgs = []) {
-    const [folder, port] = [tempFolder(), await reservePort()];
+  static async start(extraArgs = [], folder = tempFolder()) {
+    const port = await reservePort();
     const mongod = new Mongod(await findMongod(console.log), [
       ...mongodArguments(folder, port),
       ...frugal,

@@ -75,9 +75,9 @@ export class Process {
   }
 }
 
-/** The built program, not yet started. */
-export function dropmesh(args, options) {
-  return new Process(process.execPath, [program, ...args.map(String)], options);
+/** The built program, or the `release` at that path, not yet started. */
+export function dropmesh(args, { release = program, ...options } = {}) {
+  return new Process(process.execPath, [release, ...args.map(String)], options);
 }
 
 export async function runDropmesh(args, options) {

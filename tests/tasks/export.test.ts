@@ -1,10 +1,23 @@
-import { mkdirSync, readdirSync, rmSync, statSync, symlinkSync, utimesSync, writeFileSync } from 'node:fs';
+import {
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  renameSync,
+  rmSync,
+  statSync,
+  symlinkSync,
+  utimesSync,
+  writeFileSync,
+} from 'node:fs';
 import { join } from 'node:path';
 import { beforeEach, expect, test } from 'vitest';
+import { limits } from '../../shared/limits.ts';
 import { textFile, treeOf, workFolder } from '../commands/support.ts';
 import { clientOf } from '../services/support.ts';
 import { useNodes } from '../support/in-process.ts';
 import { flipStoredBit } from '../support/mongod.ts';
+import { Sample } from '../support/sample.ts';
+import { until } from '../support/wait.ts';
 import { finish, runTask } from './support.ts';
 
 const [a, b] = useNodes('a', 'b');
@@ -71,6 +84,44 @@ test("nothing leaves the folder, and nobody's own file is replaced", async () =>
   expect(treeOf(root)).toEqual({ 'out/p1/fine': 'fine', 'out/p1/mine': 'edit' });
   for (const params of [{ path: '../outside' }, { path: root }, { folder: root }])
     await expect(runTask(a, 'export', params)).rejects.toMatchObject({ code: 'bad_request' });
+});
+
+test('a folder that has vanished is not made anew: the export waits for as long as it takes, and says why', async () => {
+  await a.store(textFile('first'));
+  await runTask(a, 'export');
+  renameSync(out, `${out}.away`);
+  await a.configure({ tasks: { folders: { out } } });
+  await a.store(textFile('second'));
+  const task = await clientOf(a).startTask({ type: 'export' });
+  for (let tries = 0; tries <= limits.taskTroubles; tries++) {
+    await a.db.collection('tasks').updateOne({ _id: task.id }, { $set: { wakeAt: new Date(0) } });
+    await a.taskTick();
+  }
+  expect(await a.json(`/tasks/${task.id}`)).toMatchObject({
+    state: 'running',
+    error: expect.stringContaining(`(${out}) is away`),
+  });
+  expect((await a.status()).findings).toContainEqual(expect.objectContaining({ kind: 'task', level: 'problem' }));
+  expect(existsSync(out)).toBe(false);
+
+  renameSync(`${out}.away`, out);
+  await clientOf(a).changeTask(task.id, { state: 'running' });
+  expect((await finish(a, task)).outcomes).toEqual({ unchanged: 1, written: 1 });
+});
+
+test('a folder that vanishes in mid-run fails no file', async () => {
+  const files = Sample.many(30);
+  await a.store(files);
+  await a.configure({ tasks: { folders: { out } }, tickMs: 0 });
+  const task = await clientOf(a).startTask({ type: 'export' });
+  const tickUntil = (what, shows) =>
+    until(what, async () => (await a.taskTick()) && shows(await a.json(`/tasks/${task.id}`)));
+  await tickUntil('some are written', ({ succeeded }) => succeeded > 0);
+  renameSync(out, `${out}.away`);
+  await tickUntil('it waits', ({ error }) => error);
+  expect(existsSync(out)).toBe(false);
+  renameSync(`${out}.away`, out);
+  expect(await finish(a, task)).toMatchObject({ succeeded: 30, failed: 0 });
 });
 
 test('damaged bytes come from a peer, and a file that nobody has whole leaves nothing behind', async () => {

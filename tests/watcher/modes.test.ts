@@ -76,7 +76,7 @@ test('--keep sends only changes, and a later run without it releases the sources
   const tap = await site.tap();
   expect(await site.once({ nodes: tap.url, keep: true })).toBe(0);
   expect(namesIn(tap.batches.flat()).sort()).toEqual(['appended', 'rewritten']);
-  expect(await site.reports(({ kept }) => kept === 4)).toMatchObject({ safeToWipe: 'yes' });
+  expect(await site.reports(({ kept }) => kept === 4)).toMatchObject({ stuck: 0, problems: [] });
   expect(site.sources).toEqual(names);
 
   expect(await site.once({ nodes: tap.url })).toBe(0);

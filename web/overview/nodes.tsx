@@ -5,7 +5,7 @@ import { Age } from '../parts/age.tsx';
 import { Badge, type Tone } from '../parts/badge.tsx';
 import { Panel } from '../parts/panel.tsx';
 import { type Column, Table } from '../parts/table.tsx';
-import { isSyncing } from './health.ts';
+import { hasFinding } from './health.ts';
 
 type Health = [Tone, string];
 
@@ -14,6 +14,7 @@ interface Row {
   href?: string;
   health: Health;
   backlog: number;
+  missing: number | undefined;
   lastSync: string | null;
 }
 
@@ -36,18 +37,29 @@ function peerHealth({ healthy, enabled }: Peer, known: boolean): Health {
 
 export function Nodes({ status, stale }: { status: Status; stale: boolean }): VNode {
   const { name, backlog, lastSync, now, storedBytes, freeBytes } = status;
+  // Without ticks no peer is called, so what the node knows of their health goes stale too.
+  const known = !stale && !hasFinding(status, 'ticks', name);
   const peers = status.peers.map((peer) => ({
     name: peer.name,
     href: consoleOf(peer),
-    health: peerHealth(peer, !stale && isSyncing(status)),
+    health: peerHealth(peer, known),
+    missing: peer.filesMissing,
     backlog: peer.backlog,
     lastSync: peer.lastSeen,
   }));
-  const rows: Row[] = [{ name, health: ownHealth(status, stale), backlog, lastSync }, ...peers];
+  const rows: Row[] = [
+    { name, health: ownHealth(status, stale), backlog, missing: status.refill.filesMissing, lastSync },
+    ...peers,
+  ];
   const columns: Column<Row>[] = [
     { title: 'Node', cell: (row) => (row.href ? <a href={row.href}>{row.name}</a> : `${row.name} (this one)`) },
     { title: 'Health', cell: ({ health: [tone, text] }) => <Badge tone={tone}>{text}</Badge> },
     { title: 'Backlog', class: 'number', cell: (row) => formatCount(row.backlog) },
+    {
+      title: 'Files missing',
+      class: 'number',
+      cell: ({ missing }) => (missing === undefined ? '?' : formatCount(missing)),
+    },
     { title: 'Last sync', cell: (row) => <Age time={row.lastSync} now={now} /> },
   ];
   const space = `${name}: ${formatSize(storedBytes)} stored, ${formatSize(freeBytes)} free`;

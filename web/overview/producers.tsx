@@ -1,21 +1,23 @@
 import type { VNode } from 'preact';
+import { limits } from '../../shared/limits.ts';
 import type { Producer, Status } from '../api.ts';
 import { linkTo } from '../files/filter.ts';
-import { formatCount, legible } from '../format.ts';
+import { ageMs, formatAge, formatCount, legible } from '../format.ts';
 import { Age } from '../parts/age.tsx';
 import { Badge, type Tone } from '../parts/badge.tsx';
 import { Panel } from '../parts/panel.tsx';
 import { type Column, Table } from '../parts/table.tsx';
-import { isSilent } from './health.ts';
 
 const counts = ['stuck', 'skipped', 'waiting', 'sending', 'held', 'kept'] as const;
 
 function stateOf(producer: Producer, now: number): [Tone, string] {
   if (producer.reportedAt === null) return ['plain', 'No reports'];
-  if (isSilent(producer, now)) return ['warn', 'Silent'];
+  if (producer.folders?.every(({ stopped }) => stopped)) return ['plain', 'Stopped'];
+  if (ageMs(producer.reportedAt, now) > limits.reportStaleMs) return ['warn', 'Silent'];
   if (producer.error) return ['bad', 'Error'];
   if (producer.stuck) return ['bad', 'Stuck'];
-  return ['good', producer.safeToWipe === 'yes' ? 'Safe to wipe' : 'Watching'];
+  const scanned = formatAge(producer.scannedAt ?? null, now);
+  return ['good', producer.safeToWipe === 'yes' ? `Safe to wipe, scanned ${scanned}` : 'Watching'];
 }
 
 function Folder({ producer }: { producer: Producer }): VNode {

@@ -1,54 +1,50 @@
 import type { VNode } from 'preact';
-import { useEffect, useMemo, useRef } from 'preact/hooks';
-import type { Status } from '../api.ts';
+import { useEffect } from 'preact/hooks';
+import type { Finding, Status } from '../api.ts';
+import { linkTo } from '../files/filter.ts';
 import { counted, formatTime, legible } from '../format.ts';
-import { type Finding, findingsOf } from './findings.ts';
 
 interface Props {
   status: Status | undefined;
   error: string | undefined;
 }
 
-function outage(status: Status | undefined, error: string): Finding {
-  const title = `${status ? `Node ${status.name}` : 'This node'} is not answering`;
+type Item = Pick<Finding, 'level' | 'message' | 'advice' | 'details' | 'files'> & Partial<Finding>;
+
+const shownDetails = 3;
+
+function outage(status: Status | undefined, error: string): Item {
   const stale = status ? ` What is below dates from ${formatTime(status.now)}.` : '';
   return {
-    tone: 'bad',
-    title,
-    detail: `Trying again; another node's console may work.${stale}`,
-    examples: [{ text: error }],
+    level: 'problem',
+    message: `${status ? `Node ${status.name}` : 'This node'} is not answering`,
+    advice: `Trying again; another node's console may work.${stale}`,
+    details: [error],
   };
 }
 
-/** Every new file is short of copies for a moment, so that counts only when two answers in a row show it. */
-function useSettled(status: Status | undefined): Status | undefined {
-  const wasShort = useRef(true);
-  return useMemo(() => {
-    if (!status) return undefined;
-    const filesShortOfCopies = wasShort.current ? status.filesShortOfCopies : 0;
-    wasShort.current = status.filesShortOfCopies > 0;
-    return { ...status, filesShortOfCopies };
-  }, [status]);
-}
-
-function FindingItem({ tone, title, detail, examples = [] }: Finding): VNode {
+function FindingItem({ finding, here }: { finding: Item; here: string | undefined }): VNode {
+  const { level, kind, node = here, message, advice = '', details, files } = finding;
+  const state = kind === 'idle' ? 'receiving' : 'complete';
   return (
-    <li class={tone}>
-      <strong>{legible(title)}</strong> <span>{legible(detail)}</span>
-      {examples.map(({ text, href }, i) => (
-        <code key={i}>{href ? <a href={href}>{legible(text)}</a> : legible(text)}</code>
-      ))}
+    <li class={level === 'problem' ? 'bad' : 'plain'}>
+      <strong>{legible(message.replace(/^./, (first) => first.toUpperCase()))}</strong>{' '}
+      <span>{legible(node === here ? advice : `From node ${node}. ${advice}`)}</span>
+      {files?.slice(0, shownDetails).map(({ id, producer, filename }) => (
+        <code key={id}>
+          <a href={linkTo({ producer, filename, state })}>{legible(filename)}</a>
+        </code>
+      )) ?? details.slice(0, shownDetails).map((text, i) => <code key={i}>{legible(text)}</code>)}
     </li>
   );
 }
 
 /** The top of the page, and the tab's title: all is well, or what is not. */
-export function Verdict({ status: latest, error }: Props): VNode {
-  const status = useSettled(latest);
-  const findings = error ? [outage(status, error)] : status ? findingsOf(status) : [];
-  const tone = findings[0]?.tone ?? (status ? 'good' : 'plain');
-  const problems = counted(findings.length, tone === 'bad' ? 'problem' : 'warning');
-  const headline = { good: 'All is well', plain: 'Loading…', warn: problems, bad: problems }[tone];
+export function Verdict({ status, error }: Props): VNode {
+  const findings = error ? [outage(status, error)] : (status?.findings ?? []);
+  const problems = findings.filter(({ level }) => level === 'problem').length;
+  const tone = problems > 0 ? 'bad' : status ? 'good' : 'plain';
+  const headline = { good: 'All is well', plain: 'Loading…', bad: counted(problems, 'problem') }[tone];
   const title = [headline, status && `node ${status.name}`, 'dropmesh'].filter(Boolean).join(' · ');
   useEffect(() => {
     document.title = title;
@@ -59,7 +55,7 @@ export function Verdict({ status: latest, error }: Props): VNode {
       {findings.length > 0 && (
         <ul>
           {findings.map((finding, i) => (
-            <FindingItem key={i} {...finding} />
+            <FindingItem key={i} finding={finding} here={status?.name} />
           ))}
         </ul>
       )}

@@ -1,0 +1,183 @@
+import { limits } from '../limits.ts';
+import type { Finding, FolderStatus, ProducerStatus, Status } from '../protocol/status.ts';
+import { ago, counted } from '../text.ts';
+import { formatSize } from '../values.ts';
+
+// The one place that says what a node's status means. The command line, the console and the alerts only show it.
+
+type Found = Omit<Finding, 'node' | 'level' | 'subject' | 'details'> & Partial<Finding> & { problem: boolean };
+
+/** A watcher that left nothing behind and has been silent this long is taken to be retired. */
+const retiredMs = 24 * 3_600_000;
+
+function* ofNode(status: Status, now: number): Generator<Found> {
+  const { name, peers, lastSync, backlog, filesShortOfCopies: short, freeBytes, full, warnings } = status;
+  const down = peers.filter((peer) => peer.healthy === false);
+  for (const { name: subject, lastError } of down)
+    yield { kind: 'peer', subject, problem: true, message: `node ${subject} is failing: ${lastError}` };
+  // A tick that waits out a hanging peer ends late.
+  const ticking = lastSync !== null && now - Date.parse(lastSync) < limits.tickingMs + limits.requestMs;
+  if (!ticking) {
+    yield {
+      kind: 'ticks',
+      // A node that has only just started has had no need of a tick.
+      problem: lastSync !== null || backlog > 0,
+      message: `node ${name} ${lastSync ? `had its last tick ${ago(lastSync, now)}` : 'has had no tick yet'}`,
+      advice: 'Copies and repairs wait until `dropmesh tick` calls it.',
+    };
+  }
+  if (short > 0) {
+    const message = `${counted(short, 'file')} on fewer than a majority of the nodes, as node ${name} counts`;
+    // Every file is short of copies for a moment as it arrives.
+    yield { kind: 'copies', problem: down.length > 0 || !ticking, message, advice: `Keep the store of node ${name}.` };
+  }
+  if (full || freeBytes < limits.lowSpaceBytes) {
+    const free = `${formatSize(freeBytes)} free`;
+    const message = `node ${name} ${full ? `refuses fragments: ${free} is below its --min-free` : `has only ${free}`}`;
+    yield { kind: 'space', problem: true, message, advice: 'Add disk, or delete files and compact its store.' };
+  }
+  for (const message of warnings) yield { kind: 'setup', subject: message, problem: true, message };
+}
+
+function* ofFiles({ name, peers, behind, damaged, conflicts, idleUploads, refill }: Status): Generator<Found> {
+  const { filesLeft, filesMissing = 0, overdue = false } = refill;
+  const advice = 'Ticks fill it. Keep the other nodes running until they have.';
+  if (filesMissing > 0) {
+    const message = `node ${name} is behind: it lacks ${counted(filesMissing, 'file')} that its peers hold`;
+    yield { kind: 'behind', problem: overdue || behind?.cause === 'new', message, advice };
+  } else if (behind?.cause === 'new' && peers.some(({ protocol }) => protocol)) {
+    yield { kind: 'behind', problem: true, message: behind.message, advice };
+  }
+  const lists = [
+    ['damaged', damaged, `damaged on node ${name}`, 'Repair needs a node that has an intact copy.'],
+    [
+      'conflict',
+      conflicts,
+      `on node ${name} with other bytes on another node`,
+      'Store the right one anew, and delete this id.',
+    ],
+    ['idle', idleUploads, `left half sent on node ${name}`, 'Repeat the upload, or drop it with `dropmesh rm ID`.'],
+  ] as const;
+  for (const [kind, listed, meaning, advice] of lists) {
+    const files = listed.map(({ id, producer, filename }) => ({ id, producer, filename }));
+    if (files.length === 0) continue;
+    const count = `${files.length >= limits.listedProblems ? 'at least ' : ''}${counted(files.length, 'file')}`;
+    const details = files.map(({ id, producer, filename }) => `${id} ${producer} ${filename}`);
+    yield { kind, problem: true, message: `${count} ${meaning}`, advice, details, files };
+  }
+  const arriving = filesLeft - filesMissing - damaged.length - idleUploads.length;
+  if (arriving > 0)
+    yield { kind: 'arriving', problem: false, message: `${counted(arriving, 'file')} not yet whole on node ${name}` };
+}
+
+function* ofOutbox({ name, outbox, parked: messages }: Status, now: number): Generator<Found> {
+  for (const { target, waiting, parked, lastError, waitingSince } of outbox) {
+    const subject = `${name} ${target}`;
+    if (parked > 0) {
+      yield {
+        kind: 'parked',
+        subject,
+        problem: true,
+        message: `${counted(parked, 'message')} for ${target} parked on node ${name}`,
+        advice: 'Mend the cause, then run `dropmesh outbox retry`.',
+        details: messages.filter((one) => one.target === target).map((one) => `${one.topic}: ${one.lastError}`),
+      };
+    }
+    if (waiting === 0 || !lastError) continue;
+    // A node of the first release does not say for how long.
+    const problem = !waitingSince || now - Date.parse(waitingSince) > limits.overdueMs;
+    const message = `${counted(waiting, 'message')} waiting for ${target} on node ${name}: ${lastError}`;
+    yield { kind: 'undelivered', subject, problem, message };
+  }
+}
+
+function* ofTasks({ name, troubledTasks = [] }: Status): Generator<Found> {
+  for (const { id, type, state, failed, error } of troubledTasks) {
+    const what =
+      state === 'done'
+        ? `has ${counted(failed, 'failed item')}`
+        : `${state === 'failed' ? 'has failed' : 'waits'}: ${error}`;
+    const advice = `On that node, see \`dropmesh task status ${id}\`; then retry it, or cancel it to dismiss this.`;
+    yield {
+      kind: 'task',
+      subject: `${name} ${id}`,
+      problem: true,
+      message: `task ${id} (${type}) on node ${name} ${what}`,
+      advice,
+    };
+  }
+}
+
+type Folder = Partial<Omit<FolderStatus, 'reportedAt'>> & Pick<ProducerStatus, 'reportedAt'>;
+
+export function reasonsOf({ problems = [] }: Folder, state?: string): string[] {
+  return problems
+    .filter((problem) => problem.state === (state ?? problem.state))
+    .map(({ filename, reason }) => `${filename}: ${reason}`);
+}
+
+export function placeOf({ host, path }: Folder): string {
+  return host ? `${host}:${path}` : 'a watcher of an older release';
+}
+
+function* ofFolder(watcher: string, folder: Folder, now: number): Generator<Found> {
+  const { reportedAt, stopped, error, waiting = 0, sending = 0, stuck = 0, skipped = 0, blocking = [] } = folder;
+  if (error) yield { kind: 'watcher-error', problem: true, message: `${watcher}: ${error}` };
+  if (stuck > 0) {
+    const [message, details] = [`${watcher} has ${counted(stuck, 'stuck file')}`, reasonsOf(folder, 'stuck')];
+    yield { kind: 'watcher-stuck', problem: true, message, advice: 'It keeps the originals.', details };
+  }
+  if (blocking.length > 0) {
+    const message = `${watcher} cannot finish a run, as it skips ${counted(blocking.length, 'file')} in it`;
+    yield { kind: 'watcher-run', problem: true, message, advice: 'Rename or remove them.', details: blocking };
+  }
+  if (skipped > 0) {
+    const message = `${watcher} skips ${counted(skipped, 'file')}`;
+    yield { kind: 'watcher-skips', problem: false, message, details: reasonsOf(folder, 'skipped') };
+  }
+  // Silence alone may be a finished `watch --once`, or a site that was closed.
+  const [unsent, silentMs] = [waiting + sending, reportedAt ? now - Date.parse(reportedAt) : 0];
+  if ((!stopped && silentMs <= limits.reportStaleMs) || (unsent === 0 && silentMs > retiredMs)) return;
+  const left = unsent > 0 ? `, with ${counted(unsent, 'file')} unsent` : '';
+  const message = `${watcher} ${stopped ? 'stopped' : 'last reported'} ${ago(reportedAt, now)}${left}`;
+  yield { kind: 'watcher-silent', problem: unsent > 0, message };
+}
+
+function* ofProducer(producer: ProducerStatus, now: number): Generator<Found> {
+  const { name: subject, folders = [producer] } = producer;
+  if (folders.length > 1) {
+    const advice = 'Give each a name of its own. `dropmesh status --producer NAME --forget` drops those that are gone.';
+    const message = `${folders.length} folders report as ${subject}`;
+    yield { kind: 'watcher-twins', subject, problem: false, message, advice, details: folders.map(placeOf) };
+  }
+  for (const folder of folders) {
+    const watcher = `watcher ${subject}${folders.length > 1 ? ` (${placeOf(folder)})` : ''}`;
+    for (const found of ofFolder(watcher, folder, now)) yield { ...found, subject };
+  }
+}
+
+export function problemsFirst(findings: Finding[]): Finding[] {
+  return findings.toSorted((a, b) => Number(a.level === 'note') - Number(b.level === 'note'));
+}
+
+/** What one node's own status means. */
+export function findingsOf(status: Status): Finding[] {
+  const now = status.now ? Date.parse(status.now) : Date.now();
+  const all = [
+    ...ofNode(status, now),
+    ...ofFiles(status),
+    ...ofOutbox(status, now),
+    ...ofTasks(status),
+    ...status.producers.flatMap((producer) => [...ofProducer(producer, now)]),
+  ];
+  const node = status.name;
+  return problemsFirst(
+    all.map(({ problem, ...found }) => ({
+      level: problem ? 'problem' : 'note',
+      subject: node,
+      node,
+      details: [],
+      ...found,
+    })),
+  );
+}

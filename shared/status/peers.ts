@@ -1,0 +1,92 @@
+import type { Collection } from 'mongodb';
+import { allFinished } from '../collections.ts';
+import { DropmeshError } from '../errors.ts';
+import { limits } from '../limits.ts';
+import type { NodeContext } from '../node.ts';
+import { Link } from '../peers/link.ts';
+import { protocolVersion } from '../protocol/mesh-service.ts';
+import { type Finding, type PeerStatus, Status } from '../protocol/status.ts';
+import { later, type Peer, type Store } from '../store/store.ts';
+import { findingsOf, problemsFirst } from './findings.ts';
+import { readOwnStatus } from './own.ts';
+
+/** What a peer's own status adds to this node's, or why it could not be read. */
+interface Summary extends Pick<PeerStatus, 'filesMissing' | 'outbox' | 'parked'> {
+  findings: Finding[];
+}
+
+function summariesOf({ db }: Store): Collection<{ _id: string; at: Date; summary: Summary }> {
+  return db.collection('peerStatus');
+}
+
+function finding(store: Store, { name }: Peer, level: Finding['level'], kind: string, message: string): Finding {
+  return { level, kind, subject: name, node: store.name, message, details: [] };
+}
+
+async function askForSummary(store: Store, link: Link, timeoutMs?: number): Promise<Summary> {
+  try {
+    const status = await link.get(Status, '/status', { scope: 'node' }, timeoutMs);
+    const { findings = findingsOf(status), refill, outbox, parked } = status;
+    // Two names for one node are a finding of their own, and its findings would be listed twice.
+    if (status.name === store.name) return { findings: [] };
+    return { findings, filesMissing: refill.filesMissing, outbox, parked };
+  } catch (error) {
+    if (!(error instanceof DropmeshError)) throw error;
+    const message = `it is unknown how node ${link.peer.name} is: ${error.message}`;
+    // A peer may be switched off on purpose, or serve only some functions.
+    const level = error.code === 'peer_disabled' || error.code === 'not_found' ? 'note' : 'problem';
+    return { findings: [finding(store, link.peer, level, 'unknown', message)] };
+  }
+}
+
+/** Ticks do this, so that /status need not wait for a peer. */
+export async function refreshPeerStatus(store: Store, link: Link): Promise<void> {
+  const doc = { at: store.now, summary: await askForSummary(store, link) };
+  await summariesOf(store).replaceOne({ _id: link.peer.name }, doc, { upsert: true, ...store.lazily });
+}
+
+/** Every node finds a failing peer, or a watcher's trouble. The first to be listed speaks for all. */
+function merged(own: Status, others: Finding[], now: Date): Finding[] {
+  const reporting = own.producers.filter(
+    ({ reportedAt }) => now.getTime() - Date.parse(reportedAt ?? '') < limits.reportStaleMs,
+  );
+  const isOutdated = ({ kind, subject }: Finding): boolean =>
+    kind === 'watcher-silent' && reporting.some(({ name }) => name === subject);
+  const finders = new Map<string, string>();
+  return problemsFirst([...(own.findings ?? []), ...others.filter((one) => !isOutdated(one))]).filter(
+    ({ kind, subject, node }) => {
+      const key = `${kind} ${subject}`;
+      return finders.set(key, finders.get(key) ?? node).get(key) === node;
+    },
+  );
+}
+
+/** This node's status, with the findings of all nodes. A peer is called only if no tick has asked it lately. */
+export async function readMeshStatus(node: NodeContext, store: Store): Promise<Status> {
+  const recent = await summariesOf(store)
+    .find({ at: { $gt: later(store, -limits.tickingMs), $lte: later(store, limits.tickingMs) } })
+    .toArray();
+  const summaryOf = async (peer: Peer): Promise<Summary> => {
+    // That it fails is a finding already.
+    if (peer.failures && !peer.closed) return { findings: [] };
+    const saved = peer.closed ? undefined : recent.find(({ _id }) => _id === peer.name);
+    return saved?.summary ?? askForSummary(store, new Link(node, peer), limits.briefMs);
+  };
+  const [own, summaries] = await Promise.all([
+    readOwnStatus(node.database, store),
+    allFinished(store.peers.map(summaryOf)),
+  ]);
+  const older = store.peers
+    .filter(({ protocol = protocolVersion }) => protocol < protocolVersion)
+    .map((peer) =>
+      finding(store, peer, 'note', 'release', `node ${peer.name} runs an older release, so its tasks are not checked`),
+    );
+  return {
+    ...own,
+    peers: own.peers.map((peer, i) => {
+      const { findings: _, ...summary } = summaries[i] as Summary;
+      return { ...peer, ...summary };
+    }),
+    findings: merged(own, [...older, ...summaries.flatMap(({ findings }) => findings)], store.now),
+  };
+}

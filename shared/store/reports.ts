@@ -1,0 +1,49 @@
+import type { Filter } from 'mongodb';
+import { groupBy } from '../collections.ts';
+import { hasCode } from '../errors.ts';
+import { limits } from '../limits.ts';
+import type { Report, Reporter } from '../protocol/uploads-service.ts';
+import type { ReportDoc } from './documents.ts';
+import { later, type Store } from './store.ts';
+
+// Each start of a watcher has a report of its own, which replaces those of the earlier starts in the same folder.
+
+function reportsOf(producer: string): Filter<ReportDoc> {
+  return { $or: [{ producer }, { _id: producer }] };
+}
+
+/** A mount point whose share is away is in the same place too, but has another state. It must not hide unsent files. */
+function predecessorsOf(store: Store, { host, path, stateId, uptimeMs }: Reporter): Filter<ReportDoc> {
+  const nothingLeft = Object.fromEntries(
+    ['waiting', 'sending', 'held', 'stuck', 'skipped'].map((count) => [`report.${count}`, 0]),
+  );
+  const samePlace = { 'from.host': host, 'from.path': path, $or: [{ 'from.stateId': stateId }, nothingLeft] };
+  return { at: { $lt: later(store, -uptimeMs) }, $or: [samePlace, { from: { $exists: false } }] };
+}
+
+export async function saveReport(store: Store, producer: string, report: Report, from?: Reporter): Promise<void> {
+  const { reports } = store;
+  const _id = from ? JSON.stringify([producer, from.startId]) : producer;
+  if (from && !(await reports.findOne({ _id }, { projection: { _id: 1 } })))
+    await reports.deleteMany({ $and: [reportsOf(producer), predecessorsOf(store, from)] }, store.lazily);
+  // A report that was slow on its way must not replace a later one, such as that of the stop.
+  const notLater = from && { 'from.uptimeMs': { $lte: from.uptimeMs } };
+  await reports
+    .replaceOne({ _id, ...notLater }, { producer, at: store.now, report, from }, { upsert: true, ...store.lazily })
+    .catch((error) => hasCode(error, '11000') || Promise.reject(error));
+}
+
+export async function forgetReports(store: Store, producer: string): Promise<number> {
+  const ended = { $or: [{ 'from.stopped': true }, { at: { $lt: later(store, -limits.reportStaleMs) } }] };
+  return (await store.reports.deleteMany({ $and: [reportsOf(producer), ended] })).deletedCount;
+}
+
+/** By producer. One whose reports do not all fit the page is left out. */
+export async function readReports(store: Store): Promise<Map<string, ReportDoc[]>> {
+  const docs = await store.reports.find({}, { sort: { _id: 1 }, limit: limits.page + 1 }).toArray();
+  const producerOf = ({ producer, _id }: ReportDoc): string => producer ?? _id;
+  const reports = groupBy(docs, producerOf);
+  const beyond = docs[limits.page];
+  if (beyond) reports.delete(producerOf(beyond));
+  return reports;
+}
