@@ -1,35 +1,40 @@
 import { defineConfig } from 'vitest/config';
 
-function project(name, include, options = {}) {
+function project(name, folders, options = {}) {
+  const include = folders.map((folder) => `tests/${folder}/**/*.test.ts`);
   const globalSetup = 'tests/support/global-setup.ts';
-  return {
-    test: { name, include: [`tests/${include}`], globalSetup, testTimeout: 90_000, hookTimeout: 90_000, ...options },
-  };
+  return { test: { name, include, globalSetup, testTimeout: 90_000, hookTimeout: 90_000, ...options } };
 }
+
+/** They need nothing but Node either, and are apart only to keep `npm test` short. */
+const background = ['tasks', 'functions/{locks,members,services,task-tick,tasks}', 'shared/{events,mesh,status}'];
 
 export default defineConfig({
   test: {
     // Most tests wait on other processes, so more workers than cores pay off.
     maxWorkers: 3,
     projects: [
-      // Loading the libraries anew for each file would take a tenth of the run.
-      project('core', '{unit,functions,watcher,mesh,durability,commands}/*.test.ts', { isolate: false }),
-      project('background', '{services,tasks,events,verdicts}/*.test.ts', { isolate: false }),
-      project('compatibility', 'compatibility/*.test.ts', { hookTimeout: 300_000 }),
-      project('disks', 'disks/*.test.ts', { testTimeout: 240_000 }),
-      project('browser', 'browser/*.test.ts'),
-      project('load', 'load/*.test.ts', { testTimeout: 240_000, fileParallelism: false }),
-      project('faults', 'faults/*.test.ts', { testTimeout: 600_000, maxConcurrency: 2 }),
-      project('clusters', 'clusters/*.test.ts', { testTimeout: 240_000 }),
-      project('containers', 'containers/*.test.ts', { testTimeout: 600_000, hookTimeout: 600_000, globalSetup: [] }),
-      project('monitoring', 'monitoring/*.test.ts'),
-      project('package', 'package/*.test.ts', { hookTimeout: 300_000 }),
-      project('integrations', 'integrations/*.test.ts', {
+      project('core', ['{cli,client,node,functions,watcher,shared}'], {
+        exclude: background.map((folder) => `tests/${folder}/**`),
+        // Loading the libraries anew for each file would take a tenth of the run.
+        isolate: false,
+      }),
+      project('background', background, { isolate: false }),
+      project('browser', ['web']),
+      project('package', ['library'], { hookTimeout: 300_000 }),
+      project('monitoring', ['infra/monitoring']),
+      project('containers', ['infra/containers'], { testTimeout: 600_000, hookTimeout: 600_000, globalSetup: [] }),
+      project('compatibility', ['system/compatibility'], { hookTimeout: 300_000 }),
+      project('disks', ['system/disks'], { testTimeout: 240_000 }),
+      project('load', ['system/load'], { testTimeout: 240_000, fileParallelism: false }),
+      project('faults', ['system/faults'], { testTimeout: 600_000, maxConcurrency: 2 }),
+      project('clusters', ['system/clusters'], { testTimeout: 240_000 }),
+      project('integrations', ['system/integrations'], {
         testTimeout: 300_000,
         hookTimeout: 600_000,
         fileParallelism: false,
       }),
-      project('fixture', 'durability/make-fixture.ts'),
+      project('fixture', [], { include: ['tests/support/make-fixture.ts'] }),
     ],
   },
 });

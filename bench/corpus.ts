@@ -1,7 +1,7 @@
 import { createHash, randomBytes, randomInt } from 'node:crypto';
 import { closeSync, createReadStream, linkSync, openSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { MiB } from '../shared/limits.ts';
+import { MiB } from '../shared/base/limits.ts';
 
 /** Files to be copied, in one flat folder. */
 export interface Corpus {

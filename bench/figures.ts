@@ -1,4 +1,4 @@
-import { groupBy } from '../shared/collections.ts';
+import { groupBy } from '../shared/base/arrays.ts';
 
 export interface Figure {
   /** What was measured, with its unit. */

@@ -1,10 +1,10 @@
 import { cpus, tmpdir, totalmem } from 'node:os';
 import * as v from 'valibot';
 import which from 'which';
-import { defineCommand } from '../cli/command.ts';
-import { listOf, Text } from '../cli/flags.ts';
-import { DropmeshError } from '../shared/errors.ts';
-import { digits, formatSize, size } from '../shared/values.ts';
+import { defineCommand } from '../cli/flags/command.ts';
+import { listOf, Text } from '../cli/flags/flags.ts';
+import { DropmeshError } from '../shared/base/errors.ts';
+import { digits, formatSize, size } from '../shared/base/values.ts';
 import { type Result, shown, table } from './figures.ts';
 import { Lab } from './lab.ts';
 import { bandwidth } from './workloads/bandwidth.ts';

@@ -1,25 +1,31 @@
 #!/usr/bin/env node
 import manifest from '../package.json' with { type: 'json' };
-import { DropmeshError } from '../shared/errors.ts';
-import type { Command } from './command.ts';
+import { DropmeshError } from '../shared/base/errors.ts';
+import type { Command } from './flags/command.ts';
 import { warn } from './remote/output.ts';
 import { tuneRuntime } from './runtime.ts';
 
 const commands: Record<string, { summary: string; load(): Promise<{ command: Command }> }> = {
-  up: { summary: 'Run a whole mesh on this machine', load: () => import('./up.ts') },
-  node: { summary: 'Run one node', load: () => import('./node.ts') },
-  watch: { summary: 'Move the files of a folder into the mesh', load: () => import('./watch.ts') },
-  tick: { summary: 'Run the scheduler', load: () => import('./tick.ts') },
-  indexer: { summary: 'Keep the search index up to date', load: () => import('./indexer.ts') },
-  ls: { summary: 'List files', load: () => import('./ls.ts') },
-  search: { summary: 'Find files by their words', load: () => import('./search.ts') },
-  get: { summary: 'Fetch files, or a whole tree', load: () => import('./get.ts') },
-  put: { summary: 'Store files and folders, and keep the originals', load: () => import('./put.ts') },
-  rm: { summary: 'Delete files on every node', load: () => import('./rm.ts') },
-  status: { summary: 'Show what is wrong, or whether a site is safe to wipe', load: () => import('./status.ts') },
-  task: { summary: 'Start, show and steer long jobs, such as a scrub', load: () => import('./task.ts') },
-  peers: { summary: 'List the members of the mesh, or retire one', load: () => import('./peers.ts') },
-  outbox: { summary: 'Show, retry or discard the messages that wait in a node', load: () => import('./outbox.ts') },
+  up: { summary: 'Run a whole mesh on this machine', load: () => import('./commands/up.ts') },
+  node: { summary: 'Run one node', load: () => import('./commands/node.ts') },
+  watch: { summary: 'Move the files of a folder into the mesh', load: () => import('./commands/watch.ts') },
+  tick: { summary: 'Run the scheduler', load: () => import('./commands/tick.ts') },
+  indexer: { summary: 'Keep the search index up to date', load: () => import('./commands/indexer.ts') },
+  ls: { summary: 'List files', load: () => import('./commands/ls.ts') },
+  search: { summary: 'Find files by their words', load: () => import('./commands/search.ts') },
+  get: { summary: 'Fetch files, or a whole tree', load: () => import('./commands/get.ts') },
+  put: { summary: 'Store files and folders, and keep the originals', load: () => import('./commands/put.ts') },
+  rm: { summary: 'Delete files on every node', load: () => import('./commands/rm.ts') },
+  status: {
+    summary: 'Show what is wrong, or whether a site is safe to wipe',
+    load: () => import('./commands/status.ts'),
+  },
+  task: { summary: 'Start, show and steer long jobs, such as a scrub', load: () => import('./commands/task.ts') },
+  peers: { summary: 'List the members of the mesh, or retire one', load: () => import('./commands/peers.ts') },
+  outbox: {
+    summary: 'Show, retry or discard the messages that wait in a node',
+    load: () => import('./commands/outbox.ts'),
+  },
 };
 
 const usage = `Usage: dropmesh COMMAND [FLAGS]

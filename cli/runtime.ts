@@ -1,5 +1,5 @@
 import { setFlagsFromString } from 'node:v8';
-import { MiB } from '../shared/limits.ts';
+import { MiB } from '../shared/base/limits.ts';
 
 /** Suits V8 and malloc to a process with a small heap, through which large buffers pass. */
 export function tuneRuntime(command: string | undefined): void {

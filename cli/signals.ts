@@ -1,6 +1,6 @@
 import { setMaxListeners } from 'node:events';
-import { DropmeshError } from '../shared/errors.ts';
-import { limits } from '../shared/limits.ts';
+import { DropmeshError } from '../shared/base/errors.ts';
+import { limits } from '../shared/base/limits.ts';
 
 const parent = process.ppid;
 

@@ -1,10 +1,11 @@
 import { createHash } from 'node:crypto';
 import { Readable } from 'node:stream';
 import * as v from 'valibot';
-import { DropmeshError } from '../shared/errors.ts';
-import { Client } from '../shared/http/client.ts';
-import type { CallOptions, ServiceClient } from '../shared/http/rpc-client.ts';
-import { limits } from '../shared/limits.ts';
+import { DropmeshError } from '../shared/base/errors.ts';
+import { limits } from '../shared/base/limits.ts';
+import { check } from '../shared/base/values.ts';
+import { Client } from '../shared/http/client/client.ts';
+import type { CallOptions, ServiceClient } from '../shared/http/client/rpc.ts';
 import { EventsStatus } from '../shared/protocol/events.ts';
 import { ByteCount, FileId, Filename, Producer } from '../shared/protocol/file.ts';
 import { FileInfo } from '../shared/protocol/file-info.ts';
@@ -20,7 +21,6 @@ import {
   type TaskRequest,
   TasksPage,
 } from '../shared/protocol/tasks.ts';
-import { check } from '../shared/values.ts';
 import { Connection } from './connection.ts';
 import { Locks } from './locks.ts';
 import { measured } from './measured.ts';

@@ -3,11 +3,11 @@ import { request as httpsRequest } from 'node:https';
 import type { Readable } from 'node:stream';
 import { createFetch } from 'ofetch';
 import * as v from 'valibot';
-import { DropmeshError, messageOf } from '../shared/errors.ts';
-import { readReply, refusal } from '../shared/http/client.ts';
-import { limits } from '../shared/limits.ts';
+import { DropmeshError, messageOf } from '../shared/base/errors.ts';
+import { limits } from '../shared/base/limits.ts';
+import { check, integer } from '../shared/base/values.ts';
+import { readReply, refusal } from '../shared/http/client/client.ts';
 import { parseJson } from '../shared/protocol/json.ts';
-import { check, integer } from '../shared/values.ts';
 import type { Abortable, ClientOptions } from './options.ts';
 
 export type Query = Record<string, string | number | Date | undefined>;

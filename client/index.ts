@@ -1,6 +1,6 @@
 // All that the package promises of its client. A name that is exported here can never be taken back.
-export { DropmeshError, type ErrorCode } from '../shared/errors.ts';
-export type { CallOptions, ServiceClient } from '../shared/http/rpc-client.ts';
+export { DropmeshError, type ErrorCode } from '../shared/base/errors.ts';
+export type { CallOptions, ServiceClient } from '../shared/http/client/rpc.ts';
 export type { EventsStatus, FileEvent } from '../shared/protocol/events.ts';
 export type { FileInfo } from '../shared/protocol/file-info.ts';
 export type { ChangesPage, FilesPage, SearchPage } from '../shared/protocol/listings.ts';

@@ -1,9 +1,9 @@
 import { randomUUID } from 'node:crypto';
-import { pause } from '../shared/alarm.ts';
-import { DropmeshError, hasCode } from '../shared/errors.ts';
-import { limits } from '../shared/limits.ts';
+import { pause } from '../shared/base/alarm.ts';
+import { DropmeshError, hasCode } from '../shared/base/errors.ts';
+import { limits } from '../shared/base/limits.ts';
+import { check } from '../shared/base/values.ts';
 import { Lock, LockName, LockRequest, LockState } from '../shared/protocol/locks-service.ts';
-import { check } from '../shared/values.ts';
 import type { Connection } from './connection.ts';
 import type { LockOptions } from './options.ts';
 

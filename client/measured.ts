@@ -1,5 +1,5 @@
 import type { Hash } from 'node:crypto';
-import { DropmeshError, messageOf } from '../shared/errors.ts';
+import { DropmeshError, messageOf } from '../shared/base/errors.ts';
 
 /**
  * Passes on exactly `size` bytes, and hashes them. The last byte completes the file on the node, so the last chunk

@@ -1,5 +1,5 @@
-import type { Client } from '../shared/http/client.ts';
-import { type CallOptions, type Carrier, type ServiceClient, serviceClient } from '../shared/http/rpc-client.ts';
+import type { Client } from '../shared/http/client/client.ts';
+import { type CallOptions, type Carrier, type ServiceClient, serviceClient } from '../shared/http/client/rpc.ts';
 import { callsService } from '../shared/protocol/calls-service.ts';
 import { defineService, type Service } from '../shared/protocol/service.ts';
 

@@ -1,14 +1,14 @@
 import PQueue from 'p-queue';
 import { Counter, type Registry } from 'prom-client';
 import * as v from 'valibot';
-import { messageOf } from '../shared/errors.ts';
-import { limits } from '../shared/limits.ts';
-import type { Logger } from '../shared/log.ts';
+import { messageOf } from '../shared/base/errors.ts';
+import { limits } from '../shared/base/limits.ts';
+import type { Logger } from '../shared/base/log.ts';
+import { check } from '../shared/base/values.ts';
 import { FileEvent, IndexName } from '../shared/protocol/events.ts';
 import { parseJson } from '../shared/protocol/json.ts';
 import type { SearchIndex } from '../shared/search/search-index.ts';
 import { setAside } from '../shared/search/set-aside.ts';
-import { check } from '../shared/values.ts';
 import type { Texts } from './texts.ts';
 import { Writer } from './writer.ts';
 

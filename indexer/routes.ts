@@ -1,10 +1,10 @@
 import type { Registry } from 'prom-client';
-import { DropmeshError, messageOf } from '../shared/errors.ts';
+import { DropmeshError, messageOf } from '../shared/base/errors.ts';
+import { limits } from '../shared/base/limits.ts';
+import type { Logger } from '../shared/base/log.ts';
 import { checkSignature } from '../shared/events/signature.ts';
-import { type App, createApp } from '../shared/http/app.ts';
-import { Budget, withBody } from '../shared/http/body.ts';
-import { limits } from '../shared/limits.ts';
-import type { Logger } from '../shared/log.ts';
+import { type App, createApp } from '../shared/http/server/app.ts';
+import { Budget, withBody } from '../shared/http/server/body.ts';
 import { answerScrape } from '../shared/metrics/scrape.ts';
 import type { Indexer } from './indexer.ts';
 

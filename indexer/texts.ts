@@ -1,7 +1,7 @@
 import { buffer } from 'node:stream/consumers';
 import type { DropmeshClient, FileInfo } from '../client/index.ts';
-import { hasCode, messageOf } from '../shared/errors.ts';
-import { limits } from '../shared/limits.ts';
+import { hasCode, messageOf } from '../shared/base/errors.ts';
+import { limits } from '../shared/base/limits.ts';
 import { markEnd, markStart } from '../shared/search/snippets.ts';
 
 export type Fetched =

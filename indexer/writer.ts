@@ -1,5 +1,5 @@
-import { DropmeshError } from '../shared/errors.ts';
-import { GroupCommit } from '../shared/group-commit.ts';
+import { DropmeshError } from '../shared/base/errors.ts';
+import { GroupCommit } from '../shared/base/group-commit.ts';
 import { type Action, type BulkResult, noIndex, reasonOf } from '../shared/search/engine.ts';
 import { type Entry, type SearchIndex, versions } from '../shared/search/search-index.ts';
 

@@ -1,6 +1,6 @@
 import type { Hono } from 'hono';
-import { type App, createApp } from '../shared/http/app.ts';
-import type { Logger } from '../shared/log.ts';
+import type { Logger } from '../shared/base/log.ts';
+import { type App, createApp } from '../shared/http/server/app.ts';
 
 /**
  * The same routes, for an app whose middleware we do not know. On our own server they use Node's request and response

@@ -1,7 +1,7 @@
 // All that `dropmesh/functions` promises. A name that is exported here can never be taken back.
 // The types are written out, so that the declarations lead to none of our internal ones.
 import type { Hono } from 'hono';
-import { type FunctionName, factories } from '../cli/functions.ts';
+import { type FunctionName, factories } from '../node/functions.ts';
 import { hosted } from './hosted.ts';
 import { contextOf, open } from './node.ts';
 import type { DropmeshNode, NodeOptions } from './options.ts';

@@ -1,15 +1,15 @@
 import * as v from 'valibot';
-import { storageFlags } from '../cli/flags.ts';
-import { plugIn } from '../cli/plugins.ts';
-import { addOwnTaskTypes, TasksConfig } from '../cli/task-types.ts';
+import { storageFlags } from '../cli/flags/flags.ts';
 import type { Plugin } from '../client/index.ts';
-import { DropmeshError } from '../shared/errors.ts';
+import { closeNodeContext, defaultSettings, type NodeContext, openNodeContext } from '../node/context.ts';
+import { plugIn } from '../node/plugins.ts';
+import { addOwnTaskTypes, TasksConfig } from '../node/task-types.ts';
+import { DropmeshError } from '../shared/base/errors.ts';
+import { createLogger, logLevels } from '../shared/base/log.ts';
+import { check, section, size } from '../shared/base/values.ts';
 import { EventOptions } from '../shared/events/options.ts';
-import { createLogger, logLevels } from '../shared/log.ts';
-import { closeNodeContext, defaultSettings, type NodeContext, openNodeContext } from '../shared/node.ts';
-import { defaultPeerSettings } from '../shared/peers/settings.ts';
+import { defaultPeerSettings } from '../shared/mesh/settings.ts';
 import { ByteCount, NodeName, NodeUrl, Producer, Secret } from '../shared/protocol/file.ts';
-import { check, section, size } from '../shared/values.ts';
 import type { DropmeshNode, NodeOptions } from './options.ts';
 
 const Options = section({

@@ -1,8 +1,8 @@
 import { statfs } from 'node:fs/promises';
 import { Counter } from 'prom-client';
-import type { Access } from '../shared/http/access.ts';
-import { type App, createApp } from '../shared/http/app.ts';
-import type { Logger } from '../shared/log.ts';
+import type { Logger } from '../shared/base/log.ts';
+import type { Access } from '../shared/http/server/access.ts';
+import { type App, createApp } from '../shared/http/server/app.ts';
 import { processRegistry } from '../shared/metrics/process.ts';
 import { answerScrape, filesByState, type Reading } from '../shared/metrics/scrape.ts';
 import type { Report } from '../shared/protocol/uploads-service.ts';

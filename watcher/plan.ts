@@ -1,15 +1,15 @@
 import { join } from 'node:path';
-import { groupBy } from '../shared/collections.ts';
-import { limits } from '../shared/limits.ts';
-import type { Drop } from './drop.ts';
-import type { Inventory, Sighting } from './inventory.ts';
-import type { KeptCheck } from './kept.ts';
-import type { Ledger } from './ledger.ts';
+import { groupBy } from '../shared/base/arrays.ts';
+import { limits } from '../shared/base/limits.ts';
 import type { WatcherOptions } from './options.ts';
-import type { Releaser } from './release.ts';
-import { isMarker, runOf } from './runs.ts';
-import { isUnchanged, looksAlike, stampAt } from './stamp.ts';
-import { inodesBeingWritten } from './writers.ts';
+import type { KeptCheck } from './release/kept.ts';
+import type { Releaser } from './release/releaser.ts';
+import type { Inventory, Sighting } from './scan/inventory.ts';
+import { isMarker, runOf } from './scan/runs.ts';
+import { isUnchanged, looksAlike, stampAt } from './scan/stamp.ts';
+import { inodesBeingWritten } from './scan/writers.ts';
+import type { Drop } from './state/drop.ts';
+import type { Ledger } from './state/state.ts';
 
 export interface Scene {
   root: string;

@@ -1,7 +1,7 @@
-import { limits } from '../shared/limits.ts';
+import { limits } from '../shared/base/limits.ts';
 import type { Problem, Report } from '../shared/protocol/uploads-service.ts';
 import type { Scene } from './plan.ts';
-import { runOf } from './runs.ts';
+import { runOf } from './scan/runs.ts';
 
 /** The skipped entries in runs whose marker is there, which cannot leave before them. */
 function blockingEntries({ inventory, ledger, options: { marker } }: Scene): string[] {

@@ -1,12 +1,12 @@
 import { randomUUID } from 'node:crypto';
 import { hostname } from 'node:os';
-import { Alarm, pause } from '../shared/alarm.ts';
-import { DropmeshError } from '../shared/errors.ts';
-import { limits } from '../shared/limits.ts';
-import type { Logger } from '../shared/log.ts';
+import { Alarm, pause } from '../shared/base/alarm.ts';
+import { DropmeshError } from '../shared/base/errors.ts';
+import { limits } from '../shared/base/limits.ts';
+import type { Logger } from '../shared/base/log.ts';
 import type { Report } from '../shared/protocol/uploads-service.ts';
 import type { WatcherOptions } from './options.ts';
-import type { Uplink } from './upload.ts';
+import type { Uplink } from './send/upload.ts';
 
 const minIntervalMs = 1000;
 

@@ -1,4 +1,4 @@
-export { formatSize } from '../shared/values.ts';
+export { formatSize } from '../shared/base/values.ts';
 
 export function formatCount(count: number): string {
   return count.toLocaleString('en', { maximumFractionDigits: 1 });

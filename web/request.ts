@@ -1,4 +1,4 @@
-import { DropmeshError, type ErrorBody } from '../shared/errors.ts';
+import { DropmeshError, type ErrorBody } from '../shared/base/errors.ts';
 
 export interface Call {
   query?: Record<string, string | number>;

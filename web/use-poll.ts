@@ -1,5 +1,5 @@
 import { useEffect, useRef, useState } from 'preact/hooks';
-import { messageOf } from '../shared/errors.ts';
+import { messageOf } from '../shared/base/errors.ts';
 
 export interface Polled<T> {
   /** The last good answer. It stays through a failure, and until the first answer for a new key. */

@@ -9,7 +9,7 @@ import type { Readable } from 'node:stream';
 import { fileURLToPath } from 'node:url';
 import { ofetch } from 'ofetch';
 import { portFile } from '../../cli/local/mongod.ts';
-import { defaultPeerSettings } from '../../shared/peers/settings.ts';
+import { defaultPeerSettings } from '../../shared/mesh/settings.ts';
 import { unpack } from '../../shared/protocol/fragment.ts';
 import { Database } from '../../shared/store/database.ts';
 import { loadParts } from '../../shared/store/read-fragments.ts';

@@ -4,7 +4,7 @@ import { pipeline } from 'node:stream/promises';
 import { GridFSBucket, MongoClient } from 'mongodb';
 import { findMongod } from '../../cli/local/find-mongod.ts';
 import { mongodArguments } from '../../cli/local/mongod.ts';
-import { MiB } from '../../shared/limits.ts';
+import { MiB } from '../../shared/base/limits.ts';
 import { reservePort } from '../../tests/support/ports.ts';
 import { until } from '../../tests/support/wait.ts';
 import { verify } from '../corpus.ts';

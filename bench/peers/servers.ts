@@ -10,7 +10,7 @@ interface Server {
 
 /** The tests' code has no types, so it is loaded by a path that the type checker does not follow. */
 export function fromIntegrationTests<T>(path: string): Promise<T> {
-  return import(`../../tests/integrations/${path}.ts`);
+  return import(`../../tests/system/integrations/${path}.ts`);
 }
 
 /** A real server, as the integration tests start it. */

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { KiB, MiB } from '../../shared/limits.ts';
+import { KiB, MiB } from '../../shared/base/limits.ts';
 import { linkInto, makeCorpus, random } from '../corpus.ts';
 import { timed } from '../lab.ts';
 import { Dropmesh } from '../peers/dropmesh.ts';

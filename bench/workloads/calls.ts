@@ -4,7 +4,7 @@ import { fileURLToPath } from 'node:url';
 import { ofetch } from 'ofetch';
 import * as v from 'valibot';
 import { DropmeshClient } from '../../client/index.ts';
-import { toMsgpack } from '../../shared/http/msgpack.ts';
+import { toMsgpack } from '../../shared/protocol/msgpack.ts';
 import { reservePort } from '../../tests/support/ports.ts';
 import { until } from '../../tests/support/wait.ts';
 import { type Figure, median } from '../figures.ts';

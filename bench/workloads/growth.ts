@@ -1,9 +1,9 @@
 import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { ofetch } from 'ofetch';
-import { KiB } from '../../shared/limits.ts';
+import { KiB } from '../../shared/base/limits.ts';
+import { formatSize } from '../../shared/base/values.ts';
 import type { Status } from '../../shared/protocol/status.ts';
-import { formatSize } from '../../shared/values.ts';
 import { until } from '../../tests/support/wait.ts';
 import { type Corpus, makeCorpus, random } from '../corpus.ts';
 import { type Figure, median, shown } from '../figures.ts';

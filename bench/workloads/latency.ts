@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { KiB } from '../../shared/limits.ts';
+import { KiB } from '../../shared/base/limits.ts';
 import { makeCorpus, random } from '../corpus.ts';
 import { type Figure, median } from '../figures.ts';
 import { type Lab, timed } from '../lab.ts';

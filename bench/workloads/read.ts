@@ -1,5 +1,5 @@
-import { MiB } from '../../shared/limits.ts';
-import { formatSize } from '../../shared/values.ts';
+import { MiB } from '../../shared/base/limits.ts';
+import { formatSize } from '../../shared/base/values.ts';
 import { makeCorpus, random } from '../corpus.ts';
 import type { Figure } from '../figures.ts';
 import { type Lab, run, timed } from '../lab.ts';

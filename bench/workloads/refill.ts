@@ -1,5 +1,5 @@
-import { KiB, MiB } from '../../shared/limits.ts';
-import { formatSize } from '../../shared/values.ts';
+import { KiB, MiB } from '../../shared/base/limits.ts';
+import { formatSize } from '../../shared/base/values.ts';
 import { until } from '../../tests/support/wait.ts';
 import { type Corpus, makeCorpus, random } from '../corpus.ts';
 import { shown } from '../figures.ts';

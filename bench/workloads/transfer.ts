@@ -1,5 +1,5 @@
-import { KiB, MiB } from '../../shared/limits.ts';
-import { formatSize } from '../../shared/values.ts';
+import { KiB, MiB } from '../../shared/base/limits.ts';
+import { formatSize } from '../../shared/base/values.ts';
 import { type Corpus, type Filler, linkInto, logText, makeCorpus, random as randomFiller } from '../corpus.ts';
 import { type Figure, shown } from '../figures.ts';
 import { type Lab, run, timed } from '../lab.ts';

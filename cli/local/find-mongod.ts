@@ -4,7 +4,7 @@ import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import which from 'which';
-import { DropmeshError, messageOf } from '../../shared/errors.ts';
+import { DropmeshError, messageOf } from '../../shared/base/errors.ts';
 
 const series = '8.3';
 const downloadVersion = `${series}.7`;

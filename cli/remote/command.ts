@@ -1,12 +1,12 @@
 import * as v from 'valibot';
 import { DropmeshClient } from '../../client/index.ts';
-import { hasCode, messageOf } from '../../shared/errors.ts';
-import { limits } from '../../shared/limits.ts';
+import { hasCode, messageOf } from '../../shared/base/errors.ts';
+import { limits } from '../../shared/base/limits.ts';
+import { digits, duration } from '../../shared/base/values.ts';
 import { NodeUrl, Producer } from '../../shared/protocol/file.ts';
 import { Scope } from '../../shared/protocol/queries.ts';
-import { digits, duration } from '../../shared/values.ts';
-import { type Command, type Definition, defineCommand, type Flags, type Values } from '../command.ts';
-import { commonFlags, Switch } from '../flags.ts';
+import { type Command, type Definition, defineCommand, type Flags, type Values } from '../flags/command.ts';
+import { commonFlags, Switch } from '../flags/flags.ts';
 import { exitCodeOf, exitCodes } from './exit-codes.ts';
 import { warn } from './output.ts';
 

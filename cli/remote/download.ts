@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import type { DropmeshClient, FileInfo } from '../../client/index.ts';
-import { DropmeshError } from '../../shared/errors.ts';
+import { DropmeshError } from '../../shared/base/errors.ts';
 import type { Meter } from './progress.ts';
 import { retrying } from './retry.ts';
 

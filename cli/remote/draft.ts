@@ -1,7 +1,7 @@
 import type { FileInfo } from '../../client/index.ts';
-import { Draft } from '../../shared/durable.ts';
-import { hasCode } from '../../shared/errors.ts';
-import { chunksAt } from '../../shared/local-paths.ts';
+import { hasCode } from '../../shared/base/errors.ts';
+import { Draft } from '../../shared/disk/durable.ts';
+import { chunksAt } from '../../shared/disk/safe-paths.ts';
 import { Download, type Origin } from './download.ts';
 import type { Meter } from './progress.ts';
 

@@ -1,4 +1,4 @@
-import { hasCode } from '../../shared/errors.ts';
+import { hasCode } from '../../shared/base/errors.ts';
 
 export const exitCodes = { done: 0, failed: 1, usage: 2, unknown: 3, unreachable: 4, refused: 5, closedPipe: 141 };
 

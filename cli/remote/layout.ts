@@ -1,7 +1,7 @@
 import type { FileInfo } from '../../client/index.ts';
-import { groupBy } from '../../shared/collections.ts';
-import { DropmeshError } from '../../shared/errors.ts';
-import { faultOf, partsOf } from '../../shared/local-paths.ts';
+import { groupBy } from '../../shared/base/arrays.ts';
+import { DropmeshError } from '../../shared/base/errors.ts';
+import { faultOf, partsOf } from '../../shared/disk/safe-paths.ts';
 import { producersOf } from './select.ts';
 
 /** A file, and its path below the target folder, with `/`. */

@@ -1,5 +1,5 @@
 import type { Status } from '../../client/index.ts';
-import { DropmeshError } from '../../shared/errors.ts';
+import { DropmeshError } from '../../shared/base/errors.ts';
 import { warn } from './output.ts';
 
 /**

@@ -1,4 +1,4 @@
-import { hasCode } from '../../shared/errors.ts';
+import { hasCode } from '../../shared/base/errors.ts';
 
 // What a terminal would obey, break a line at, or reorder the text around.
 const unsafe = /[\p{Cc}\p{Bidi_Control}\u2028\u2029]/gu;

@@ -1,5 +1,5 @@
 import { Format, type Options, SingleBar } from 'cli-progress';
-import { formatSize } from '../../shared/values.ts';
+import { formatSize } from '../../shared/base/values.ts';
 
 const rateWindowMs = 5000;
 

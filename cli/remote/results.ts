@@ -1,7 +1,7 @@
 import type { FileInfo } from '../../client/index.ts';
-import { allFinished, groupBy, sum } from '../../shared/collections.ts';
-import { hasCode, messageOf } from '../../shared/errors.ts';
-import { limits } from '../../shared/limits.ts';
+import { allFinished, groupBy, sum } from '../../shared/base/arrays.ts';
+import { hasCode, messageOf } from '../../shared/base/errors.ts';
+import { limits } from '../../shared/base/limits.ts';
 import { exitCodeOf, exitCodes } from './exit-codes.ts';
 import { JsonList, print, warn } from './output.ts';
 import { type Meter, Progress } from './progress.ts';

@@ -1,10 +1,10 @@
 import * as v from 'valibot';
 import type { DropmeshClient, FileInfo, FilesPage, FilesQuery } from '../../client/index.ts';
-import { groupBy } from '../../shared/collections.ts';
-import { DropmeshError, hasCode } from '../../shared/errors.ts';
-import { limits } from '../../shared/limits.ts';
+import { groupBy } from '../../shared/base/arrays.ts';
+import { DropmeshError, hasCode } from '../../shared/base/errors.ts';
+import { limits } from '../../shared/base/limits.ts';
 import { FileId } from '../../shared/protocol/file.ts';
-import { usageError } from '../command.ts';
+import { usageError } from '../flags/command.ts';
 import { warn } from './output.ts';
 
 const olderRelease = 'this node runs an older release, and lists only its own files';

@@ -3,8 +3,8 @@ import type { Stats } from 'node:fs';
 import { type FileHandle, lstat, open, readdir, rm, stat, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { basename, join } from 'node:path';
-import { DropmeshError, hasCode } from '../../shared/errors.ts';
-import { MiB } from '../../shared/limits.ts';
+import { DropmeshError, hasCode } from '../../shared/base/errors.ts';
+import { MiB } from '../../shared/base/limits.ts';
 import type { Meter } from './progress.ts';
 import type { Results } from './results.ts';
 

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Format, SingleBar } from 'cli-progress';
 import ms from 'ms';
 import type { DropmeshClient, TaskInfo } from '../../client/index.ts';
-import { limits } from '../../shared/limits.ts';
+import { limits } from '../../shared/base/limits.ts';
 import { table } from './output.ts';
 import { retrying } from './retry.ts';
 

@@ -1,5 +1,5 @@
-import { type App, createApp } from '../../shared/http/app.ts';
-import type { NodeContext } from '../../shared/node.ts';
+import type { NodeContext } from '../../node/context.ts';
+import { type App, createApp } from '../../shared/http/server/app.ts';
 import { loadPage, type Page } from './page.ts';
 
 /** Serves the console. It needs no store, so it can still say that the store is down. */

@@ -1,6 +1,6 @@
+import type { NodeContext } from '../../node/context.ts';
 import { readChannels } from '../../shared/events/status.ts';
-import { type App, createApp } from '../../shared/http/app.ts';
-import type { NodeContext } from '../../shared/node.ts';
+import { type App, createApp } from '../../shared/http/server/app.ts';
 import type { EventsStatus } from '../../shared/protocol/events.ts';
 import { readSetAside } from '../../shared/search/set-aside.ts';
 

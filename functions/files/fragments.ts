@@ -1,5 +1,5 @@
 import * as v from 'valibot';
-import { decodeCursor, encodeCursor } from '../../shared/cursor.ts';
+import { decodeCursor, encodeCursor } from '../../shared/base/paging.ts';
 import { Index } from '../../shared/protocol/file.ts';
 import type { FileInfo } from '../../shared/protocol/file-info.ts';
 import type { FragmentsPage } from '../../shared/protocol/listings.ts';

@@ -1,6 +1,6 @@
-import { DropmeshError } from '../../shared/errors.ts';
-import type { NodeContext } from '../../shared/node.ts';
-import { askPeers } from '../../shared/peers/ask.ts';
+import type { NodeContext } from '../../node/context.ts';
+import { DropmeshError } from '../../shared/base/errors.ts';
+import { askPeers } from '../../shared/mesh/ask.ts';
 import type { Description } from '../../shared/protocol/mesh-service.ts';
 import { describeFile } from '../../shared/store/files.ts';
 import type { Store } from '../../shared/store/store.ts';

@@ -1,6 +1,6 @@
-import { type App, createApp } from '../../shared/http/app.ts';
-import { limits } from '../../shared/limits.ts';
-import type { NodeContext } from '../../shared/node.ts';
+import type { NodeContext } from '../../node/context.ts';
+import { limits } from '../../shared/base/limits.ts';
+import { type App, createApp } from '../../shared/http/server/app.ts';
 
 /** 200 while the store answers. It needs no token, so it says nothing else. */
 export function createHealth(node: NodeContext): App {

@@ -1,13 +1,13 @@
-import { type App, createApp } from '../../shared/http/app.ts';
-import { fragmentRoutes } from '../../shared/http/fragment-routes.ts';
-import { serveService } from '../../shared/http/rpc-server.ts';
-import { ingest } from '../../shared/ingest/ingest.ts';
-import type { NodeContext } from '../../shared/node.ts';
+import type { NodeContext } from '../../node/context.ts';
+import { check } from '../../shared/base/values.ts';
+import { ingest } from '../../shared/files/ingest.ts';
+import { type App, createApp } from '../../shared/http/server/app.ts';
+import { fragmentRoutes } from '../../shared/http/server/fragment-routes.ts';
+import { serveService } from '../../shared/http/server/rpc.ts';
 import { verifyPart } from '../../shared/protocol/fragment.ts';
 import { hexRoute } from '../../shared/protocol/hex-envelope.ts';
 import { IngestQuery } from '../../shared/protocol/queries.ts';
 import { uploadsService } from '../../shared/protocol/uploads-service.ts';
-import { check } from '../../shared/values.ts';
 import { uploadHandlers } from './uploads.ts';
 import { wholeFileRoute } from './whole-file.ts';
 

@@ -1,8 +1,8 @@
-import { DropmeshError } from '../../shared/errors.ts';
-import { checkProducer } from '../../shared/http/access.ts';
-import type { NodeContext } from '../../shared/node.ts';
-import { askPeers, askStates } from '../../shared/peers/ask.ts';
-import { spreadTombstone } from '../../shared/peers/deletion.ts';
+import type { NodeContext } from '../../node/context.ts';
+import { DropmeshError } from '../../shared/base/errors.ts';
+import { spreadTombstone } from '../../shared/files/delete.ts';
+import { checkProducer } from '../../shared/http/server/access.ts';
+import { askPeers, askStates } from '../../shared/mesh/ask.ts';
 import { type FileHead, fileId } from '../../shared/protocol/file.ts';
 import type { Handlers } from '../../shared/protocol/service.ts';
 import type { uploadsService } from '../../shared/protocol/uploads-service.ts';

@@ -1,17 +1,17 @@
 import type { Readable } from 'node:stream';
-import { DropmeshError } from '../../shared/errors.ts';
-import { checkProducer } from '../../shared/http/access.ts';
-import type { RequestContext } from '../../shared/http/app.ts';
-import { sourceOf } from '../../shared/http/body.ts';
-import { queryOf } from '../../shared/http/query.ts';
-import { partStorer } from '../../shared/ingest/parts.ts';
-import { limits } from '../../shared/limits.ts';
-import type { NodeContext } from '../../shared/node.ts';
+import type { NodeContext } from '../../node/context.ts';
+import { DropmeshError } from '../../shared/base/errors.ts';
+import { limits } from '../../shared/base/limits.ts';
+import { check } from '../../shared/base/values.ts';
+import { partStorer } from '../../shared/files/parts.ts';
+import { checkProducer } from '../../shared/http/server/access.ts';
+import type { RequestContext } from '../../shared/http/server/app.ts';
+import { sourceOf } from '../../shared/http/server/body.ts';
+import { queryOf } from '../../shared/http/server/query.ts';
 import { tooLarge } from '../../shared/protocol/batch.ts';
 import { WholeFileQuery } from '../../shared/protocol/queries.ts';
 import { fileIn, findFiles, infoOf } from '../../shared/store/files.ts';
-import { check } from '../../shared/values.ts';
-import { Cutter } from './cutter.ts';
+import { Cutter } from './upload.ts';
 
 function sizeOf(c: RequestContext): number {
   if (/^multipart\/form-data/i.test(c.req.header('content-type') ?? '')) {

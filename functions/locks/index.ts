@@ -1,13 +1,13 @@
-import { type App, createApp, type RequestContext } from '../../shared/http/app.ts';
-import { readJson } from '../../shared/http/body.ts';
-import { queryOf } from '../../shared/http/query.ts';
-import { serveService } from '../../shared/http/rpc-server.ts';
-import type { NodeContext } from '../../shared/node.ts';
-import { Link } from '../../shared/peers/link.ts';
+import type { NodeContext } from '../../node/context.ts';
+import { check } from '../../shared/base/values.ts';
+import { type App, createApp, type RequestContext } from '../../shared/http/server/app.ts';
+import { readJson } from '../../shared/http/server/body.ts';
+import { queryOf } from '../../shared/http/server/query.ts';
+import { serveService } from '../../shared/http/server/rpc.ts';
+import { Link } from '../../shared/mesh/link.ts';
 import { LockName, LockRequest, locksService, RenewRequest, UnlockQuery } from '../../shared/protocol/locks-service.ts';
 import type { Received, Right } from '../../shared/protocol/service.ts';
-import { check } from '../../shared/values.ts';
-import { homeLocks } from './home.ts';
+import { homeLocks } from './own.ts';
 
 type Methods = (typeof locksService)['methods'];
 

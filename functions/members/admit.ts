@@ -1,8 +1,8 @@
-import { DropmeshError, messageOf } from '../../shared/errors.ts';
-import { limits } from '../../shared/limits.ts';
-import type { NodeContext } from '../../shared/node.ts';
-import { greetAll } from '../../shared/peers/greet.ts';
-import { Link } from '../../shared/peers/link.ts';
+import type { NodeContext } from '../../node/context.ts';
+import { DropmeshError, messageOf } from '../../shared/base/errors.ts';
+import { limits } from '../../shared/base/limits.ts';
+import { greetAll } from '../../shared/mesh/greet.ts';
+import { Link } from '../../shared/mesh/link.ts';
 import type { Member } from '../../shared/protocol/members-service.ts';
 import { checkMember, mergeRoster } from '../../shared/store/members.ts';
 import type { PeerAddress, Store } from '../../shared/store/store.ts';

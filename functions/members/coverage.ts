@@ -1,10 +1,10 @@
-import { allFinished } from '../../shared/collections.ts';
-import { limits } from '../../shared/limits.ts';
-import { exchange } from '../../shared/peers/exchange.ts';
-import type { Link } from '../../shared/peers/link.ts';
-import { pull, restOf } from '../../shared/peers/pull.ts';
-import { Ramp } from '../../shared/peers/ramp.ts';
+import { allFinished } from '../../shared/base/arrays.ts';
+import { limits } from '../../shared/base/limits.ts';
+import { Ramp } from '../../shared/http/client/batch-size.ts';
+import type { Link } from '../../shared/mesh/link.ts';
 import type { Row, Want } from '../../shared/protocol/mesh-service.ts';
+import { exchange } from '../../shared/replication/exchange.ts';
+import { pull, restOf } from '../../shared/replication/pull.ts';
 import { digestOfRows, readRows } from '../../shared/store/catalogue.ts';
 import { findFiles, layoutOf } from '../../shared/store/files.ts';
 import { isAble } from '../../shared/store/peer-state.ts';

@@ -1,6 +1,6 @@
-import { type App, createApp } from '../../shared/http/app.ts';
-import { serveService } from '../../shared/http/rpc-server.ts';
-import type { NodeContext } from '../../shared/node.ts';
+import type { NodeContext } from '../../node/context.ts';
+import { type App, createApp } from '../../shared/http/server/app.ts';
+import { serveService } from '../../shared/http/server/rpc.ts';
 import { membersService } from '../../shared/protocol/members-service.ts';
 import { backlogFor } from '../../shared/store/read-fragments.ts';
 import { peerNames } from '../../shared/store/store.ts';

@@ -1,9 +1,9 @@
-import { sum } from '../../shared/collections.ts';
-import { DropmeshError, messageOf } from '../../shared/errors.ts';
-import { limits } from '../../shared/limits.ts';
-import type { NodeContext } from '../../shared/node.ts';
-import { greet, greetAll } from '../../shared/peers/greet.ts';
-import { Link } from '../../shared/peers/link.ts';
+import type { NodeContext } from '../../node/context.ts';
+import { sum } from '../../shared/base/arrays.ts';
+import { DropmeshError, messageOf } from '../../shared/base/errors.ts';
+import { limits } from '../../shared/base/limits.ts';
+import { greet, greetAll } from '../../shared/mesh/greet.ts';
+import { Link } from '../../shared/mesh/link.ts';
 import { membersService } from '../../shared/protocol/members-service.ts';
 import type { Received } from '../../shared/protocol/service.ts';
 import { Status } from '../../shared/protocol/status.ts';

@@ -1,6 +1,6 @@
+import type { NodeContext } from '../../node/context.ts';
 import { readChannels } from '../../shared/events/status.ts';
 import type { Reading } from '../../shared/metrics/scrape.ts';
-import type { NodeContext } from '../../shared/node.ts';
 import type { Channel } from '../../shared/protocol/events.ts';
 import type { Store } from '../../shared/store/store.ts';
 

@@ -1,11 +1,11 @@
-import { groupBy } from '../../shared/collections.ts';
-import { limits } from '../../shared/limits.ts';
+import type { NodeContext } from '../../node/context.ts';
+import { groupBy } from '../../shared/base/arrays.ts';
+import { limits } from '../../shared/base/limits.ts';
 import { filesByState, type Reading } from '../../shared/metrics/scrape.ts';
-import type { NodeContext } from '../../shared/node.ts';
 import type { Status } from '../../shared/protocol/status.ts';
 import { readOwnStatus } from '../../shared/status/own.ts';
+import { countFiles, readBacklog } from '../../shared/store/counts.ts';
 import { peerNames, type Store } from '../../shared/store/store.ts';
-import { countFiles, readBacklog } from './census.ts';
 import { channelGauges } from './channels.ts';
 
 /** By the database's clock, so that Prometheus's need not agree with it. */

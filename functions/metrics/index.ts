@@ -1,8 +1,8 @@
-import { pause } from '../../shared/alarm.ts';
-import { type App, classify, createApp } from '../../shared/http/app.ts';
-import { limits } from '../../shared/limits.ts';
+import type { NodeContext } from '../../node/context.ts';
+import { pause } from '../../shared/base/alarm.ts';
+import { limits } from '../../shared/base/limits.ts';
+import { type App, classify, createApp } from '../../shared/http/server/app.ts';
 import { answerScrape, type Reading } from '../../shared/metrics/scrape.ts';
-import type { NodeContext } from '../../shared/node.ts';
 import { readGauges } from './gauges.ts';
 
 /** The driver can take longer to give up on a frozen MongoDB than Prometheus waits for a scrape. */

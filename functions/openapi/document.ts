@@ -1,6 +1,6 @@
 import * as v from 'valibot';
+import { version } from '../../shared/base/version.ts';
 import type { Right } from '../../shared/protocol/service.ts';
-import { version } from '../../shared/version.ts';
 import { eventOperations } from './event-operations.ts';
 import { fileOperations } from './file-operations.ts';
 import { lockOperations } from './lock-operations.ts';

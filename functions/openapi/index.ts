@@ -1,5 +1,5 @@
-import { type App, createApp } from '../../shared/http/app.ts';
-import type { NodeContext } from '../../shared/node.ts';
+import type { NodeContext } from '../../node/context.ts';
+import { type App, createApp } from '../../shared/http/server/app.ts';
 import { buildDocument } from './document.ts';
 
 /** Describes the routes of a whole node, whichever of them this process serves. */

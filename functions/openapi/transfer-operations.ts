@@ -1,11 +1,11 @@
 import * as v from 'valibot';
-import { msgpackType } from '../../shared/http/msgpack.ts';
 import { batchType } from '../../shared/protocol/batch.ts';
 import { callsService } from '../../shared/protocol/calls-service.ts';
 import { hexRoute } from '../../shared/protocol/hex-envelope.ts';
 import { JsonFragment } from '../../shared/protocol/json-fragment.ts';
 import { membersService } from '../../shared/protocol/members-service.ts';
 import { meshService } from '../../shared/protocol/mesh-service.ts';
+import { msgpackType } from '../../shared/protocol/msgpack.ts';
 import { IngestQuery, Sender } from '../../shared/protocol/queries.ts';
 import { Reply } from '../../shared/protocol/reply.ts';
 import type { Service } from '../../shared/protocol/service.ts';

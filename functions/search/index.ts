@@ -1,12 +1,12 @@
-import { type App, createApp } from '../../shared/http/app.ts';
-import { queryOf } from '../../shared/http/query.ts';
-import type { NodeContext } from '../../shared/node.ts';
+import type { NodeContext } from '../../node/context.ts';
+import { check } from '../../shared/base/values.ts';
+import { type App, createApp } from '../../shared/http/server/app.ts';
+import { queryOf } from '../../shared/http/server/query.ts';
 import type { SearchPage } from '../../shared/protocol/listings.ts';
 import { SearchQuery } from '../../shared/protocol/queries.ts';
 import { whyBehind } from '../../shared/store/behind.ts';
 import { listFiles } from '../../shared/store/select.ts';
 import type { Store } from '../../shared/store/store.ts';
-import { check } from '../../shared/values.ts';
 import { searchIndex } from './query.ts';
 
 async function searchNames(store: Store, query: SearchQuery): Promise<SearchPage> {

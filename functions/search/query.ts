@@ -1,7 +1,7 @@
 import * as v from 'valibot';
-import { decodeCursor, encodeCursor } from '../../shared/cursor.ts';
-import { DropmeshError } from '../../shared/errors.ts';
-import { limits } from '../../shared/limits.ts';
+import { DropmeshError } from '../../shared/base/errors.ts';
+import { limits } from '../../shared/base/limits.ts';
+import { decodeCursor, encodeCursor } from '../../shared/base/paging.ts';
 import { FileId } from '../../shared/protocol/file.ts';
 import type { FileInfo } from '../../shared/protocol/file-info.ts';
 import type { SearchPage } from '../../shared/protocol/listings.ts';

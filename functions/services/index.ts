@@ -1,9 +1,9 @@
-import { type App, createApp } from '../../shared/http/app.ts';
-import { serveService } from '../../shared/http/rpc-server.ts';
-import type { NodeContext } from '../../shared/node.ts';
+import type { NodeContext } from '../../node/context.ts';
+import { type App, createApp } from '../../shared/http/server/app.ts';
+import { serveService } from '../../shared/http/server/rpc.ts';
+import { Link } from '../../shared/mesh/link.ts';
 import { messageOfCall } from '../../shared/outbox/calls.ts';
 import { discard, enqueue, retry } from '../../shared/outbox/messages.ts';
-import { Link } from '../../shared/peers/link.ts';
 import { callsService } from '../../shared/protocol/calls-service.ts';
 import type { Handlers } from '../../shared/protocol/service.ts';
 

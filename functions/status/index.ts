@@ -1,13 +1,13 @@
-import { type App, createApp } from '../../shared/http/app.ts';
-import { queryOf } from '../../shared/http/query.ts';
-import { limits } from '../../shared/limits.ts';
-import type { NodeContext } from '../../shared/node.ts';
+import type { NodeContext } from '../../node/context.ts';
+import { limits } from '../../shared/base/limits.ts';
+import { check } from '../../shared/base/values.ts';
+import { type App, createApp } from '../../shared/http/server/app.ts';
+import { queryOf } from '../../shared/http/server/query.ts';
 import { ProgressQuery, StatsQuery, StatusQuery } from '../../shared/protocol/queries.ts';
 import { readOwnStatus } from '../../shared/status/own.ts';
 import { readMeshStatus } from '../../shared/status/peers.ts';
-import { check } from '../../shared/values.ts';
+import { readStats } from '../../shared/store/read-stats.ts';
 import { readProgress } from './progress.ts';
-import { readStats } from './stats.ts';
 
 /** Tells how this node and its mesh are doing. */
 export function createStatus(node: NodeContext): App {

@@ -1,4 +1,4 @@
-import { limits } from '../../shared/limits.ts';
+import { limits } from '../../shared/base/limits.ts';
 import type { Progress } from '../../shared/protocol/status.ts';
 import type { FileDoc } from '../../shared/store/documents.ts';
 import { findFiles } from '../../shared/store/files.ts';

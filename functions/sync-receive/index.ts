@@ -1,7 +1,8 @@
-import { type App, createApp } from '../../shared/http/app.ts';
-import { fragmentRoutes } from '../../shared/http/fragment-routes.ts';
-import { serveService } from '../../shared/http/rpc-server.ts';
-import type { NodeContext } from '../../shared/node.ts';
+import type { NodeContext } from '../../node/context.ts';
+import { check } from '../../shared/base/values.ts';
+import { type App, createApp } from '../../shared/http/server/app.ts';
+import { fragmentRoutes } from '../../shared/http/server/fragment-routes.ts';
+import { serveService } from '../../shared/http/server/rpc.ts';
 import type { Part } from '../../shared/protocol/fragment.ts';
 import { hexRoute } from '../../shared/protocol/hex-envelope.ts';
 import { meshService } from '../../shared/protocol/mesh-service.ts';
@@ -10,7 +11,6 @@ import type { Reply } from '../../shared/protocol/reply.ts';
 import { checkMember } from '../../shared/store/members.ts';
 import { noteStoreId } from '../../shared/store/peer-state.ts';
 import { put } from '../../shared/store/put.ts';
-import { check } from '../../shared/values.ts';
 import { meshHandlers } from './mesh.ts';
 
 async function receive(node: NodeContext, parts: Part[], { from, storeId }: Sender): Promise<Reply> {

@@ -1,11 +1,11 @@
+import type { NodeContext } from '../../node/context.ts';
+import { limits } from '../../shared/base/limits.ts';
 import { standingOfEvents } from '../../shared/events/publish.ts';
-import { limits } from '../../shared/limits.ts';
-import type { NodeContext } from '../../shared/node.ts';
-import { introduce } from '../../shared/peers/greet.ts';
-import { hasUnfinished, mend } from '../../shared/peers/mend.ts';
+import { introduce } from '../../shared/mesh/greet.ts';
 import { encodeBatch } from '../../shared/protocol/batch.ts';
 import type { meshService } from '../../shared/protocol/mesh-service.ts';
 import type { Handlers } from '../../shared/protocol/service.ts';
+import { hasUnfinished, mend } from '../../shared/replication/mend.ts';
 import { digestOfRows, entryOf, merge, readRows } from '../../shared/store/catalogue.ts';
 import { describeFile, findFiles, layoutOf, readStates } from '../../shared/store/files.ts';
 import { fileIdIn, keysOfFiles } from '../../shared/store/keys.ts';

@@ -1,8 +1,8 @@
+import { resumeHash } from '../../shared/base/resumable-hash.ts';
 import { unpackIfIntact } from '../../shared/protocol/fragment.ts';
-import { resumeHash } from '../../shared/resumable-hash.ts';
 import { markDamaged } from '../../shared/store/damage.ts';
 import { keysBetween } from '../../shared/store/keys.ts';
-import { turnAfter } from '../../shared/store/marks.ts';
+import { turnAfter } from '../../shared/store/pending-events.ts';
 import { findRecords, withBytes } from '../../shared/store/read-fragments.ts';
 import type { Store } from '../../shared/store/store.ts';
 

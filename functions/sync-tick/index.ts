@@ -1,5 +1,5 @@
-import { type App, createApp } from '../../shared/http/app.ts';
-import type { NodeContext } from '../../shared/node.ts';
+import type { NodeContext } from '../../node/context.ts';
+import { type App, createApp } from '../../shared/http/server/app.ts';
 import { tick } from './tick.ts';
 
 /** Does one bounded unit of background work whenever the scheduler asks. */

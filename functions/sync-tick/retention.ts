@@ -1,4 +1,4 @@
-import { limits } from '../../shared/limits.ts';
+import { limits } from '../../shared/base/limits.ts';
 import { later, type Store } from '../../shared/store/store.ts';
 import { bury } from '../../shared/store/tombstones.ts';
 

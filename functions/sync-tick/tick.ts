@@ -1,19 +1,19 @@
-import { allFinished } from '../../shared/collections.ts';
-import type { NodeContext } from '../../shared/node.ts';
-import { greet, introduce } from '../../shared/peers/greet.ts';
-import { Link } from '../../shared/peers/link.ts';
-import { mend } from '../../shared/peers/mend.ts';
-import { Shift } from '../../shared/peers/shift.ts';
+import type { NodeContext } from '../../node/context.ts';
+import { allFinished } from '../../shared/base/arrays.ts';
+import { greet, introduce } from '../../shared/mesh/greet.ts';
+import { Link } from '../../shared/mesh/link.ts';
+import { announce, sendBacklog } from '../../shared/replication/deliver.ts';
+import { mend } from '../../shared/replication/mend.ts';
+import { sweep } from '../../shared/replication/sweep.ts';
 import { refreshPeerStatus } from '../../shared/status/peers.ts';
+import { Shift } from '../../shared/store/jobs.ts';
 import { tickLeaseKey, withLease } from '../../shared/store/lease.ts';
 import { forgetRetired } from '../../shared/store/members.ts';
 import { isBackedOff, notePeerAnswer } from '../../shared/store/peer-state.ts';
 import type { Peer, Store } from '../../shared/store/store.ts';
 import { purge } from '../../shared/store/tombstones.ts';
-import { announce, sendBacklog } from './backlog.ts';
 import { hashBareFile } from './hashing.ts';
 import { expire } from './retention.ts';
-import { sweep } from './sweep.ts';
 
 interface Counts {
   /** Fragments of the backlog, once for each peer that took them. */

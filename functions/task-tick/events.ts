@@ -1,13 +1,13 @@
-import { allFinished } from '../../shared/collections.ts';
+import type { NodeContext } from '../../node/context.ts';
+import { allFinished } from '../../shared/base/arrays.ts';
+import { limits } from '../../shared/base/limits.ts';
 import { publish } from '../../shared/events/publish.ts';
-import { limits } from '../../shared/limits.ts';
-import type { NodeContext } from '../../shared/node.ts';
-import { Link } from '../../shared/peers/link.ts';
-import { Shift } from '../../shared/peers/shift.ts';
+import { Link } from '../../shared/mesh/link.ts';
 import type { FileDoc } from '../../shared/store/documents.ts';
+import { Shift } from '../../shared/store/jobs.ts';
 import { withLease } from '../../shared/store/lease.ts';
-import { claimed, type MarkType, markOf, turnAfter } from '../../shared/store/marks.ts';
 import { isBackedOff } from '../../shared/store/peer-state.ts';
+import { claimed, type MarkType, markOf, turnAfter } from '../../shared/store/pending-events.ts';
 import { idIndex } from '../../shared/store/setup.ts';
 import { majorityOf, type Store } from '../../shared/store/store.ts';
 

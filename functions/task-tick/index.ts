@@ -1,5 +1,5 @@
-import { type App, createApp } from '../../shared/http/app.ts';
-import type { NodeContext } from '../../shared/node.ts';
+import type { NodeContext } from '../../node/context.ts';
+import { type App, createApp } from '../../shared/http/server/app.ts';
 import type { TaskTickResult } from '../../shared/protocol/tick.ts';
 import type { Store } from '../../shared/store/store.ts';
 import { emitEvents } from './events.ts';

@@ -1,7 +1,7 @@
-import { backoffMs } from '../../shared/backoff.ts';
-import { hasCode, messageOf } from '../../shared/errors.ts';
-import { limits } from '../../shared/limits.ts';
-import type { NodeContext } from '../../shared/node.ts';
+import type { NodeContext } from '../../node/context.ts';
+import { backoffMs } from '../../shared/base/backoff.ts';
+import { hasCode, messageOf } from '../../shared/base/errors.ts';
+import { limits } from '../../shared/base/limits.ts';
 import { later, type Store } from '../../shared/store/store.ts';
 import {
   below,

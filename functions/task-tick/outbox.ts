@@ -1,12 +1,12 @@
 import { setMaxListeners } from 'node:events';
-import { backoffMs } from '../../shared/backoff.ts';
-import { allFinished, sum } from '../../shared/collections.ts';
-import type { NodeContext } from '../../shared/node.ts';
+import type { NodeContext } from '../../node/context.ts';
+import { allFinished, sum } from '../../shared/base/arrays.ts';
+import { backoffMs } from '../../shared/base/backoff.ts';
 import { callCourier } from '../../shared/outbox/calls.ts';
-import type { Courier } from '../../shared/outbox/courier.ts';
 import { findDue, loadDue, settle, targetsOf } from '../../shared/outbox/messages.ts';
 import { leaseKeyOf, type Pause, readPauses } from '../../shared/outbox/pauses.ts';
-import { Shift } from '../../shared/peers/shift.ts';
+import type { Courier } from '../../shared/outbox/target.ts';
+import { Shift } from '../../shared/store/jobs.ts';
 import { withLease } from '../../shared/store/lease.ts';
 import { later, type Store } from '../../shared/store/store.ts';
 

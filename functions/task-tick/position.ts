@@ -1,6 +1,6 @@
 import { hash } from 'node:crypto';
-import { fromMsgpack, toMsgpack } from '../../shared/http/msgpack.ts';
-import { limits } from '../../shared/limits.ts';
+import { limits } from '../../shared/base/limits.ts';
+import { fromMsgpack, toMsgpack } from '../../shared/protocol/msgpack.ts';
 
 /** How far an unfinished item has come. */
 export interface Headway {

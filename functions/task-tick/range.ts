@@ -1,16 +1,16 @@
 import { setMaxListeners } from 'node:events';
 import PQueue from 'p-queue';
-import { Alarm, pause } from '../../shared/alarm.ts';
-import { backoffMs } from '../../shared/backoff.ts';
-import { Breather } from '../../shared/breather.ts';
-import { DropmeshError } from '../../shared/errors.ts';
-import { limits } from '../../shared/limits.ts';
+import { Alarm, pause } from '../../shared/base/alarm.ts';
+import { backoffMs } from '../../shared/base/backoff.ts';
+import { DropmeshError } from '../../shared/base/errors.ts';
+import { limits } from '../../shared/base/limits.ts';
+import { Breather } from '../../shared/base/time-slice.ts';
 import type { Store } from '../../shared/store/store.ts';
 import { tasksOf } from '../../shared/tasks/documents.ts';
-import type { Ledger } from './ledger.ts';
+import type { Ledger } from './checkpoint.ts';
+import type { Entry, Source } from './items.ts';
 import { asSaved, type Ticket } from './position.ts';
 import { isLasting, isOutage, isWait, type Run } from './run.ts';
-import type { Entry, Source } from './source.ts';
 
 /** One holder's work on one range: a reader, a bounded queue, a pool of workers, and a pulse that saves and listens. */
 export class RangeWork {

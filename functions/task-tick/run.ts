@@ -1,6 +1,6 @@
-import { DropmeshError, hasCode, messageOf } from '../../shared/errors.ts';
-import { limits } from '../../shared/limits.ts';
-import type { NodeContext } from '../../shared/node.ts';
+import type { NodeContext } from '../../node/context.ts';
+import { DropmeshError, hasCode, messageOf } from '../../shared/base/errors.ts';
+import { limits } from '../../shared/base/limits.ts';
 import type { Store } from '../../shared/store/store.ts';
 import { type TaskDoc, tasksOf } from '../../shared/tasks/documents.ts';
 import { inputOf } from '../../shared/tasks/plan.ts';

@@ -1,9 +1,9 @@
-import { allFinished } from '../../shared/collections.ts';
-import { messageOf } from '../../shared/errors.ts';
+import type { NodeContext } from '../../node/context.ts';
+import { allFinished } from '../../shared/base/arrays.ts';
+import { messageOf } from '../../shared/base/errors.ts';
+import { limits } from '../../shared/base/limits.ts';
 import { channelsOf, pushed } from '../../shared/events/channels.ts';
 import type { Destination } from '../../shared/events/destination.ts';
-import { limits } from '../../shared/limits.ts';
-import type { NodeContext } from '../../shared/node.ts';
 import { MessageType } from '../../shared/protocol/events.ts';
 import { Lease } from '../../shared/store/lease.ts';
 import { later, type Store } from '../../shared/store/store.ts';

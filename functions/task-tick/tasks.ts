@@ -1,20 +1,20 @@
 import * as v from 'valibot';
-import { allFinished, sum } from '../../shared/collections.ts';
-import { hasCode } from '../../shared/errors.ts';
-import { toMsgpack } from '../../shared/http/msgpack.ts';
-import { limits } from '../../shared/limits.ts';
-import type { NodeContext } from '../../shared/node.ts';
+import type { NodeContext } from '../../node/context.ts';
+import { allFinished, sum } from '../../shared/base/arrays.ts';
+import { hasCode } from '../../shared/base/errors.ts';
+import { limits } from '../../shared/base/limits.ts';
+import { check } from '../../shared/base/values.ts';
 import { ByteCount } from '../../shared/protocol/file.ts';
+import { toMsgpack } from '../../shared/protocol/msgpack.ts';
 import { withLease } from '../../shared/store/lease.ts';
 import type { Store } from '../../shared/store/store.ts';
 import { countFailed, readCheckpoints, type Span, type TaskDoc, tasksOf } from '../../shared/tasks/documents.ts';
 import type { TaskType } from '../../shared/tasks/task-type.ts';
-import { check } from '../../shared/values.ts';
-import { Ledger } from './ledger.ts';
+import { Ledger } from './checkpoint.ts';
+import { sourceOf } from './items.ts';
 import { clearRuns, clearTrouble, finish, leaseKeyOf, noteTrouble, scheduleScrub, wake } from './lifecycle.ts';
 import { RangeWork } from './range.ts';
 import { Run } from './run.ts';
-import { sourceOf } from './source.ts';
 
 interface Worked {
   handled: number;

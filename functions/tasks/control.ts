@@ -1,8 +1,8 @@
 import { randomBytes } from 'node:crypto';
 import type * as v from 'valibot';
-import { DropmeshError, hasCode } from '../../shared/errors.ts';
-import { limits } from '../../shared/limits.ts';
-import type { NodeContext } from '../../shared/node.ts';
+import type { NodeContext } from '../../node/context.ts';
+import { DropmeshError, hasCode } from '../../shared/base/errors.ts';
+import { limits } from '../../shared/base/limits.ts';
 import type { TaskChange, TaskRequest } from '../../shared/protocol/tasks.ts';
 import type { Store } from '../../shared/store/store.ts';
 import { type Span, setUpTasks, standingScrubId, type TaskDoc, tasksOf } from '../../shared/tasks/documents.ts';

@@ -1,13 +1,13 @@
-import { type App, createApp, type RequestContext } from '../../shared/http/app.ts';
-import { readJson } from '../../shared/http/body.ts';
-import { queryOf } from '../../shared/http/query.ts';
-import type { NodeContext } from '../../shared/node.ts';
+import type { NodeContext } from '../../node/context.ts';
+import { check } from '../../shared/base/values.ts';
+import { type App, createApp, type RequestContext } from '../../shared/http/server/app.ts';
+import { readJson } from '../../shared/http/server/body.ts';
+import { queryOf } from '../../shared/http/server/query.ts';
 import { PageQuery } from '../../shared/protocol/queries.ts';
 import type { Right } from '../../shared/protocol/service.ts';
 import { TaskChange, TaskRequest } from '../../shared/protocol/tasks.ts';
 import type { Store } from '../../shared/store/store.ts';
 import type { TaskDoc } from '../../shared/tasks/documents.ts';
-import { check } from '../../shared/values.ts';
 import { cancel, change, findTask, retry, start } from './control.ts';
 import { infoOf } from './info.ts';
 import { listFailures, listTasks } from './list.ts';

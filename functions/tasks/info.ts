@@ -1,5 +1,5 @@
-import { sum } from '../../shared/collections.ts';
-import { limits } from '../../shared/limits.ts';
+import { sum } from '../../shared/base/arrays.ts';
+import { limits } from '../../shared/base/limits.ts';
 import type { TaskInfo } from '../../shared/protocol/tasks.ts';
 import type { Store } from '../../shared/store/store.ts';
 import {

@@ -1,11 +1,11 @@
 import * as v from 'valibot';
-import { decodeCursor, encodeCursor } from '../../shared/cursor.ts';
-import type { NodeContext } from '../../shared/node.ts';
+import type { NodeContext } from '../../node/context.ts';
+import { decodeCursor, encodeCursor } from '../../shared/base/paging.ts';
+import { epochMs } from '../../shared/base/values.ts';
 import type { PageQuery } from '../../shared/protocol/queries.ts';
 import type { TaskFailuresPage, TasksPage } from '../../shared/protocol/tasks.ts';
 import type { Store } from '../../shared/store/store.ts';
 import { readCheckpoints, readFailures, standingScrubId, type TaskDoc, tasksOf } from '../../shared/tasks/documents.ts';
-import { epochMs } from '../../shared/values.ts';
 import { infoOf } from './info.ts';
 
 export async function listTasks(node: NodeContext, store: Store, { limit, cursor }: PageQuery): Promise<TasksPage> {

@@ -1,6 +1,6 @@
 import type { Collection } from 'mongodb';
-import { groupBy } from '../collections.ts';
-import { limits } from '../limits.ts';
+import { groupBy } from '../base/arrays.ts';
+import { limits } from '../base/limits.ts';
 import type { Message } from '../outbox/messages.ts';
 import type { Channel, FileEvent } from '../protocol/events.ts';
 import type { Collections, Store } from '../store/store.ts';

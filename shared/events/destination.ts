@@ -1,4 +1,4 @@
-import type { Courier } from '../outbox/courier.ts';
+import type { Courier } from '../outbox/target.ts';
 import type { MessageType } from '../protocol/events.ts';
 import type { Store } from '../store/store.ts';
 

@@ -1,6 +1,6 @@
 import type { Admin, Producer } from '@platformatic/kafka';
-import { DropmeshError } from '../errors.ts';
-import { limits } from '../limits.ts';
+import { DropmeshError } from '../base/errors.ts';
+import { limits } from '../base/limits.ts';
 import { eventIn, noteDelivered } from './channels.ts';
 import type { Destination } from './destination.ts';
 import { type Kafka, kafkaTrouble } from './kafka.ts';

@@ -1,6 +1,6 @@
 import type { Admin } from '@platformatic/kafka';
-import { sum } from '../collections.ts';
-import { limits } from '../limits.ts';
+import { sum } from '../base/arrays.ts';
+import { limits } from '../base/limits.ts';
 import type { Totals } from './destination.ts';
 
 const [earliest, latest] = [-2n, -1n];

@@ -1,7 +1,7 @@
 import type { EventEmitter } from 'node:events';
 import type { Admin, BaseOptions } from '@platformatic/kafka';
-import { messageOf } from '../errors.ts';
-import { limits } from '../limits.ts';
+import { messageOf } from '../base/errors.ts';
+import { limits } from '../base/limits.ts';
 import { MessageType } from '../protocol/events.ts';
 import type { KafkaOptions } from './options.ts';
 

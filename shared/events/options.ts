@@ -1,6 +1,6 @@
 import * as v from 'valibot';
-import { ForeignUrl } from '../http/foreign.ts';
-import { section } from '../values.ts';
+import { section } from '../base/values.ts';
+import { ForeignUrl } from '../http/client/external-url.ts';
 import { WebhookSecret } from './signature.ts';
 
 export const Broker = v.pipe(

@@ -1,4 +1,4 @@
-import { DropmeshError } from '../errors.ts';
+import { DropmeshError } from '../base/errors.ts';
 import { SearchEngine } from '../search/engine.ts';
 import { SearchIndex } from '../search/search-index.ts';
 import type { Destination } from './destination.ts';

@@ -1,7 +1,7 @@
 import { createHmac, timingSafeEqual } from 'node:crypto';
 import * as v from 'valibot';
-import { DropmeshError } from '../errors.ts';
-import { limits } from '../limits.ts';
+import { DropmeshError } from '../base/errors.ts';
+import { limits } from '../base/limits.ts';
 
 // As the Standard Webhooks specification has it: https://www.standardwebhooks.com
 

@@ -1,6 +1,6 @@
-import { groupBy, sum } from '../collections.ts';
-import { limits } from '../limits.ts';
-import type { NodeContext } from '../node.ts';
+import type { NodeContext } from '../../node/context.ts';
+import { groupBy, sum } from '../base/arrays.ts';
+import { limits } from '../base/limits.ts';
 import { outboxOf } from '../outbox/messages.ts';
 import { readOutbox } from '../outbox/summary.ts';
 import { type Channel, MessageType } from '../protocol/events.ts';

@@ -1,7 +1,7 @@
-import { messageOf } from '../errors.ts';
-import { Client } from '../http/client.ts';
-import type { Foreign } from '../http/foreign.ts';
-import { limits } from '../limits.ts';
+import { messageOf } from '../base/errors.ts';
+import { limits } from '../base/limits.ts';
+import { Client } from '../http/client/client.ts';
+import type { Foreign } from '../http/client/external-url.ts';
 import { type Failure, outboxOf } from '../outbox/messages.ts';
 import { outboxIndex } from '../store/setup.ts';
 import { channelsOf, eventIn, noteDelivered } from './channels.ts';

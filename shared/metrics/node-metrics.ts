@@ -1,7 +1,7 @@
 import { matchedRoutes } from 'hono/route';
 import { Counter, Histogram } from 'prom-client';
-import { DropmeshError } from '../errors.ts';
-import type { RequestContext } from '../http/app.ts';
+import { DropmeshError } from '../base/errors.ts';
+import type { RequestContext } from '../http/server/app.ts';
 import type { Method } from '../protocol/service.ts';
 import { processRegistry } from './process.ts';
 import { Traffic } from './traffic.ts';

@@ -1,5 +1,5 @@
 import { Gauge, Registry } from 'prom-client';
-import type { RequestContext } from '../http/app.ts';
+import type { RequestContext } from '../http/server/app.ts';
 import type { Report } from '../protocol/uploads-service.ts';
 
 /** A value that is not known is left out, since 0 would read as good news. */

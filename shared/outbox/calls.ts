@@ -1,14 +1,14 @@
 import { randomUUID } from 'node:crypto';
-import { DropmeshError, hasCode } from '../errors.ts';
-import { isSilence } from '../http/client.ts';
-import { asBuffer } from '../http/msgpack.ts';
-import type { PackedCall } from '../http/rpc-client.ts';
-import { limits } from '../limits.ts';
-import type { NodeContext } from '../node.ts';
-import { Link } from '../peers/link.ts';
+import type { NodeContext } from '../../node/context.ts';
+import { DropmeshError, hasCode } from '../base/errors.ts';
+import { limits } from '../base/limits.ts';
+import { isSilence } from '../http/client/client.ts';
+import type { PackedCall } from '../http/client/rpc.ts';
+import { Link } from '../mesh/link.ts';
+import { asBuffer } from '../protocol/msgpack.ts';
 import { callIdHeader } from '../protocol/service.ts';
-import type { Courier } from './courier.ts';
 import type { Failure, Message } from './messages.ts';
+import type { Courier } from './target.ts';
 
 export function messageOfCall(node: string, { service, method, input }: PackedCall): Message {
   return { _id: randomUUID(), target: `node:${node}`, topic: `${service}.${method}`, body: asBuffer(input) };

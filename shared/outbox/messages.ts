@@ -1,6 +1,6 @@
 import type { AnyBulkWriteOperation, Collection, Filter } from 'mongodb';
-import { backoffMs } from '../backoff.ts';
-import { limits } from '../limits.ts';
+import { backoffMs } from '../base/backoff.ts';
+import { limits } from '../base/limits.ts';
 import type { OutboxChoice } from '../protocol/calls-service.ts';
 import { insertNew } from '../store/insert.ts';
 import type { Collections, Store } from '../store/store.ts';

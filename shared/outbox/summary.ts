@@ -1,4 +1,4 @@
-import { limits } from '../limits.ts';
+import { limits } from '../base/limits.ts';
 import type { OutboxStatus, ParkedMessage } from '../protocol/status.ts';
 import { outboxIndex } from '../store/setup.ts';
 import type { Store } from '../store/store.ts';

@@ -1,9 +1,9 @@
 import { crc32 } from 'node:zlib';
 import * as v from 'valibot';
-import { sum } from '../collections.ts';
-import { DropmeshError } from '../errors.ts';
-import { limits } from '../limits.ts';
-import { check, formatSize, integer } from '../values.ts';
+import { sum } from '../base/arrays.ts';
+import { DropmeshError } from '../base/errors.ts';
+import { limits } from '../base/limits.ts';
+import { check, formatSize, integer } from '../base/values.ts';
 import { ByteCount, FileHead, type FileKey, fileId, headOf, Manifest, Sha256 } from './file.ts';
 import { checkIndex, codecs, crcMatches, type Fragment, type Part } from './fragment.ts';
 import { parseJson } from './json.ts';

@@ -1,6 +1,6 @@
 import * as v from 'valibot';
-import { limits } from '../limits.ts';
-import { integer } from '../values.ts';
+import { limits } from '../base/limits.ts';
+import { integer } from '../base/values.ts';
 import { ByteCount, NodeName } from './file.ts';
 import { type Service, ServiceName } from './service.ts';
 

@@ -1,7 +1,7 @@
 import { createHash, type Hash, hash } from 'node:crypto';
 import * as v from 'valibot';
-import { KiB, limits } from '../limits.ts';
-import { epochMs, integer } from '../values.ts';
+import { KiB, limits } from '../base/limits.ts';
+import { epochMs, integer } from '../base/values.ts';
 
 export function text(maxBytes: number): v.GenericSchema<string> {
   return v.pipe(

@@ -1,7 +1,7 @@
 import { brotliCompressSync, brotliDecompressSync, constants, crc32 } from 'node:zlib';
-import { sum } from '../collections.ts';
-import { DropmeshError } from '../errors.ts';
-import { KiB } from '../limits.ts';
+import { sum } from '../base/arrays.ts';
+import { DropmeshError } from '../base/errors.ts';
+import { KiB } from '../base/limits.ts';
 import { digestOf, type FileHead, type Manifest, sha256 } from './file.ts';
 
 export const codecs = ['none', 'br'] as const;

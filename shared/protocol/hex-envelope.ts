@@ -1,4 +1,4 @@
-import { DropmeshError } from '../errors.ts';
+import { DropmeshError } from '../base/errors.ts';
 import type { FileHead } from './file.ts';
 import type { Part } from './fragment.ts';
 import { decodeJsonFragment, encodeJsonFragment, fromHex, md5, toHex } from './json-fragment.ts';

@@ -1,8 +1,8 @@
 import { hash } from 'node:crypto';
 import * as v from 'valibot';
-import { DropmeshError } from '../errors.ts';
-import { limits } from '../limits.ts';
-import { check, digits, timestamp } from '../values.ts';
+import { DropmeshError } from '../base/errors.ts';
+import { limits } from '../base/limits.ts';
+import { check, digits, timestamp } from '../base/values.ts';
 import { tooLarge } from './batch.ts';
 import { type FileHead, Filename, fileId, Producer } from './file.ts';
 import { checkIndex, type Part, pack } from './fragment.ts';

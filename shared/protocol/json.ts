@@ -1,4 +1,4 @@
-import { DropmeshError } from '../errors.ts';
+import { DropmeshError } from '../base/errors.ts';
 
 // It drops a BOM.
 const utf8 = new TextDecoder('utf-8', { fatal: true });

@@ -1,6 +1,6 @@
 import * as v from 'valibot';
-import { limits } from '../limits.ts';
-import { digits, integer, section } from '../values.ts';
+import { limits } from '../base/limits.ts';
+import { digits, integer, section } from '../base/values.ts';
 import { ByteCount, NodeName, text } from './file.ts';
 import type { Service } from './service.ts';
 

@@ -1,5 +1,5 @@
 import * as v from 'valibot';
-import { limits } from '../limits.ts';
+import { limits } from '../base/limits.ts';
 import { ByteCount, NodeName, NodeUrl, NodeUrls, StoreId } from './file.ts';
 import type { Service } from './service.ts';
 

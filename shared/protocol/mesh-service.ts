@@ -1,6 +1,6 @@
 import * as v from 'valibot';
-import { limits } from '../limits.ts';
-import { integer } from '../values.ts';
+import { limits } from '../base/limits.ts';
+import { integer } from '../base/values.ts';
 import { ByteCount, FileHead, FileId, FileState, Index, Manifest, NodeName, Sha256, StoreId } from './file.ts';
 import { FileInfo, Layout } from './file-info.ts';
 import { Roster } from './members-service.ts';

@@ -1,6 +1,6 @@
 import * as v from 'valibot';
-import { limits } from '../limits.ts';
-import { digits, duration, queryDate, queryMtime, queryTimestamp } from '../values.ts';
+import { limits } from '../base/limits.ts';
+import { digits, duration, queryDate, queryMtime, queryTimestamp } from '../base/values.ts';
 import { FileId, Filename, FileState, Producer, StoreId } from './file.ts';
 
 // What each route takes beside its body. The routes check with these, and /openapi.json is made of them.

@@ -1,5 +1,5 @@
 import * as v from 'valibot';
-import { limits } from '../limits.ts';
+import { limits } from '../base/limits.ts';
 import { Index } from './file.ts';
 
 /** Fragment indexes from the first to the last, both included. */

@@ -1,5 +1,5 @@
 import * as v from 'valibot';
-import { type ErrorCode, isErrorCode } from '../errors.ts';
+import { type ErrorCode, isErrorCode } from '../base/errors.ts';
 import { ByteCount, FileId, FileState, Index, Sha256, StoreId } from './file.ts';
 import { Ranges } from './ranges.ts';
 

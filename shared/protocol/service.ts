@@ -1,5 +1,5 @@
 import * as v from 'valibot';
-import { check, section } from '../values.ts';
+import { check, section } from '../base/values.ts';
 
 /** What a caller must be allowed to do. The full token may do all three. */
 export type Right = 'read' | 'send' | 'full';

@@ -1,6 +1,6 @@
 import * as v from 'valibot';
-import { limits } from '../limits.ts';
-import { duration, integer, section } from '../values.ts';
+import { limits } from '../base/limits.ts';
+import { duration, integer, section } from '../base/values.ts';
 import { ByteCount } from './file.ts';
 
 export const TaskName = v.pipe(

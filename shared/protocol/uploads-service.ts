@@ -1,6 +1,6 @@
 import * as v from 'valibot';
-import { limits } from '../limits.ts';
-import { epochMs, integer } from '../values.ts';
+import { limits } from '../base/limits.ts';
+import { epochMs, integer } from '../base/values.ts';
 import { ByteCount, FileHead, FileId, Filename, Producer, StoreId, text } from './file.ts';
 import type { Service } from './service.ts';
 

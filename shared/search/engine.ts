@@ -1,6 +1,6 @@
-import { DropmeshError, type ErrorCode, messageOf } from '../errors.ts';
-import { type Call, Client } from '../http/client.ts';
-import type { Foreign } from '../http/foreign.ts';
+import { DropmeshError, type ErrorCode, messageOf } from '../base/errors.ts';
+import { type Call, Client } from '../http/client/client.ts';
+import type { Foreign } from '../http/client/external-url.ts';
 
 /** How OpenSearch and Elasticsearch describe a failure, of a request or of one item in it. */
 export interface Fault {

@@ -1,4 +1,4 @@
-import { limits } from '../limits.ts';
+import { limits } from '../base/limits.ts';
 import type { EventsStatus } from '../protocol/events.ts';
 import { sha256 } from '../protocol/file.ts';
 import { indexExists, noIndex } from './engine.ts';

@@ -1,7 +1,7 @@
-import { limits } from '../limits.ts';
+import { limits } from '../base/limits.ts';
+import { ago, counted } from '../base/text.ts';
+import { formatSize } from '../base/values.ts';
 import type { Finding, FolderStatus, ProducerStatus, Status } from '../protocol/status.ts';
-import { ago, counted } from '../text.ts';
-import { formatSize } from '../values.ts';
 
 // The one place that says what a node's status means. The command line, the console and the alerts only show it.
 

@@ -1,4 +1,4 @@
-import { limits } from '../limits.ts';
+import { limits } from '../base/limits.ts';
 import { readOutbox, readParked } from '../outbox/summary.ts';
 import type { FileMention, PeerStatus, Status } from '../protocol/status.ts';
 import { missingFiles, whyBehind } from '../store/behind.ts';

@@ -1,9 +1,9 @@
 import type { Collection } from 'mongodb';
-import { allFinished } from '../collections.ts';
-import { DropmeshError } from '../errors.ts';
-import { limits } from '../limits.ts';
-import type { NodeContext } from '../node.ts';
-import { Link } from '../peers/link.ts';
+import type { NodeContext } from '../../node/context.ts';
+import { allFinished } from '../base/arrays.ts';
+import { DropmeshError } from '../base/errors.ts';
+import { limits } from '../base/limits.ts';
+import { Link } from '../mesh/link.ts';
 import { protocolVersion } from '../protocol/mesh-service.ts';
 import { type Finding, type PeerStatus, Status } from '../protocol/status.ts';
 import { later, type Peer, type Store } from '../store/store.ts';

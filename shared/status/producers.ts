@@ -1,5 +1,5 @@
-import { sum } from '../collections.ts';
-import { limits } from '../limits.ts';
+import { sum } from '../base/arrays.ts';
+import { limits } from '../base/limits.ts';
 import type { FolderStatus, ProducerStatus } from '../protocol/status.ts';
 import type { ReportDoc } from '../store/documents.ts';
 import { readReports } from '../store/reports.ts';

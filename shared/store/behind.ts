@@ -1,5 +1,5 @@
 import type { Filter } from 'mongodb';
-import { limits } from '../limits.ts';
+import { limits } from '../base/limits.ts';
 import type { Behind } from '../protocol/listings.ts';
 import type { FileDoc } from './documents.ts';
 import { tickLeaseKey } from './lease.ts';

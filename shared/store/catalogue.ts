@@ -1,11 +1,11 @@
-import { groupBy } from '../collections.ts';
-import { limits } from '../limits.ts';
+import { groupBy } from '../base/arrays.ts';
+import { limits } from '../base/limits.ts';
 import { fileId, headOf, sha256 } from '../protocol/file.ts';
 import type { Entry, Row } from '../protocol/mesh-service.ts';
+import { seal } from './complete.ts';
 import type { FileDoc } from './documents.ts';
 import { contradiction, type FileMap, findFiles, manifestOf, openFiles } from './files.ts';
 import { recordConflicts, recordElsewhere, recordNews } from './holders.ts';
-import { seal } from './seal.ts';
 import { isFresh, type Peer, type Store } from './store.ts';
 import { bury } from './tombstones.ts';
 

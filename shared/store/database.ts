@@ -1,8 +1,8 @@
 import { MongoClient, ReadConcern } from 'mongodb';
-import { DropmeshError } from '../errors.ts';
-import { limits } from '../limits.ts';
-import { type PeerSettings, settingsOf } from '../peers/settings.ts';
-import { formatSize } from '../values.ts';
+import { DropmeshError } from '../base/errors.ts';
+import { limits } from '../base/limits.ts';
+import { formatSize } from '../base/values.ts';
+import { type PeerSettings, settingsOf } from '../mesh/settings.ts';
 import { formatVersion, type MetaDoc } from './documents.ts';
 import { type MeshOptions, meshOf } from './members.ts';
 import { setUpStore } from './setup.ts';

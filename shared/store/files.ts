@@ -1,5 +1,5 @@
 import type { AnyBulkWriteOperation } from 'mongodb';
-import { DropmeshError } from '../errors.ts';
+import { DropmeshError } from '../base/errors.ts';
 import { type FileState, headOf, type Manifest } from '../protocol/file.ts';
 import type { FileInfo, Layout } from '../protocol/file-info.ts';
 import type { Part } from '../protocol/fragment.ts';

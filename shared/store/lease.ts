@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import type { Filter } from 'mongodb';
-import { DropmeshError, hasCode } from '../errors.ts';
-import { limits } from '../limits.ts';
+import { DropmeshError, hasCode } from '../base/errors.ts';
+import { limits } from '../base/limits.ts';
 import type { LeaseDoc } from './documents.ts';
 import { later, type Store } from './store.ts';
 

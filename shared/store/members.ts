@@ -1,6 +1,6 @@
-import { DropmeshError } from '../errors.ts';
-import { limits } from '../limits.ts';
-import { type AllPeerSettings, settingsOf } from '../peers/settings.ts';
+import { DropmeshError } from '../base/errors.ts';
+import { limits } from '../base/limits.ts';
+import { type AllPeerSettings, settingsOf } from '../mesh/settings.ts';
 import type { Member } from '../protocol/members-service.ts';
 import type { MetaDoc } from './documents.ts';
 import { insertNew } from './insert.ts';

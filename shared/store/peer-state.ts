@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { limits } from '../limits.ts';
+import { limits } from '../base/limits.ts';
 import type { Ability, Introduction } from '../protocol/mesh-service.ts';
 import type { Holder } from '../protocol/reply.ts';
 import type { PeerState } from './documents.ts';

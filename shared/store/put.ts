@@ -1,16 +1,16 @@
-import { groupBy } from '../collections.ts';
-import type { ErrorBody } from '../errors.ts';
+import { groupBy } from '../base/arrays.ts';
+import type { ErrorBody } from '../base/errors.ts';
 import type { Part } from '../protocol/fragment.ts';
 import { describeRanges, rangesOf } from '../protocol/ranges.ts';
 import type { Outcome } from '../protocol/reply.ts';
+import { type Standing, seal } from './complete.ts';
 import { markMended } from './damage.ts';
 import type { FileDoc } from './documents.ts';
 import { contradiction, type FileMap, fileIn, findFiles, openFiles } from './files.ts';
-import { putNewcomers } from './put-newcomers.ts';
-import { type Standing, seal } from './seal.ts';
+import { type Finding, findingOf } from './gaps.ts';
+import { putNewcomers } from './put-whole.ts';
 import { countStored } from './stats.ts';
 import type { Store } from './store.ts';
-import { type Finding, findingOf } from './survey.ts';
 import { deletedError, purgeAgain } from './tombstones.ts';
 import { type Origin, type Write, writeFragments } from './write-fragments.ts';
 

@@ -1,6 +1,6 @@
 import type { Filter, Hint } from 'mongodb';
-import { groupBy } from '../collections.ts';
-import { limits } from '../limits.ts';
+import { groupBy } from '../base/arrays.ts';
+import { limits } from '../base/limits.ts';
 import { headerBytesOf } from '../protocol/batch.ts';
 import { headOf } from '../protocol/file.ts';
 import { crcMatches, type Fragment, type Part } from '../protocol/fragment.ts';

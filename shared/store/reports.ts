@@ -1,7 +1,7 @@
 import type { Filter } from 'mongodb';
-import { groupBy } from '../collections.ts';
-import { hasCode } from '../errors.ts';
-import { limits } from '../limits.ts';
+import { groupBy } from '../base/arrays.ts';
+import { hasCode } from '../base/errors.ts';
+import { limits } from '../base/limits.ts';
 import type { Report, Reporter } from '../protocol/uploads-service.ts';
 import type { ReportDoc } from './documents.ts';
 import { later, type Store } from './store.ts';

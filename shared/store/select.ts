@@ -1,10 +1,10 @@
 import type { Filter, Hint } from 'mongodb';
 import * as v from 'valibot';
-import { decodeCursor, encodeCursor } from '../cursor.ts';
+import { decodeCursor, encodeCursor } from '../base/paging.ts';
+import { epochMs } from '../base/values.ts';
 import { FileId } from '../protocol/file.ts';
 import type { FilesPage } from '../protocol/listings.ts';
 import type { FilesQuery } from '../protocol/queries.ts';
-import { epochMs } from '../values.ts';
 import type { FileDoc } from './documents.ts';
 import { infoOf } from './files.ts';
 import { damagedFiles, damagedIndex } from './setup.ts';

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { type Db, type IndexDescription, MongoServerError } from 'mongodb';
-import { hasCode } from '../errors.ts';
-import { limits } from '../limits.ts';
+import { hasCode } from '../base/errors.ts';
+import { limits } from '../base/limits.ts';
 import { formatVersion } from './documents.ts';
 import { insertNew } from './insert.ts';
 import type { Collections } from './store.ts';

@@ -1,4 +1,4 @@
-import { groupBy } from '../collections.ts';
+import { groupBy } from '../base/arrays.ts';
 import type { Store } from './store.ts';
 import type { Origin, Write } from './write-fragments.ts';
 

@@ -1,6 +1,6 @@
 import type { Collection, CreateIndexesOptions, Db, WriteConcernSettings } from 'mongodb';
-import { limits } from '../limits.ts';
-import type { PeerSettings } from '../peers/settings.ts';
+import { limits } from '../base/limits.ts';
+import type { PeerSettings } from '../mesh/settings.ts';
 import type { Member } from '../protocol/members-service.ts';
 import type {
   BlobDoc,

@@ -1,9 +1,9 @@
-import { DropmeshError } from '../errors.ts';
-import { limits } from '../limits.ts';
+import { DropmeshError } from '../base/errors.ts';
+import { limits } from '../base/limits.ts';
 import { type FileHead, fileId } from '../protocol/file.ts';
 import { findFiles, openFiles } from './files.ts';
 import { keysOfFiles } from './keys.ts';
-import { turnAfter } from './marks.ts';
+import { turnAfter } from './pending-events.ts';
 import { idIndex } from './setup.ts';
 import { later, peerNames, type Store } from './store.ts';
 

@@ -1,4 +1,4 @@
-import { limits } from '../limits.ts';
+import { limits } from '../base/limits.ts';
 import { type Fragment, isWhole, type Part, unpackIfIntact } from '../protocol/fragment.ts';
 import type { Holder } from '../protocol/reply.ts';
 import type { FragmentDoc } from './documents.ts';

@@ -1,6 +1,6 @@
 import type { Collection } from 'mongodb';
-import { sum } from '../collections.ts';
-import { limits } from '../limits.ts';
+import { sum } from '../base/arrays.ts';
+import { limits } from '../base/limits.ts';
 import type { TroubledTask } from '../protocol/status.ts';
 import type { TaskState } from '../protocol/tasks.ts';
 import type { Collections } from '../store/store.ts';

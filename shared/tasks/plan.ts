@@ -1,8 +1,8 @@
 import * as v from 'valibot';
-import { DropmeshError } from '../errors.ts';
-import { limits } from '../limits.ts';
+import { DropmeshError } from '../base/errors.ts';
+import { limits } from '../base/limits.ts';
+import { check, section } from '../base/values.ts';
 import { sha256 } from '../protocol/file.ts';
-import { check, section } from '../values.ts';
 import { Chosen } from './choice.ts';
 import type { TaskDoc } from './documents.ts';
 import type { TaskType } from './task-type.ts';

@@ -1,6 +1,6 @@
 import type { Filter } from 'mongodb';
-import { limits } from '../limits.ts';
-import type { NodeContext } from '../node.ts';
+import type { NodeContext } from '../../node/context.ts';
+import { limits } from '../base/limits.ts';
 import type { FileDoc } from '../store/documents.ts';
 import type { TaskRun, TaskType } from './task-type.ts';
 

@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { chunksAt, entryAt, inTheWay, kindOf } from '../../shared/local-paths.ts';
+import { chunksAt, entryAt, inTheWay, kindOf } from '../../shared/disk/safe-paths.ts';
 import type { FileDoc } from '../../shared/store/documents.ts';
 import type { Store } from '../../shared/store/store.ts';
 

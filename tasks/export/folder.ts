@@ -1,8 +1,8 @@
 import { access, constants, mkdir, realpath, stat } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import type { Collection } from 'mongodb';
-import { syncParents } from '../../shared/durable.ts';
-import { DropmeshError, messageOf } from '../../shared/errors.ts';
+import { DropmeshError, messageOf } from '../../shared/base/errors.ts';
+import { syncParents } from '../../shared/disk/durable.ts';
 import type { Store } from '../../shared/store/store.ts';
 import type { Chosen } from '../../shared/tasks/choice.ts';
 

@@ -1,14 +1,14 @@
-import { Draft } from '../../shared/durable.ts';
-import { DropmeshError } from '../../shared/errors.ts';
-import { limits } from '../../shared/limits.ts';
-import { draftPathOf } from '../../shared/local-paths.ts';
-import type { NodeContext } from '../../shared/node.ts';
-import { Reader } from '../../shared/peers/reader.ts';
+import type { NodeContext } from '../../node/context.ts';
+import { DropmeshError } from '../../shared/base/errors.ts';
+import { limits } from '../../shared/base/limits.ts';
+import { Draft } from '../../shared/disk/durable.ts';
+import { draftPathOf } from '../../shared/disk/safe-paths.ts';
+import { Pass, type PassState } from '../../shared/files/file-hash.ts';
+import { Reader } from '../../shared/files/reader.ts';
 import { headOf } from '../../shared/protocol/file.ts';
 import type { FileDoc } from '../../shared/store/documents.ts';
 import { layoutOf } from '../../shared/store/files.ts';
 import type { Store } from '../../shared/store/store.ts';
-import { Pass, type PassState } from '../../shared/tasks/pass.ts';
 import type { TaskOutcome } from '../../shared/tasks/task-type.ts';
 import { isThere, mtimeOf } from './existing.ts';
 

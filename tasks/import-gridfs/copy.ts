@@ -1,12 +1,12 @@
-import { DropmeshError, messageOf } from '../../shared/errors.ts';
-import { failureOf, type StorePart, storeLast } from '../../shared/ingest/parts.ts';
-import { limits } from '../../shared/limits.ts';
-import type { NodeContext } from '../../shared/node.ts';
+import type { NodeContext } from '../../node/context.ts';
+import { DropmeshError, messageOf } from '../../shared/base/errors.ts';
+import { limits } from '../../shared/base/limits.ts';
+import { resumeHash } from '../../shared/base/resumable-hash.ts';
+import { Pass, type PassState } from '../../shared/files/file-hash.ts';
+import { failureOf, type StorePart, storeLast } from '../../shared/files/parts.ts';
 import { fileId } from '../../shared/protocol/file.ts';
 import { type Fragment, pack } from '../../shared/protocol/fragment.ts';
-import { resumeHash } from '../../shared/resumable-hash.ts';
 import { majorityOf } from '../../shared/store/store.ts';
-import { Pass, type PassState } from '../../shared/tasks/pass.ts';
 import type { TaskOutcome } from '../../shared/tasks/task-type.ts';
 import type { Bucket, Original } from './describe.ts';
 

@@ -1,7 +1,7 @@
 import { BSON, type Collection, type Document, type GridFSBucket, type ObjectId } from 'mongodb';
 import * as v from 'valibot';
+import { check } from '../../shared/base/values.ts';
 import { ByteCount, FileKey } from '../../shared/protocol/file.ts';
-import { check } from '../../shared/values.ts';
 
 export interface Bucket {
   files: Collection;

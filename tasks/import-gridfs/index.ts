@@ -1,13 +1,13 @@
 import { BSON, type Db, GridFSBucket, MongoClient } from 'mongodb';
 import * as v from 'valibot';
-import { DropmeshError } from '../../shared/errors.ts';
-import { partStorer } from '../../shared/ingest/parts.ts';
-import { limits } from '../../shared/limits.ts';
-import type { NodeContext } from '../../shared/node.ts';
+import type { NodeContext } from '../../node/context.ts';
+import { DropmeshError } from '../../shared/base/errors.ts';
+import { limits } from '../../shared/base/limits.ts';
+import { section } from '../../shared/base/values.ts';
+import { partStorer } from '../../shared/files/parts.ts';
 import { Producer } from '../../shared/protocol/file.ts';
 import { choice, named } from '../../shared/tasks/choice.ts';
 import { defineTask, type TaskRun, type TaskType } from '../../shared/tasks/task-type.ts';
-import { section } from '../../shared/values.ts';
 import { type Copied, copyStep } from './copy.ts';
 import { type Bucket, describe, nameOf } from './describe.ts';
 

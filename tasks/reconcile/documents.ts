@@ -1,8 +1,8 @@
 import { parse } from 'lossless-json';
 import * as v from 'valibot';
-import { DropmeshError } from '../../shared/errors.ts';
-import { GroupCommit } from '../../shared/group-commit.ts';
-import { limits } from '../../shared/limits.ts';
+import { DropmeshError } from '../../shared/base/errors.ts';
+import { GroupCommit } from '../../shared/base/group-commit.ts';
+import { limits } from '../../shared/base/limits.ts';
 import {
   type Action,
   type BulkResult,

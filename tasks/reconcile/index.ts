@@ -1,7 +1,8 @@
 import * as v from 'valibot';
-import { DropmeshError, hasCode, messageOf } from '../../shared/errors.ts';
-import { ForeignUrl } from '../../shared/http/foreign.ts';
-import { limits } from '../../shared/limits.ts';
+import { DropmeshError, hasCode, messageOf } from '../../shared/base/errors.ts';
+import { limits } from '../../shared/base/limits.ts';
+import { integer, section } from '../../shared/base/values.ts';
+import { ForeignUrl } from '../../shared/http/client/external-url.ts';
 import { SearchEngine } from '../../shared/search/engine.ts';
 import { choice, named } from '../../shared/tasks/choice.ts';
 import {
@@ -11,7 +12,6 @@ import {
   type TaskRun,
   type TaskType,
 } from '../../shared/tasks/task-type.ts';
-import { integer, section } from '../../shared/values.ts';
 import { Documents } from './documents.ts';
 import { isRowId, modelOf, type Table } from './model.ts';
 import { reconcile, type Sides } from './record.ts';

@@ -1,6 +1,6 @@
 import * as v from 'valibot';
-import { groupBy } from '../../shared/collections.ts';
-import { DropmeshError } from '../../shared/errors.ts';
+import { groupBy } from '../../shared/base/arrays.ts';
+import { DropmeshError } from '../../shared/base/errors.ts';
 import { type Scalar, scalars, timestamp, uuidPattern } from './scalars.ts';
 
 /** A row of system_schema.columns. */

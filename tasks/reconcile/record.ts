@@ -1,4 +1,4 @@
-import { limits } from '../../shared/limits.ts';
+import { limits } from '../../shared/base/limits.ts';
 import type { Documents } from './documents.ts';
 import { changedAt, checkId, rowOf, type Table } from './model.ts';
 import type { Reading, Rows } from './rows.ts';

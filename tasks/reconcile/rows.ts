@@ -1,9 +1,9 @@
 import type { Client, QueryOptions, types } from 'cassandra-driver';
 import * as v from 'valibot';
-import { chunk } from '../../shared/collections.ts';
-import { DropmeshError, messageOf } from '../../shared/errors.ts';
-import { limits } from '../../shared/limits.ts';
-import { section } from '../../shared/values.ts';
+import { chunk } from '../../shared/base/arrays.ts';
+import { DropmeshError, messageOf } from '../../shared/base/errors.ts';
+import { limits } from '../../shared/base/limits.ts';
+import { section } from '../../shared/base/values.ts';
 import type { ColumnRow, Fields, Table } from './model.ts';
 import { timestamp } from './scalars.ts';
 

@@ -1,7 +1,7 @@
-import { pause } from '../../shared/alarm.ts';
-import { DropmeshError } from '../../shared/errors.ts';
-import { limits } from '../../shared/limits.ts';
-import type { NodeContext } from '../../shared/node.ts';
+import type { NodeContext } from '../../node/context.ts';
+import { pause } from '../../shared/base/alarm.ts';
+import { DropmeshError } from '../../shared/base/errors.ts';
+import { limits } from '../../shared/base/limits.ts';
 import type { SearchIndex } from '../../shared/search/search-index.ts';
 import type { TaskRun } from '../../shared/tasks/task-type.ts';
 import { hasRoom, type Params, replay, replayed } from './replay.ts';

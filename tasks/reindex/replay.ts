@@ -1,7 +1,7 @@
 import type { Filter } from 'mongodb';
+import type { NodeContext } from '../../node/context.ts';
+import { limits } from '../../shared/base/limits.ts';
 import { publish, type Replay } from '../../shared/events/publish.ts';
-import { limits } from '../../shared/limits.ts';
-import type { NodeContext } from '../../shared/node.ts';
 import { outboxOf } from '../../shared/outbox/messages.ts';
 import type { FileDoc } from '../../shared/store/documents.ts';
 import { findFiles } from '../../shared/store/files.ts';

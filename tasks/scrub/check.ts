@@ -1,17 +1,17 @@
-import { DropmeshError, hasCode } from '../../shared/errors.ts';
-import { limits } from '../../shared/limits.ts';
-import type { NodeContext } from '../../shared/node.ts';
-import { askPeers } from '../../shared/peers/ask.ts';
-import { mendFiles } from '../../shared/peers/mend.ts';
-import { Reader } from '../../shared/peers/reader.ts';
-import { Shift } from '../../shared/peers/shift.ts';
+import type { NodeContext } from '../../node/context.ts';
+import { DropmeshError, hasCode } from '../../shared/base/errors.ts';
+import { limits } from '../../shared/base/limits.ts';
+import { Pass, type PassState } from '../../shared/files/file-hash.ts';
+import { Reader } from '../../shared/files/reader.ts';
+import { askPeers } from '../../shared/mesh/ask.ts';
 import { headOf } from '../../shared/protocol/file.ts';
 import { rangesOf } from '../../shared/protocol/ranges.ts';
+import { mendFiles } from '../../shared/replication/mend.ts';
+import { seal } from '../../shared/store/complete.ts';
 import type { FileDoc } from '../../shared/store/documents.ts';
 import { layoutOf } from '../../shared/store/files.ts';
-import { seal } from '../../shared/store/seal.ts';
+import { Shift } from '../../shared/store/jobs.ts';
 import type { Store } from '../../shared/store/store.ts';
-import { Pass, type PassState } from '../../shared/tasks/pass.ts';
 import type { TaskOutcome } from '../../shared/tasks/task-type.ts';
 
 /** What the earlier steps of one file have found. */

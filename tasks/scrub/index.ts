@@ -1,12 +1,12 @@
 import * as v from 'valibot';
-import { pause } from '../../shared/alarm.ts';
-import { limits, MiB } from '../../shared/limits.ts';
-import type { NodeContext } from '../../shared/node.ts';
+import type { NodeContext } from '../../node/context.ts';
+import { pause } from '../../shared/base/alarm.ts';
+import { limits, MiB } from '../../shared/base/limits.ts';
+import { section, size } from '../../shared/base/values.ts';
 import { Filename, Producer } from '../../shared/protocol/file.ts';
 import { everStored, withPrefix } from '../../shared/store/select.ts';
 import { defineTask, type TaskType } from '../../shared/tasks/task-type.ts';
 import { walkFiles } from '../../shared/tasks/walk.ts';
-import { section, size } from '../../shared/values.ts';
 import { checkStep, type Findings } from './check.ts';
 
 const Params = section({

@@ -1,9 +1,9 @@
 import request from 'supertest';
 import { beforeEach, describe, expect, test } from 'vitest';
-import { toMsgpack } from '../../shared/http/msgpack.ts';
 import { encodeBatch } from '../../shared/protocol/batch.ts';
 import { locksService } from '../../shared/protocol/locks-service.ts';
 import { meshService } from '../../shared/protocol/mesh-service.ts';
+import { toMsgpack } from '../../shared/protocol/msgpack.ts';
 import { refusal, useNodes } from '../support/in-process.ts';
 import { envelope, cleanReport as report, Sample } from '../support/sample.ts';
 

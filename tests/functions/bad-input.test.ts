@@ -1,7 +1,7 @@
 import { brotliCompressSync, crc32 } from 'node:zlib';
 import request from 'supertest';
 import { describe, expect, test } from 'vitest';
-import { limits } from '../../shared/limits.ts';
+import { limits } from '../../shared/base/limits.ts';
 import { batchType, encodeBatch } from '../../shared/protocol/batch.ts';
 import { pack } from '../../shared/protocol/fragment.ts';
 import { sha256 } from '../support/files.ts';

@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test } from 'vitest';
-import { toMsgpack } from '../../shared/http/msgpack.ts';
-import { limits } from '../../shared/limits.ts';
+import { limits } from '../../shared/base/limits.ts';
+import { toMsgpack } from '../../shared/protocol/msgpack.ts';
 import { Api } from '../support/api.ts';
 import { tickUntil, useNodes } from '../support/in-process.ts';
 import { scrape } from '../support/metrics.ts';

@@ -1,8 +1,8 @@
 import { Validator } from '@seriousme/openapi-schema-validator';
 import { Ajv2020 } from 'ajv/dist/2020.js';
 import { expect, test } from 'vitest';
-import { toMsgpack } from '../../shared/http/msgpack.ts';
 import { batchType, encodeBatch } from '../../shared/protocol/batch.ts';
+import { toMsgpack } from '../../shared/protocol/msgpack.ts';
 import { stall, useNodes } from '../support/in-process.ts';
 import { cleanReport, envelope, Sample } from '../support/sample.ts';
 

@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
-import { toMsgpack } from '../../shared/http/msgpack.ts';
-import { limits } from '../../shared/limits.ts';
+import { limits } from '../../shared/base/limits.ts';
+import { toMsgpack } from '../../shared/protocol/msgpack.ts';
 import { refusal, useNodes } from '../support/in-process.ts';
 import { flipStoredBit } from '../support/mongod.ts';
 import { cleanReport, Sample } from '../support/sample.ts';

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { expect, inject, onTestFinished, test } from 'vitest';
-import { run, runJson, startOnTerminal } from '../commands/support.ts';
-import { clientOf } from '../services/support.ts';
+import { run, runJson, startOnTerminal } from '../cli/support.ts';
+import { clientOf } from '../functions/services/support.ts';
 import { useNodes } from '../support/in-process.ts';
 import { freshDatabase, Mesh } from '../support/mesh.ts';
 import { gate, taskShows, withNumbers } from './support.ts';

@@ -11,9 +11,9 @@ import {
 } from 'node:fs';
 import { join } from 'node:path';
 import { beforeEach, expect, test } from 'vitest';
-import { limits } from '../../shared/limits.ts';
-import { textFile, treeOf, workFolder } from '../commands/support.ts';
-import { clientOf } from '../services/support.ts';
+import { limits } from '../../shared/base/limits.ts';
+import { textFile, treeOf, workFolder } from '../cli/support.ts';
+import { clientOf } from '../functions/services/support.ts';
 import { useNodes } from '../support/in-process.ts';
 import { flipStoredBit } from '../support/mongod.ts';
 import { Sample } from '../support/sample.ts';

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { MiB } from '../../shared/limits.ts';
-import { clientOf } from '../services/support.ts';
+import { MiB } from '../../shared/base/limits.ts';
+import { clientOf } from '../functions/services/support.ts';
 import { useNodes } from '../support/in-process.ts';
 import { flipStoredBit } from '../support/mongod.ts';
 import { Sample } from '../support/sample.ts';

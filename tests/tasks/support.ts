@@ -1,6 +1,6 @@
 import * as v from 'valibot';
-import { plugIn } from '../../cli/plugins.ts';
-import { clientOf } from '../services/support.ts';
+import { plugIn } from '../../node/plugins.ts';
+import { clientOf } from '../functions/services/support.ts';
 import { until } from '../support/wait.ts';
 
 /** Restarts a node with the type `numbers`: `count` items in each of `ranges` ranges, in pages of ten. */

@@ -1,5 +1,5 @@
 import type { VNode } from 'preact';
-import { limits } from '../../shared/limits.ts';
+import { limits } from '../../shared/base/limits.ts';
 import type { Producer, Status } from '../api.ts';
 import { linkTo } from '../files/filter.ts';
 import { ageMs, formatAge, formatCount, legible } from '../format.ts';

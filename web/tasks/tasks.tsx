@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
-import { messageOf } from '../../shared/errors.ts';
+import { messageOf } from '../../shared/base/errors.ts';
 import { getTasks, sendToTasks } from '../api.ts';
 import { formatTime } from '../format.ts';
 import { Panel } from '../parts/panel.tsx';

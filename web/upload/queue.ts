@@ -1,5 +1,5 @@
 import PQueue from 'p-queue';
-import { messageOf } from '../../shared/errors.ts';
+import { messageOf } from '../../shared/base/errors.ts';
 import { postFile } from '../api.ts';
 import type { Source } from './dropped.ts';
 

@@ -1,5 +1,5 @@
 import type { VNode } from 'preact';
-import { limits } from '../../shared/limits.ts';
+import { limits } from '../../shared/base/limits.ts';
 import { counted, formatCount, formatSize, legible } from '../format.ts';
 import type { Transfer, UploadQueue } from './queue.ts';
 

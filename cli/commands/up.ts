@@ -1,0 +1,116 @@
+import { once } from 'node:events';
+import { existsSync, readdirSync } from 'node:fs';
+import { createServer } from 'node:net';
+import { join, relative, sep } from 'node:path';
+import { createInterface } from 'node:readline/promises';
+import { listen } from '../../node/server.ts';
+import { limits } from '../../shared/base/limits.ts';
+import { createLogger } from '../../shared/base/log.ts';
+import { digits } from '../../shared/base/values.ts';
+import { FolderLock } from '../../shared/disk/folder-lock.ts';
+import { destinationsOf } from '../../shared/events/setup.ts';
+import { Producer } from '../../shared/protocol/file.ts';
+import { Home, homeName, makeFolder } from '../../watcher/state/state-folder.ts';
+import { defineCommand, type Flags, usageError, type Values } from '../flags/command.ts';
+import { readConfig } from '../flags/config.ts';
+import { eventFlags, eventOptionsOf } from '../flags/events.ts';
+import {
+  checkProtocol,
+  checkRetention,
+  commonFlags,
+  extensionFlags,
+  Switch,
+  schedulerFlags,
+  storageFlags,
+  Text,
+  watcherFlags,
+} from '../flags/flags.ts';
+import { findMongod } from '../local/find-mongod.ts';
+import { LocalMesh, type Member } from '../local/mesh.ts';
+import { welcome } from '../local/welcome.ts';
+import { stopped, stopSignal } from '../signals.ts';
+
+const flags = {
+  dir: { schema: Text, value: 'FOLDER', default: './data', help: 'Where the stores are kept' },
+  drop: { schema: Text, value: 'FOLDER', default: './drop', help: 'The drop folder' },
+  'node-count': { schema: digits(1, 26), value: 'N', default: '3', help: 'How many nodes to run' },
+  port: { schema: digits(1, 65_500), value: 'PORT', default: '7400', help: "The first node's port; the others follow" },
+  name: { schema: Producer, value: 'NAME', default: 'local', help: "The watcher's name as a producer" },
+  yes: { schema: Switch, help: 'Adopt a drop folder that already holds files without asking' },
+  ...watcherFlags,
+  ...schedulerFlags,
+  ...extensionFlags,
+  ...eventFlags,
+  ...storageFlags,
+  ...commonFlags,
+} satisfies Flags;
+
+/** Stores are the folders a to z in `dir`, whatever today's --node-count. */
+function checkApart(dir: string, drop: string): void {
+  if (join(dir, sep).startsWith(join(drop, sep)) || /^[a-z]$/i.test(relative(dir, drop).split(sep)[0] ?? ''))
+    throw usageError("--drop must not hold --dir or lie in a node's folder: the stores would be sent and removed");
+}
+
+async function checkPortFree(port: number, flag?: string): Promise<void> {
+  const server = createServer();
+  await listen(server, { host: '127.0.0.1', port, flag });
+  await once(server.close(), 'close');
+}
+
+async function mayAdopt(drop: string, { yes, keep }: Values<typeof flags>): Promise<boolean> {
+  if (yes || keep || !process.stdin.isTTY || existsSync(join(drop, homeName)) || readdirSync(drop).length === 0)
+    return true;
+  const terminal = createInterface(process.stdin, process.stdout);
+  const question = `${drop} is not empty. Its files will be stored in the mesh and then REMOVED from it. Go on? [y/N] `;
+  const answer = await terminal.question(question).catch(() => 'no');
+  terminal.close();
+  return /^y(es)?$/i.test(answer.trim());
+}
+
+export const command = defineCommand({
+  usage: 'up [--dir ./data] [--drop ./drop]',
+  about: 'Runs a whole mesh on this machine: a mongod and a node process for each node, a scheduler and a watcher.',
+  flags,
+  async run(options, given) {
+    checkProtocol(options);
+    checkRetention(options);
+    readConfig(options.config);
+    // What a node would refuse should stop us now.
+    destinationsOf(eventOptionsOf(options), 'DROPMESH_WEBHOOK_SECRET');
+    const { port, copies = 0, 'node-count': count, 'log-level': level } = options;
+    if (copies > count) throw usageError(`--copies ${copies} needs a --node-count of at least ${copies}`);
+    const [dir, drop] = [makeFolder(options.dir, 'a folder'), makeFolder(options.drop, 'a folder')];
+    const members = Array.from({ length: count }, (_, i): Member => {
+      return { name: String.fromCharCode(97 + i), port: port + i, url: `http://127.0.0.1:${port + i}` };
+    });
+    checkApart(dir, drop);
+    for (const member of members) await checkPortFree(member.port);
+    const metricsPort = options['metrics-port'];
+    if (members.some((member) => member.port === metricsPort))
+      throw usageError(`--metrics-port ${metricsPort} is the port of a node, which serves its own /metrics there`);
+    if (metricsPort) await checkPortFree(metricsPort, '--metrics-port');
+    if (!(await mayAdopt(drop, options))) return 1;
+    const mongod = await findMongod(console.log);
+
+    // A watcher that cannot start should stop us now, with its message, and not be restarted for ever.
+    const home = new Home(drop, options.name);
+    await home.establish().finally(() => home.close());
+    const lock = await FolderLock.take(dir, 'dropmesh up');
+    const stopping = stopSignal(4 * limits.shutdownMs);
+    const mesh = new LocalMesh(await createLogger('up', level), stopping);
+    try {
+      const quietly = { ...given, 'log-level': level === 'info' ? 'warn' : level };
+      const nodes = members.map(({ url }) => url).join(',');
+      await mesh.startNodes(mongod, dir, members, quietly);
+      if (!stopping.aborted) console.log(welcome(members, { ...options, dir, drop }));
+      mesh.startClient('the scheduler', ['tick'], { ...quietly, nodes });
+      const own = { nodes, name: options.name, once: undefined, 'metrics-host': undefined };
+      mesh.startClient('the watcher', ['watch', drop], { ...given, ...own });
+      await stopped(stopping);
+      return 0;
+    } finally {
+      await mesh.stop();
+      lock.release();
+    }
+  },
+});

@@ -1,0 +1,126 @@
+import { parseArgs } from 'node:util';
+import * as v from 'valibot';
+import { DropmeshError } from '../../shared/base/errors.ts';
+
+export interface Flag {
+  schema: v.GenericSchema;
+  help: string;
+  /** What the value is called in the help. A flag without one is a switch. */
+  value?: string;
+  default?: string;
+  /** One letter that stands for the flag. */
+  short?: string;
+  /** May be given several times, which is the same as one list with commas. */
+  list?: true;
+  /** A stored file's name, which may really end in a line break. */
+  exact?: true;
+  /** Never repeated in a message. */
+  secret?: true;
+}
+
+export type Flags = Record<string, Flag>;
+export type Values<F extends Flags> = { [K in keyof F]: v.InferOutput<F[K]['schema']> };
+
+/** Resolves with the exit code. */
+export type Command = (args: string[]) => Promise<number>;
+
+export interface Definition<F extends Flags> {
+  usage: string;
+  about: string;
+  flags: F;
+  /** The flag that a bare argument stands for. */
+  positional?: keyof F & string;
+  /** Takes any number of bare arguments instead. */
+  operands?: true;
+  /** Lists that follow the flags in the help, by heading: a term and its meaning on each line. */
+  sections?: Record<string, [term: string, meaning: string][]>;
+  /** `given` has the flags that the user set, as text. */
+  run(values: Values<F>, given: Record<string, string>, operands: string[]): Promise<number>;
+}
+
+type Syntax = Omit<Definition<Flags>, 'run'>;
+
+export function usageError(message: string): DropmeshError {
+  return new DropmeshError('bad_request', message);
+}
+
+export function variableOf(flag: string): string {
+  return `DROPMESH_${flag.toUpperCase().replaceAll('-', '_')}`;
+}
+
+function helpOf({ usage, about, flags, sections = {} }: Syntax): string {
+  const lines = Object.entries(flags).map(([name, flag]) => {
+    const term = `${flag.short ? `-${flag.short}, ` : ''}--${name} ${flag.value ?? ''}`;
+    return `  ${term.padEnd(30)}${flag.help}${flag.default ? ` (default ${flag.default})` : ''}`;
+  });
+  const twins = 'Each flag can be set in the environment too: --token is DROPMESH_TOKEN.';
+  const lists = Object.entries(sections).map(([heading, rows]) => {
+    const width = Math.max(...rows.map(([term]) => term.length));
+    return [`${heading}:`, ...rows.map(([term, meaning]) => `  ${term.padEnd(width)}  ${meaning}`)].join('\n');
+  });
+  return [`Usage: dropmesh ${usage}`, about, lines.join('\n'), twins, ...lists].join('\n\n');
+}
+
+function readArguments(args: string[], syntax: Syntax): { given: Record<string, string>; operands: string[] } {
+  const { flags, positional } = syntax;
+  const options = Object.fromEntries(
+    Object.entries(flags).map(([name, { value, short }]) => [
+      name,
+      { type: value ? 'string' : 'boolean', ...(short && { short }) } as const,
+    ]),
+  );
+  const given: Record<string, string> = {};
+  const operands: string[] = [];
+  for (const token of parseArgs({ args, options, strict: false, tokens: true }).tokens) {
+    if (token.kind === 'positional' && syntax.operands) operands.push(token.value);
+    else if (token.kind === 'positional') {
+      // Named by its place, as it may be the second half of a secret.
+      if (!positional || positional in given)
+        throw usageError(`unexpected argument ${token.index + 1} after the command; quote a value that has spaces`);
+      given[positional] = token.value;
+    }
+    if (token.kind !== 'option') continue;
+    const { name, rawName, value, inlineValue } = token;
+    const flag = Object.hasOwn(flags, name) ? flags[name] : undefined;
+    if (!flag) throw usageError(`unknown flag ${rawName}`);
+    if (flag.value && (value === undefined || (!inlineValue && value.startsWith('--'))))
+      throw usageError(`${rawName} needs a value`);
+    given[name] = flag.list && name in given ? `${given[name]},${value}` : (value ?? 'true');
+  }
+  return { given, operands };
+}
+
+/** A script or a settings file that was saved on Windows leaves these around its values. */
+function withoutLineEnds(text: string | undefined): string | undefined {
+  return text?.replace(/^[\uFEFF\r\n]+|[\r\n]+$/g, '');
+}
+
+/** Reads flags, then their environment twins, then defaults. A bad value is one line that names it. */
+export function defineCommand<F extends Flags>(definition: Definition<F>): Command {
+  return async (args) => {
+    const flagArgs = args.includes('--') ? args.slice(0, args.indexOf('--')) : args;
+    if (flagArgs.includes('--help') || flagArgs.includes('-h')) {
+      console.log(helpOf(definition));
+      return 0;
+    }
+    const { given, operands } = readArguments(args, definition);
+    const values: Record<string, unknown> = {};
+    for (const [name, flag] of Object.entries(definition.flags)) {
+      const source = name in given ? `--${name}` : variableOf(name);
+      const typed = flag.exact ? given[name] : withoutLineEnds(given[name]);
+      const text = typed ?? (withoutLineEnds(process.env[variableOf(name)]) || undefined);
+      if (text !== undefined) given[name] = text;
+      const result = v.safeParse(flag.schema, text ?? flag.default, { abortEarly: true });
+      if (!result.success && text === undefined) {
+        throw usageError(`${name === definition.positional ? flag.value : `--${name}`} is required`);
+      }
+      if (!result.success) {
+        // A URL may carry a password before its host, or a token in its query.
+        const shown = flag.secret || /[@?]/.test(text ?? '') ? '' : ` ${JSON.stringify(text)}`;
+        throw usageError(`${source}${shown} ${result.issues[0].message}`);
+      }
+      values[name] = result.output;
+    }
+    return definition.run(values as Values<F>, given, operands);
+  };
+}

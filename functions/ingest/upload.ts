@@ -1,0 +1,104 @@
+import { createHash } from 'node:crypto';
+import type { NodeContext } from '../../node/context.ts';
+import { pause } from '../../shared/base/alarm.ts';
+import { sum } from '../../shared/base/arrays.ts';
+import { DropmeshError } from '../../shared/base/errors.ts';
+import { limits } from '../../shared/base/limits.ts';
+import { failureOf, type StorePart, storeLast } from '../../shared/files/parts.ts';
+import { Digest, type FileHead, type FileKey, fileId } from '../../shared/protocol/file.ts';
+import { type Fragment, pack } from '../../shared/protocol/fragment.ts';
+
+const fragmentBytes = limits.wholeFileFragmentBytes;
+
+/** Cuts a file of known size into fragments as it arrives. One pass is stored while the next one fills. */
+export class Cutter {
+  readonly id: string;
+  readonly #node: NodeContext;
+  readonly #head: FileHead;
+  readonly #size: number;
+  readonly #store: StorePart;
+  readonly #whole = createHash('sha256');
+  readonly #digest = new Digest();
+  #received = 0;
+  /** Bytes taken from the budget and not yet given back. */
+  #held = 0;
+  #plain = Buffer.alloc(0);
+  #pass: Fragment[] = [];
+  #storing: Promise<void> = Promise.resolve();
+
+  constructor(node: NodeContext, key: FileKey, size: number, store: StorePart) {
+    this.id = fileId(key);
+    this.#node = node;
+    this.#head = { ...key, total: Math.max(Math.ceil(size / fragmentBytes), 1), bare: false };
+    this.#size = size;
+    this.#store = store;
+  }
+
+  async write(chunk: Buffer): Promise<void> {
+    if (this.#received + chunk.length > this.#size)
+      throw new DropmeshError('bad_request', 'the body is longer than its Content-Length');
+    for (let at = 0; at < chunk.length; ) {
+      if (this.#pass.length * fragmentBytes >= limits.batchBytes) await this.#sendPass();
+      const filled = this.#received % fragmentBytes;
+      const piece = chunk.subarray(at, at + fragmentBytes - filled);
+      if (this.#size > limits.unmeteredBodyBytes) await this.#takeRoom(piece.length);
+      if (filled === 0) this.#plain = Buffer.allocUnsafe(Math.min(fragmentBytes, this.#size - this.#received));
+      this.#plain.set(piece, filled);
+      this.#received += piece.length;
+      at += piece.length;
+      if (filled + piece.length === this.#plain.length) this.#cut(Math.ceil(this.#received / fragmentBytes));
+    }
+  }
+
+  /** Resolves only on a receipt. No manifest goes out before this, so a body that was cut can never complete. */
+  async finish(mtime: number): Promise<void> {
+    if (this.#received < this.#size) throw new DropmeshError('bad_request', 'the body was cut short');
+    if (this.#size === 0) this.#cut(1);
+    // A store keeps the first manifest that it sees, so this one waits until no fragment can be refused any more.
+    if (this.#pass.length < this.#head.total) await this.#sendPass();
+    await this.#storing;
+    const manifest = { size: this.#size, sha256: this.#whole.digest('hex'), mtime, digest: this.#digest.finish() };
+    await storeLast(this.#store, { id: this.id, head: this.#head, fragments: this.#pass, manifest });
+  }
+
+  /** Waits for the pass that is being stored, so that no work outlives the request. */
+  async close(): Promise<void> {
+    await Promise.allSettled([this.#storing]);
+    this.#giveRoom(this.#held);
+  }
+
+  #cut(index: number): void {
+    const fragment = pack(this.id, index, this.#plain);
+    this.#whole.update(this.#plain);
+    this.#digest.add(fragment.checksum);
+    this.#pass.push(fragment);
+  }
+
+  async #sendPass(): Promise<void> {
+    await this.#storing;
+    const fragments = this.#pass.splice(0);
+    if (fragments.length === 0) return;
+    this.#storing = this.#store({ id: this.id, head: this.#head, fragments }).then((outcome) => {
+      if (outcome.error) throw failureOf(outcome);
+      this.#giveRoom(sum(fragments, ({ size }) => size));
+    });
+    // The failure is thrown by whoever waits for this pass next.
+    this.#storing.catch(() => undefined);
+  }
+
+  /** A long upload should outlast a busy moment. It first stores what it has, or uploads would wait for each other. */
+  async #takeRoom(bytes: number): Promise<void> {
+    const { budget, stopping } = this.#node;
+    for (let waitedMs = 0; !budget.take(bytes, false); waitedMs += limits.backoffMinMs) {
+      if (waitedMs >= limits.roomWaitMs) throw new DropmeshError('busy', 'too many bytes are in flight; try again');
+      await this.#sendPass();
+      await pause(limits.backoffMinMs, stopping);
+    }
+    this.#held += bytes;
+  }
+
+  #giveRoom(bytes: number): void {
+    this.#node.budget.give(bytes);
+    this.#held -= bytes;
+  }
+}

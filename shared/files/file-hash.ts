@@ -1,0 +1,56 @@
+import type { IHasher } from 'hash-wasm';
+import { resumeHash } from '../base/resumable-hash.ts';
+import type { Reader } from './reader.ts';
+
+export interface PassState {
+  next: number;
+  offset: number;
+  hash: Uint8Array;
+}
+
+/** One reading of a file from its first byte to its last, in steps between which the process may change. */
+export class Pass {
+  /** The fragment to be read next, and the bytes before it. */
+  next = 1;
+  offset = 0;
+  readonly #hash: IHasher;
+
+  private constructor(hash: IHasher) {
+    this.#hash = hash;
+  }
+
+  static async from(state: PassState | undefined): Promise<Pass> {
+    const { hash, resumed } = await resumeHash(state?.hash);
+    return Object.assign(new Pass(hash), resumed && state && { next: state.next, offset: state.offset });
+  }
+
+  /** Reads on for about `maxBytes`, and hands each run to `take` with its offset. */
+  async step(
+    reader: Reader,
+    total: number,
+    maxBytes: number,
+    take?: (bytes: Buffer, offset: number) => Promise<void>,
+  ): Promise<void> {
+    const end = this.offset + maxBytes;
+    for await (const run of reader.runs(this.next, total)) {
+      await take?.(Buffer.concat(run), this.offset);
+      for (const plain of run) this.add(plain);
+      if (this.offset >= end) return;
+    }
+  }
+
+  add(plain: Buffer): void {
+    this.#hash.update(plain);
+    this.offset += plain.length;
+    this.next++;
+  }
+
+  save(): PassState {
+    return { next: this.next, offset: this.offset, hash: this.#hash.save() };
+  }
+
+  /** Ends the pass. */
+  sha256(): string {
+    return this.#hash.digest();
+  }
+}

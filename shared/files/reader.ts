@@ -1,0 +1,152 @@
+import type { NodeContext } from '../../node/context.ts';
+import { DropmeshError, messageOf } from '../base/errors.ts';
+import { limits } from '../base/limits.ts';
+import { Link } from '../mesh/link.ts';
+import type { FileHead } from '../protocol/file.ts';
+import type { Layout } from '../protocol/file-info.ts';
+import { type Fragment, unpackIfIntact } from '../protocol/fragment.ts';
+import { pull } from '../replication/pull.ts';
+import { markDamaged } from '../store/damage.ts';
+import { keysBetween } from '../store/keys.ts';
+import { peersInOrder } from '../store/peer-state.ts';
+import { put } from '../store/put.ts';
+import { findRecords, withBytes } from '../store/read-fragments.ts';
+import type { Store } from '../store/store.ts';
+
+export interface Source {
+  id: string;
+  head: FileHead;
+  layout: Layout;
+  /** Whether this store completed the file with that layout. */
+  local: boolean;
+}
+
+/** Reads one file from the stores that completed it with one digest, so bytes that disagree are never mixed. */
+export class Reader {
+  /** Whether it has met damage in this store. */
+  metDamage = false;
+  readonly #node: NodeContext;
+  readonly #store: Store;
+  readonly #source: Source;
+  /** Where the last run began. In a file without a stride, a later call goes on from there. */
+  #landmark = { index: 1, position: 0 };
+
+  constructor(node: NodeContext, store: Store, source: Source) {
+    this.#node = node;
+    this.#store = store;
+    this.#source = source;
+  }
+
+  /** The bytes from `start` up to `end`, checked. It throws rather than end short. `ahead` is as for `runs`. */
+  async *bytes(start: number, end: number, ahead: number): AsyncGenerator<Buffer> {
+    const { head, layout } = this.#source;
+    const { stride } = layout;
+    // Where fragments differ in size, a position is only found by reading up to it.
+    const known = this.#landmark.position <= start ? this.#landmark : { index: 1, position: 0 };
+    let index = stride ? Math.min(Math.floor(start / stride) + 1, head.total) : known.index;
+    let position = stride ? (index - 1) * stride : known.position;
+    const last = stride ? Math.min(Math.ceil(end / stride), head.total) : head.total;
+    if (position >= end) return;
+    for await (const run of this.runs(index, last, ahead)) {
+      this.#landmark = { index, position };
+      const pieces = run.map((plain) => {
+        if (stride && index < head.total && plain.length !== stride) throw this.#damaged(index);
+        const piece = plain.subarray(Math.max(start - position, 0), Math.max(end - position, 0));
+        position += plain.length;
+        index++;
+        return piece;
+      });
+      if (position < end && index > last) throw this.#damaged(last);
+      if (run.length <= limits.readRunPieces) yield* pieces;
+      else yield Buffer.concat(pieces);
+      if (position >= end) return;
+    }
+  }
+
+  /** The fragments in order, a run at a time. So many later runs are fetched while the caller is at work on one. */
+  async *runs(next: number, last: number, runsAhead = 1): AsyncGenerator<Buffer[]> {
+    const { stride } = this.#source.layout;
+    const runBytes = limits.readRunBytes * (runsAhead > 1 ? 2 : 1);
+    const length = stride ? Math.min(Math.floor(runBytes / stride) || 1, limits.page) : limits.page;
+    // Without a stride, where a run starts is known only once the one before it has come.
+    const depth = stride ? Math.max(runsAhead, 1) : 1;
+    const ahead: { first: number; run: Promise<Buffer[]> }[] = [];
+    const fetchAhead = (): void => {
+      for (let first = next + ahead.length * length; ahead.length < depth && first <= last; first += length) {
+        const run = this.#run(first, Math.min(first + length - 1, last), runBytes);
+        // Awaited in a later round, which may be a long while off.
+        run.catch(() => undefined);
+        ahead.push({ first, run });
+      }
+    };
+    const dropAhead = (): Promise<unknown> => Promise.allSettled(ahead.splice(0).map(({ run }) => run));
+    try {
+      fetchAhead();
+      for (let pending = ahead.shift(); pending; pending = ahead.shift()) {
+        const run = await pending.run;
+        next += run.length;
+        if (ahead[0]?.first !== next) await dropAhead();
+        if (runsAhead > 0) fetchAhead();
+        yield run;
+        fetchAhead();
+      }
+    } finally {
+      await dropAhead();
+    }
+  }
+
+  #damaged(index: number): DropmeshError {
+    return new DropmeshError('damaged', `no node that answers has fragment ${index} of this file intact`);
+  }
+
+  /** The plain bytes of the intact fragments that follow each other from `first` on. */
+  #leading(fragments: Fragment[], first: number): Buffer[] {
+    const run: Buffer[] = [];
+    for (const fragment of fragments) {
+      const plain = fragment.index === first + run.length && unpackIfIntact(this.#source.id, fragment);
+      if (!plain) break;
+      run.push(plain);
+    }
+    return run;
+  }
+
+  /** At least the fragment `first`. */
+  async #run(first: number, last: number, maxBytes: number): Promise<Buffer[]> {
+    const { id, local } = this.#source;
+    if (!local) return this.#fromPeers(first, last, maxBytes, false);
+    const selection = {
+      filter: { _id: keysBetween(id, first, last) },
+      maxBytes,
+      batchSize: limits.filePage,
+    };
+    const { records } = await findRecords(this.#store, selection);
+    const run = this.#leading(await withBytes(this.#store, records), first);
+    if (run.length > 0) return run;
+    this.#node.log.warn({ id }, `fragment ${first} is damaged`);
+    this.metDamage = true;
+    await markDamaged(this.#store, id, [first]);
+    return this.#fromPeers(first, last, maxBytes, true);
+  }
+
+  async #fromPeers(first: number, last: number, maxBytes: number, repair: boolean): Promise<Buffer[]> {
+    const { id, head, layout } = this.#source;
+    const wants = [{ id, digest: layout.digest, first, last }];
+    for (const peer of peersInOrder(this.#store)) {
+      const pulled = await new Link(this.#node, peer).attempt(this.#store, (link) => pull(link, wants, maxBytes));
+      const fragments = pulled?.parts[0]?.fragments ?? [];
+      const run = this.#leading(fragments, first);
+      if (run.length === 0) continue;
+      if (repair) await this.#repair({ id, head, fragments: fragments.slice(0, run.length) }, peer.name);
+      return run;
+    }
+    throw this.#damaged(first);
+  }
+
+  /** The reader gets its bytes even if they cannot be written back; the damage stays marked for a tick. */
+  async #repair(part: { id: string; head: FileHead; fragments: Fragment[] }, peer: string): Promise<void> {
+    await put(this.#store, [part], { syncedFromConsumer: peer, trusted: new Set([part.id]) }).then(
+      () => this.#node.metrics.repairs.inc(part.fragments.length),
+      (error) => this.#node.log.warn({ id: part.id }, `a repair failed: ${messageOf(error)}`),
+    );
+  }
+}

@@ -1,0 +1,142 @@
+import { createFetch } from 'ofetch';
+import * as v from 'valibot';
+import { DropmeshError, type ErrorCode, hasCode, messageOf } from '../../base/errors.ts';
+import { limits } from '../../base/limits.ts';
+import { check } from '../../base/values.ts';
+import { batchType, encodeBatch } from '../../protocol/batch.ts';
+import type { Part } from '../../protocol/fragment.ts';
+import { parseJson } from '../../protocol/json.ts';
+import { asBuffer, msgpackType } from '../../protocol/msgpack.ts';
+import { ErrorBody, Reply } from '../../protocol/reply.ts';
+import { pathOfCall } from '../../protocol/service.ts';
+import { Pulse } from './health-probe.ts';
+import type { PackedCall } from './rpc.ts';
+import { commonPool, nodeFetch, type Pacer, Pieces, type Pool } from './transport.ts';
+
+const $fetch = createFetch({
+  fetch: nodeFetch as unknown as typeof fetch,
+  defaults: { retry: 0, ignoreResponseError: true, responseType: 'arrayBuffer' },
+});
+
+const silence = 'no answer';
+const unsent = 'no connection';
+
+/** Whether the node was not there, as against one that was slow, or passed on the failure of a call of its own. */
+export function isSilence({ cause }: Error): boolean {
+  return cause === silence || cause === unsent;
+}
+
+export function wasNeverSent({ cause }: Error): boolean {
+  return cause === unsent;
+}
+
+export interface Call {
+  method?: string;
+  body?: Buffer[];
+  type?: string;
+  headers?: Record<string, string>;
+  query?: Record<string, string | number | undefined>;
+  timeoutMs?: number;
+  signal?: AbortSignal;
+  pacer?: Pacer;
+}
+
+/** The one way in which our parts call a node, or another server. It never retries: its callers keep their own retry state. */
+export class Client {
+  readonly #headers: Record<string, string>;
+  readonly #pool: Pool;
+  readonly #pulse = new Pulse((url, signal) => $fetch.raw(`${url}/health`, { signal }));
+
+  constructor(token?: string, pool: Pool = commonPool) {
+    this.#pool = pool;
+    this.#headers = token ? { authorization: `Bearer ${token}` } : {};
+  }
+
+  /** Resolves with the body of a 2xx reply. Anything else becomes a DropmeshError, with the node's own code. */
+  async post(url: string, path: string, call: Call = {}): Promise<Buffer> {
+    const { status, body } = await this.exchange(url, path, call, this.#pulse);
+    if (status >= 300) throw refusal(url, status, body);
+    return body;
+  }
+
+  /** Resolves with a reply of any status. Errors name `url` and never `path`, which may hold a secret. */
+  async exchange(url: string, path: string, call: Call, pulse?: Pulse): Promise<{ status: number; body: Buffer }> {
+    const { body = [], type = 'application/octet-stream', query, timeoutMs = limits.requestMs, signal, pacer } = call;
+    signal?.throwIfAborted();
+    const attempt = new AbortController();
+    const abandon = (): void => attempt.abort(signal?.reason);
+    signal?.addEventListener('abort', abandon);
+    const deadline = setTimeout(() => {
+      attempt.abort(new DropmeshError('timeout', `${url} did not answer within ${timeoutMs / 1000} s`));
+    }, timeoutMs);
+    const unwatch = pulse?.watch(url, () =>
+      attempt.abort(new DropmeshError('timeout', `${url} stopped answering`, silence)),
+    );
+    try {
+      const headers = { ...this.#headers, 'content-type': type, ...call.headers };
+      const options = {
+        method: call.method ?? 'POST',
+        headers,
+        query,
+        body: new Pieces(body, pacer),
+        signal: attempt.signal,
+        agent: this.#pool,
+      };
+      const response = await $fetch.raw<Buffer>(url + path, options);
+      return { status: response.status, body: response._data ?? Buffer.alloc(0) };
+    } catch (error) {
+      if (attempt.signal.aborted) throw attempt.signal.reason;
+      const cause = error instanceof Error ? (error.cause ?? error) : error;
+      throw new DropmeshError(
+        'unreachable',
+        `cannot reach ${url}: ${messageOf(cause) || 'connection refused'}`,
+        hasCode(cause, 'ECONNREFUSED', 'ENOTFOUND', 'EAI_AGAIN') ? unsent : silence,
+      );
+    } finally {
+      clearTimeout(deadline);
+      unwatch?.();
+      signal?.removeEventListener('abort', abandon);
+    }
+  }
+
+  /** Resolves with the encoded result of a service's method. */
+  call(url: string, { service, method, input }: PackedCall, call: Call): Promise<Buffer> {
+    return this.post(url, pathOfCall(service, method), { ...call, body: [asBuffer(input)], type: msgpackType });
+  }
+
+  async postBatch(url: string, path: '/ingest' | '/sync-receive', parts: Part[], call: Call): Promise<Reply> {
+    const body = await this.post(url, path, { ...call, body: encodeBatch(parts), type: batchType });
+    const reply = readReply(url, () => check(Reply, parseJson(body)));
+    if (reply.files.length === parts.length && parts.every((part, i) => reply.files[i]?.id === part.id)) return reply;
+    throw new DropmeshError('bad_reply', `${url} answered about other files than it was sent`);
+  }
+}
+
+export function readReply<T>(url: string, read: () => T): T {
+  try {
+    return read();
+  } catch (cause) {
+    throw new DropmeshError('bad_reply', `${url} did not answer like a dropmesh node`, cause);
+  }
+}
+
+// For replies without our error body: a gateway's own, and the hex routes' KO.
+const codeByStatus: Record<number, ErrorCode> = {
+  401: 'unauthorized',
+  403: 'forbidden',
+  409: 'conflict',
+  410: 'deleted',
+  413: 'too_large',
+  504: 'timeout',
+  507: 'store_full',
+};
+
+export function refusal(url: string, status: number, body: Buffer): DropmeshError {
+  try {
+    const { error } = check(v.object({ error: ErrorBody }), parseJson(body));
+    return new DropmeshError(error.code, `${url}: ${error.message}`);
+  } catch {
+    const cause = status >= 502 && status <= 504 ? silence : undefined;
+    return new DropmeshError(codeByStatus[status] ?? 'bad_reply', `${url} answered with status ${status}`, cause);
+  }
+}

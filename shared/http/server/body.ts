@@ -1,0 +1,115 @@
+import { Readable } from 'node:stream';
+import { DropmeshError } from '../../base/errors.ts';
+import { KiB, limits } from '../../base/limits.ts';
+import { tooLarge } from '../../protocol/batch.ts';
+import { parseJson } from '../../protocol/json.ts';
+import type { RequestContext } from './app.ts';
+import { Slabs } from './buffer-pool.ts';
+
+/** The bytes of request bodies that one process holds at once. */
+export class Budget {
+  readonly slabs = new Slabs();
+  #used = 0;
+
+  take(bytes: number, peer: boolean): boolean {
+    if (this.#used + bytes > limits.inFlightBytes - (peer ? 0 : limits.peerReserveBytes)) return false;
+    this.#used += bytes;
+    return true;
+  }
+
+  give(bytes: number): void {
+    this.#used -= bytes;
+  }
+}
+
+export interface BodyRules {
+  maxBytes: number;
+  /** A peer may use the room that is kept from producers. */
+  peer: boolean;
+  /** Nothing refers to the body once `use` has ended, so its memory may serve the next one. */
+  recycle?: boolean;
+}
+
+export function sourceOf(c: RequestContext): Readable {
+  if (c.env?.incoming) return c.env.incoming;
+  return c.req.raw.body ? Readable.fromWeb(c.req.raw.body) : Readable.from([]);
+}
+
+/** Each Buffer costs heap that the budget does not see, so a body that comes in crumbs is kept in larger pieces. */
+export function append(chunks: Buffer[], chunk: Buffer): void {
+  const last = chunks.at(-1);
+  if (last && last.length + chunk.length <= 2 * KiB) chunks[chunks.length - 1] = Buffer.concat([last, chunk]);
+  else chunks.push(chunk);
+}
+
+/** `admit` sees the running length, and throws to refuse. The connection stays open for the refusal. */
+function collect(source: Readable, admit: (length: number) => void, slab?: Buffer): Promise<Buffer> {
+  return new Promise((resolve, reject) => {
+    const chunks: Buffer[] = [];
+    let length = 0;
+    const finish = (error?: unknown): void => {
+      clearTimeout(idle);
+      source.off('data', onData).off('end', finish).off('close', onCut);
+      if (error) reject(error);
+      else if (slab) resolve(slab.subarray(0, length));
+      else resolve(chunks.length === 1 && chunks[0] ? chunks[0] : Buffer.concat(chunks, length));
+      chunks.length = 0;
+    };
+    const onData = (chunk: Buffer): void => {
+      try {
+        length += chunk.length;
+        admit(length);
+        if (slab) slab.set(chunk, length - chunk.length);
+        else append(chunks, chunk);
+        idle.refresh();
+      } catch (error) {
+        finish(error);
+      }
+    };
+    const onCut = (): void => finish(new DropmeshError('bad_request', 'the body was cut short'));
+    const idle = setTimeout(
+      () => finish(new DropmeshError('too_slow', 'the body stopped arriving')),
+      limits.bodyIdleMs,
+    );
+    source.on('data', onData).on('end', finish).on('close', onCut).on('error', onCut);
+  });
+}
+
+/** Raises the room that a request holds to `bytes` in all, or throws. */
+type Claim = (bytes: number) => void;
+
+/**
+ * The one body reader. Room is taken as bytes arrive, never for a declared length, and kept until `use` ends.
+ * `use` claims more for a body that is larger once it is decoded.
+ */
+export async function withBody<T>(
+  c: RequestContext,
+  budget: Budget,
+  { maxBytes, peer, recycle }: BodyRules,
+  use: (body: Buffer, claim: Claim) => Promise<T>,
+): Promise<T> {
+  const declared = Number(c.req.header('content-length'));
+  if (declared > maxBytes) throw tooLarge('the body', maxBytes);
+  let taken = 0;
+  const claim: Claim = (bytes) => {
+    if (bytes <= Math.max(taken, limits.unmeteredBodyBytes)) return;
+    if (!budget.take(bytes - taken, peer)) throw new DropmeshError('busy', 'too many bytes are in flight; try again');
+    taken = bytes;
+  };
+  const admit = (length: number): void => {
+    if (length > maxBytes) throw tooLarge('the body', maxBytes);
+    claim(length);
+  };
+  const slab = recycle ? budget.slabs.lend(declared) : undefined;
+  try {
+    return await use(await collect(sourceOf(c), admit, slab), claim);
+  } finally {
+    if (slab) budget.slabs.takeBack(slab);
+    budget.give(taken);
+  }
+}
+
+/** A small JSON body, whatever its content type says. */
+export function readJson(c: RequestContext, budget: Budget): Promise<unknown> {
+  return withBody(c, budget, { maxBytes: limits.unmeteredBodyBytes, peer: false }, async (body) => parseJson(body));
+}

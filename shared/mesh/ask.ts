@@ -1,0 +1,47 @@
+import type { NodeContext } from '../../node/context.ts';
+import { allFinished } from '../base/arrays.ts';
+import { limits } from '../base/limits.ts';
+import type { Description, States } from '../protocol/mesh-service.ts';
+import { readStates } from '../store/files.ts';
+import { isAble, isBackedOff, peersInOrder } from '../store/peer-state.ts';
+import type { Peer, Store } from '../store/store.ts';
+import { Link } from './link.ts';
+
+export interface Answers<T> {
+  found: T[];
+  /** The peers that did not answer. */
+  silent: string[];
+}
+
+/** Asks the peers side by side. One that has just kept this node waiting in vain is passed over, as silent. */
+export async function askAll<T>(
+  node: NodeContext,
+  store: Store,
+  peers: Peer[],
+  ask: (link: Link) => Promise<T>,
+): Promise<Answers<T>> {
+  const hangs = (peer: Peer): boolean => isBackedOff(store, peer, limits.briefMs);
+  const answers = await allFinished(
+    peers.map(async (peer) => (hangs(peer) ? undefined : new Link(node, peer).attempt(store, ask))),
+  );
+  return {
+    found: answers.filter((answer) => answer !== undefined),
+    silent: peers.filter((_, i) => answers[i] === undefined).map((peer) => peer.name),
+  };
+}
+
+/** What each peer knows of a file. */
+export async function askPeers(node: NodeContext, store: Store, id: string): Promise<Answers<Description>> {
+  const { found, silent } = await askAll(node, store, peersInOrder(store), ({ mesh }) => mesh.describe({ id }));
+  return { found: found.filter((description) => description !== null), silent };
+}
+
+/** Which of up to a page of files this store, and each of these peers that can say so, holds or has deleted. */
+export async function askStates(node: NodeContext, store: Store, peers: Peer[], ids: string[]): Promise<States[]> {
+  const able = peers.filter((peer) => isAble(peer, 'states'));
+  const [own, { found }] = await Promise.all([
+    readStates(store, ids),
+    askAll(node, store, able, ({ mesh }) => mesh.states({ ids })),
+  ]);
+  return [own, ...found];
+}

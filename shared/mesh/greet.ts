@@ -1,0 +1,46 @@
+import type { NodeContext } from '../../node/context.ts';
+import { allFinished } from '../base/arrays.ts';
+import { DropmeshError } from '../base/errors.ts';
+import { abilities, type Greeting, type Introduction, protocolVersion } from '../protocol/mesh-service.ts';
+import { countUntold, isEmpty, sweptWith } from '../store/behind.ts';
+import { mergeRoster } from '../store/members.ts';
+import { noteIntroduction } from '../store/peer-state.ts';
+import type { Store } from '../store/store.ts';
+import { Link } from './link.ts';
+
+/** What this node says of itself to the node with that name. */
+export async function introduce(store: Store, name: string | undefined): Promise<Introduction> {
+  const peer = store.peers.find((candidate) => candidate.name === name);
+  return {
+    node: store.name,
+    storeId: store.storeId,
+    members: store.roster,
+    protocol: protocolVersion,
+    abilities: [...abilities],
+    empty: peer !== undefined && (await isEmpty(store)),
+    sweptWith: peer && (await sweptWith(store, peer)),
+    untold: peer ? await countUntold(store, peer) : 0,
+  };
+}
+
+/** Announces this node to a peer. Each learns the other's store, what it can do, and the members that it knows. */
+export async function greet(store: Store, link: Link, own?: Introduction): Promise<Greeting> {
+  const greeting = await link.mesh.greet(own ?? (await introduce(store, link.peer.name)));
+  await noteIntroduction(store, link.peer.name, greeting);
+  await mergeRoster(store, greeting.members, greeting.node);
+  return greeting;
+}
+
+/** Greets every peer now, without waiting for a tick. Resolves with the names of those that did not answer. */
+export async function greetAll(node: NodeContext): Promise<string[]> {
+  const store = await node.database.open();
+  const silent = await allFinished(
+    store.peers.map((peer) =>
+      greet(store, new Link(node, peer, node.stopping)).then(
+        () => [],
+        (error) => (error instanceof DropmeshError ? [peer.name] : Promise.reject(error)),
+      ),
+    ),
+  );
+  return silent.flat();
+}

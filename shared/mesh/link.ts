@@ -1,0 +1,113 @@
+import type * as v from 'valibot';
+import type { NodeContext } from '../../node/context.ts';
+import { DropmeshError } from '../base/errors.ts';
+import { check } from '../base/values.ts';
+import { type Call, type Client, readReply } from '../http/client/client.ts';
+import { type PackedCall, type ServiceClient, serviceClient } from '../http/client/rpc.ts';
+import { type Part, packedBytesOf } from '../protocol/fragment.ts';
+import { parseJson } from '../protocol/json.ts';
+import { meshService } from '../protocol/mesh-service.ts';
+import type { Reply } from '../protocol/reply.ts';
+import type { Service } from '../protocol/service.ts';
+import { notePeerAnswer, notePeerFailure } from '../store/peer-state.ts';
+import type { Peer, PeerAddress, Store } from '../store/store.ts';
+
+/** Calls to one peer, for the length of one request. */
+export class Link {
+  readonly peer: Peer;
+  readonly #node: NodeContext;
+  readonly #signal: AbortSignal | undefined;
+  /** The errors of this link's calls, as against those of this node's own work in between. */
+  readonly #failures = new WeakSet<object>();
+  #mesh: ServiceClient<typeof meshService> | undefined;
+
+  constructor(node: NodeContext, peer: Peer, signal?: AbortSignal) {
+    this.peer = peer;
+    this.#node = node;
+    this.#signal = signal;
+  }
+
+  /** To the member with this name, which may be this node itself. */
+  static to(node: NodeContext, store: Store, name: string, signal?: AbortSignal): Link {
+    if (name === store.name && node.url) {
+      // A node calls itself with its own token, whatever it shows to its peers.
+      const settings = { ...node.database.settingsOf(name), token: undefined };
+      return new Link(node, { name, urls: [node.url], settings }, signal);
+    }
+    const peer = store.peers.find((candidate) => candidate.name === name);
+    if (!peer) throw new DropmeshError('unknown_node', `node ${store.name} knows no node named ${name}`);
+    return new Link(node, peer, signal);
+  }
+
+  /** To a node that is no peer yet. */
+  static at(node: NodeContext, address: PeerAddress, signal?: AbortSignal): Link {
+    return new Link(node, { ...address, settings: node.database.settingsOf(address.name) }, signal);
+  }
+
+  /** Made when asked for, since most links only send. */
+  get mesh(): ServiceClient<typeof meshService> {
+    this.#mesh ??= this.service(meshService);
+    return this.#mesh;
+  }
+
+  service<S extends Service>(service: S): ServiceClient<S> {
+    return serviceClient(service, (call, options) => this.call(call, options, call.method));
+  }
+
+  /** Resolves with the encoded result. The name of a call that is only passed on is no fit `label` for a metric. */
+  call(packed: PackedCall, options: Pick<Call, 'timeoutMs' | 'signal' | 'headers'>, label: string): Promise<Buffer> {
+    const { timeoutMs = this.peer.settings.timeoutMs, signal = this.#signal, headers } = options;
+    return this.#timed(label, (client, url) => client.call(url, packed, { timeoutMs, signal, headers }));
+  }
+
+  /** Reads one of the routes that people use. */
+  get<S extends v.GenericSchema>(
+    schema: S,
+    path: string,
+    query: Call['query'],
+    timeoutMs = this.peer.settings.timeoutMs,
+  ): Promise<v.InferOutput<S>> {
+    return this.#timed(path.slice(1), async (client, url) => {
+      const body = await client.post(url, path, { method: 'GET', query, timeoutMs, signal: this.#signal });
+      return readReply(url, () => check(schema, parseJson(body)));
+    });
+  }
+
+  async #timed<T>(label: string, call: (client: Client, url: string) => Promise<T>): Promise<T> {
+    const { channels, metrics } = this.#node;
+    try {
+      return await metrics.timePeerCall(this.peer.name, label, () => channels.use(this.peer, call));
+    } catch (error) {
+      if (error instanceof DropmeshError) this.#failures.add(error);
+      throw error;
+    }
+  }
+
+  async send(store: Store, parts: Part[]): Promise<Reply> {
+    const { name: peer, settings } = this.peer;
+    const call = {
+      query: { from: store.name, storeId: store.storeId },
+      timeoutMs: settings.timeoutMs,
+      signal: this.#signal,
+    };
+    const reply = await this.#timed('send', (client, url) => client.postBatch(url, '/sync-receive', parts, call));
+    this.#node.metrics.peerBytes.inc({ peer }, packedBytesOf(parts));
+    await notePeerAnswer(store, this.peer, reply);
+    return reply;
+  }
+
+  /** Runs work that depends on the peer. If the peer fails it, that is recorded and the result is undefined. */
+  async attempt<T>(store: Store, work: (link: Link) => Promise<T>): Promise<T | undefined> {
+    if (this.peer.closed) return undefined;
+    const started = performance.now();
+    try {
+      return await work(this);
+    } catch (error) {
+      if (!(error instanceof DropmeshError) || this.#signal?.aborted) throw error;
+      if (!this.#failures.has(error) && error.code !== 'bad_reply') throw error;
+      if (!this.peer.failures) this.#node.log.warn(`peer ${this.peer.name}: ${error.message}`);
+      await notePeerFailure(store, this.peer, error.message, Math.round(performance.now() - started));
+      return undefined;
+    }
+  }
+}

@@ -1,0 +1,57 @@
+import { Decoder, Encoder } from '@msgpack/msgpack';
+import { DropmeshError, messageOf } from '../base/errors.ts';
+import { limits } from '../base/limits.ts';
+
+export const msgpackType = 'application/msgpack';
+
+const encoding = { ignoreUndefined: true };
+let encoder = new Encoder(encoding);
+
+/** MessagePack has no undefined, so no bytes at all stand for it. */
+export function toMsgpack(value: unknown): Buffer<ArrayBuffer> {
+  if (value === undefined) return Buffer.alloc(0);
+  try {
+    const bytes = encoder.encodeSharedRef(value);
+    if (bytes.length <= limits.unmeteredBodyBytes) return Buffer.from(bytes);
+    // A large value is not copied, and takes the encoder's buffer with it.
+    encoder = new Encoder(encoding);
+    return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+  } catch (cause) {
+    throw new DropmeshError('bad_request', `MessagePack cannot carry the value: ${messageOf(cause)}`, cause);
+  }
+}
+
+export function asBuffer(bytes: Uint8Array): Buffer {
+  return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+}
+
+// For the type bytes 0xc4 to 0xdf: how many bytes hold a length, and how many more follow in any case.
+const lengthBytes = [1, 2, 4, 1, 2, 4, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1, 2, 4, 2, 4, 2, 4];
+const fixedBytes = [0, 0, 0, 1, 1, 1, 4, 8, 1, 2, 4, 8, 1, 2, 4, 8, 2, 3, 5, 9, 17, 0, 0, 0, 0, 0, 0, 0];
+
+/** The decoder allocates each array at its declared length, so the declarations are added up first. */
+function declaredValues(bytes: Buffer): number {
+  let values = 0;
+  for (let at = 0; at < bytes.length; ) {
+    const type = bytes.readUInt8(at++);
+    if (type >= 0x80 && type <= 0x9f) values += type & 0x0f;
+    if (type >= 0xa0 && type <= 0xbf) at += type & 0x1f;
+    if (type < 0xc4 || type > 0xdf) continue;
+    const width = lengthBytes[type - 0xc4] ?? 0;
+    const length = width ? bytes.readUIntBE(at, width) : 0;
+    at += width + (fixedBytes[type - 0xc4] ?? 0);
+    if (type >= 0xdc) values += length;
+    else at += length;
+  }
+  return values;
+}
+
+export function fromMsgpack(bytes: Uint8Array): unknown {
+  if (bytes.length === 0) return undefined;
+  try {
+    if (declaredValues(asBuffer(bytes)) <= limits.rpcValues) return new Decoder().decode(bytes);
+  } catch (cause) {
+    throw new DropmeshError('bad_request', 'the body is not valid MessagePack', cause);
+  }
+  throw new DropmeshError('too_large', `a call may hold at most ${limits.rpcValues} values`);
+}

@@ -1,0 +1,92 @@
+import { randomBytes } from 'node:crypto';
+import * as v from 'valibot';
+import { DropmeshError } from '../base/errors.ts';
+import { limits } from '../base/limits.ts';
+import { decodeCursor, encodeCursor } from '../base/paging.ts';
+import { ByteCount } from '../protocol/file.ts';
+import type { ChangesPage } from '../protocol/listings.ts';
+import type { ChangesQuery } from '../protocol/queries.ts';
+import type { ChangeEntry, ChangePageDoc } from './documents.ts';
+import { fileIn, findFiles, infoOf } from './files.ts';
+import { insertNew } from './insert.ts';
+import type { Store } from './store.ts';
+
+// Writes become visible in no particular order, so a cursor over times or counters can step over one. Instead, each
+// completion and deletion leaves a mark on its file, in the same write, and readers move marks into an append-only
+// log. A page's number is its lock: of two readers that build the same page, one inserts it and the other reads it.
+
+const Position = v.strictTuple([v.string(), ByteCount, v.string(), ByteCount]);
+
+const kinds = [
+  { type: 'complete', mark: 'unloggedCompletion', time: 'storedAt' },
+  { type: 'deleted', mark: 'unloggedDeletion', time: 'deletedAt' },
+] as const;
+
+/** Writes the page after `last`, which was the newest a moment ago, if there is anything to put in it. */
+async function appendPage(store: Store, last: ChangePageDoc): Promise<void> {
+  const entries: ChangeEntry[] = [];
+  for (const { type, mark } of kinds) {
+    // Cleared here and not by the page's writer, so that its crash cannot log a change twice.
+    const ids = last.entries.filter((entry) => entry.type === type).map((entry) => entry.id);
+    if (ids.length > 0) await store.files.updateMany({ _id: { $in: ids }, [mark]: true }, { $unset: { [mark]: 1 } });
+  }
+  for (const { type, mark, time } of kinds) {
+    const options = {
+      sort: { [time]: 1 },
+      limit: limits.page,
+      projection: { [time]: 1, storedAt: 1, unloggedCompletion: 1 },
+    } as const;
+    const logged = new Set(entries.map((entry) => entry.id));
+    for (const file of await store.files.find({ [mark]: true }, options).toArray()) {
+      // A deletion never overtakes its file's completion.
+      if (type === 'deleted' && file.unloggedCompletion && !logged.has(file._id)) continue;
+      entries.push({ id: file._id, type, at: new Date(Math.max(Number(file[time]), Number(file.storedAt ?? 0))) });
+    }
+  }
+  if (entries.length === 0) return;
+  const oldest = entries.sort((a, b) => a.at.getTime() - b.at.getTime()).slice(0, limits.page);
+  await insertNew(store.changes, [{ _id: last._id + 1, nonce: randomBytes(6).toString('hex'), entries: oldest }]);
+}
+
+async function pageAfter(store: Store, page: ChangePageDoc): Promise<ChangePageDoc | null> {
+  const find = (): Promise<ChangePageDoc | null> => store.changes.findOne({ _id: page._id + 1 });
+  return (await find()) ?? appendPage(store, page).then(find);
+}
+
+async function positionOf(store: Store, cursor?: string): Promise<{ page: ChangePageDoc; offset: number }> {
+  const start = { _id: 0, nonce: '', entries: [] };
+  if (!cursor) return { page: start, offset: 0 };
+  const [storeId, number, nonce, offset] = decodeCursor(Position, cursor);
+  const page = number === 0 ? start : await store.changes.findOne({ _id: number });
+  if (storeId === store.storeId && page?.nonce === nonce) return { page, offset };
+  throw new DropmeshError('bad_cursor', 'the cursor is from another store, or from before this one was restored');
+}
+
+export async function listChanges(store: Store, { after, limit }: ChangesQuery): Promise<ChangesPage> {
+  let { page, offset } = await positionOf(store, after);
+  const entries: ChangeEntry[] = [];
+  for (;;) {
+    const taken = page.entries.slice(offset, offset + limit - entries.length);
+    entries.push(...taken);
+    offset += taken.length;
+    const next = entries.length < limit && (await pageAfter(store, page));
+    if (!next) break;
+    page = next;
+    offset = 0;
+  }
+  const files = await findFiles(
+    store,
+    entries.map((entry) => entry.id),
+  );
+  // The reader acts on these, so they must outlive a crash even if another reader's insert is still in flight.
+  if (entries.length > 0) await store.changes.updateOne({ _id: page._id }, { $set: { nonce: page.nonce } });
+  return {
+    changes: entries.map(({ id, type, at }) => ({
+      id,
+      type,
+      at: at.toISOString(),
+      file: infoOf(store, fileIn(files, id)),
+    })),
+    next: encodeCursor([store.storeId, page._id, page.nonce, offset]),
+  };
+}

@@ -1,0 +1,220 @@
+import { randomBytes } from 'node:crypto';
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { MiB } from '../../../shared/base/limits.ts';
+import { encodeJsonFragment, md5, toHex } from '../../../shared/protocol/json-fragment.ts';
+import { sha256, sourcesIn } from '../../support/files.ts';
+import { until } from '../../support/wait.ts';
+import { docker, Stack } from './stack.ts';
+
+const stack = await Stack.prepare();
+const gateway = stack.api();
+const nodes = Object.fromEntries(['a', 'b', 'c'].map((name) => [name, stack.api(`/nodes/${name}`)]));
+const { tokens } = stack;
+
+afterAll(() => stack.remove());
+
+function fragment(producer, filename, bytes = randomBytes(100)) {
+  return encodeJsonFragment({ producer, filename, timestamp: 1_700_000_000_000, total: 1 }, 1, bytes);
+}
+
+async function drop(producer, filename) {
+  const bytes = randomBytes(9 * MiB + 1);
+  stack.drop(producer, filename, bytes);
+  await until(`${filename} has left its folder`, () => sourcesIn(stack.folders[producer]).length === 0, 90_000);
+  const [{ id }] = await until(`the gateway lists ${filename}`, async () => {
+    const files = await gateway.files({ producer, filename });
+    return files.length === 1 && files;
+  });
+  return { id, hash: sha256(bytes) };
+}
+
+function answeredBy(name) {
+  return until(`node ${name} answers the gateway's /status`, async () => (await gateway.status()).name === name);
+}
+
+/** Each spelling of one token is another client to the gateway's hash, so these reach every node. */
+function clients(count = 24) {
+  return Array.from({ length: count }, (_, i) => ({ authorization: `Bearer${' '.repeat(i + 1)}${tokens.full}` }));
+}
+
+async function nodeTaking(filename, headers, bytes) {
+  return (await gateway.json('/ingest', { method: 'POST', headers, body: fragment('probe', filename, bytes) })).node;
+}
+
+async function nodesTaking(filename, bytes = randomBytes(100)) {
+  return new Set(await Promise.all(clients().map((headers) => nodeTaking(filename, headers, bytes))));
+}
+
+test.each(['DROPMESH_TOKEN', 'P1_TOKEN', 'P2_TOKEN'])('the stack refuses to start without %s', async (name) => {
+  await expect(stack.composeWith({ [name]: '' }, 'up', '--detach')).rejects.toThrow(new RegExp(`${name}.*infra/.env`));
+  expect(await stack.compose('ps', '--all', '--quiet')).toBe('');
+});
+
+test('the profile for search and reconcile is off by default', async () => {
+  const servicesOf = async (...flags) => (await stack.compose(...flags, 'config', '--services')).split('\n');
+  const usual = await servicesOf();
+  const added = (await servicesOf('--profile', 'integrations')).filter((name) => !usual.includes(name));
+  expect(added.sort()).toEqual(['cassandra', 'indexer', 'kafka', 'opensearch']);
+});
+
+describe('the running stack', () => {
+  beforeAll(() => stack.up());
+
+  test('a node can export into its volume', async () => {
+    const { id } = await gateway.json('/tasks', {
+      method: 'POST',
+      body: '{"type": "export", "params": {"path": "x"}}',
+    });
+    const task = await until('it has ended', () =>
+      gateway.json(`/tasks/${id}`).then((task) => (task.endedAt || task.error) && task),
+    );
+    expect(task).toMatchObject({ state: 'done', error: null });
+  });
+
+  test('every container is healthy, and only the gateway publishes a port, on loopback', async () => {
+    const containers = Object.entries(await stack.containers());
+    expect(containers.map(([, { State }]) => State.Health.Status)).toEqual(Array(10).fill('healthy'));
+    const published = containers.flatMap(([service, { NetworkSettings }]) =>
+      Object.values(NetworkSettings.Ports).flatMap((ports) => (ports ?? []).map((port) => ({ service, ...port }))),
+    );
+    expect(published).toEqual([{ service: 'gateway', HostIp: '127.0.0.1', HostPort: String(stack.port) }]);
+  });
+
+  test('no process of dropmesh or nginx is root, and a watcher is the owner of its folder', async () => {
+    for (const [service, { Id }] of Object.entries(await stack.containers())) {
+      // Leaving root is the job of the MongoDB image's own entry point.
+      if (service.startsWith('mongo')) continue;
+      const rows = (await docker('top', Id, '-o', 'uid,pid,comm')).split('\n').slice(1);
+      const uids = rows.filter((row) => !row.includes('runc')).map((row) => Number.parseInt(row, 10));
+      expect(uids[0], service).toBeGreaterThan(0);
+      expect(uids, service).not.toContain(0);
+      if (service.startsWith('watcher')) expect(uids[0]).toBe(stack.owner[0]);
+    }
+  });
+
+  test('a request without a token is a 401', async () => {
+    const stranger = stack.api('', '');
+    for (const path of ['/files', '/status', '/nodes/b/files', `/files/${'0'.repeat(32)}/content`]) {
+      expect((await stranger.request(path)).status, path).toBe(401);
+    }
+    expect((await stranger.post('/ingest', fragment('p1', 'refused'))).status).toBe(401);
+    expect((await stranger.request('/health')).status).toBe(200);
+  });
+
+  test('a watcher holds only a token that sends under its own name', async () => {
+    const containers = await stack.containers();
+    for (const [name, other] of [
+      ['p1', 'p2'],
+      ['p2', 'p1'],
+    ]) {
+      const config = JSON.stringify(containers[`watcher-${name}`].Config);
+      expect(Object.keys(tokens).filter((key) => config.includes(tokens[key]))).toEqual([name]);
+      const watcher = stack.api('', tokens[name]);
+      expect((await watcher.request('/files')).status).toBe(403);
+      expect((await watcher.post('/ingest', fragment(other, 'refused'))).status).toBe(403);
+    }
+    expect((await stack.api('', tokens.read).request('/files')).status).toBe(200);
+  });
+
+  test("the gateway passes its own origin and a node's largest body", async () => {
+    const from = async (origin) => (await gateway.request('/files', { headers: { origin } })).status;
+    expect([await from(gateway.url), await from('http://127.0.0.1:1')]).toEqual([200, 403]);
+    const padded = (size) => Buffer.from(String(fragment('probe', 'padded')).padEnd(size));
+    expect((await gateway.post('/ingest', padded(32 * MiB))).status).toBe(200);
+    expect((await gateway.post('/ingest', padded(32 * MiB + 1))).status).toBe(413);
+  });
+
+  test('ingest is spread over the nodes, and one client stays on one node in every wire format', async () => {
+    expect((await nodesTaking('spread')).size).toBeGreaterThan(1);
+    for (const [i, headers] of clients(4).entries()) {
+      const name = await nodeTaking(`first-${i}`, headers);
+      expect(await nodeTaking(`second-${i}`, headers)).toBe(name);
+      const envelope = toHex(fragment('probe', `hex-${i}`));
+      expect(await (await gateway.post(`/api/consumer/fragment/${md5(envelope)}`, envelope, headers)).text()).toBe(
+        'OK',
+      );
+      const [{ id }] = await nodes[name].files({ filename: `hex-${i}` });
+      expect((await nodes[name].json(`/files/${id}/fragments`)).fragments[0].syncedFromConsumer).toBeNull();
+    }
+  });
+
+  test('files dropped before and while a node is down are read from that node and through the gateway', async () => {
+    await answeredBy('a');
+    const before = await drop('p1', 'before.bin');
+    await stack.compose('stop', 'node-a');
+    const during = await drop('p2', 'during.bin');
+    for (let i = 0; i < 4; i++) expect((await gateway.status()).name).toBe('b');
+    expect(await nodesTaking('without-a')).not.toContain('a');
+    for (const { id, hash } of [before, during, before]) expect(await gateway.contentHash(id)).toBe(hash);
+
+    await stack.compose('start', 'node-a');
+    await until('node a has caught up', async () => {
+      const ids = (await nodes.a.files()).map((file) => file.id);
+      return ids.includes(before.id) && ids.includes(during.id);
+    });
+    // With its peers stopped, node a cannot borrow the bytes.
+    await stack.compose('stop', 'node-b', 'node-c');
+    await answeredBy('a');
+    for (const { id, hash } of [before, during]) {
+      expect(await nodes.a.contentHash(id)).toBe(hash);
+      expect(await until('the gateway serves the file', () => gateway.contentHash(id))).toBe(hash);
+    }
+    await stack.compose('start', 'node-b', 'node-c');
+    await until('b and c are back', () => Promise.all([nodes.b.status(), nodes.c.status()]));
+  });
+
+  test('the gateway passes over a node that has lost its MongoDB', async () => {
+    await stack.compose('stop', 'mongo-a');
+    expect((await nodes.a.request('/health')).status).toBe(503);
+    expect((await gateway.status()).name).toBe('b');
+    // Large enough for nginx to keep the body in a file between the two tries.
+    expect(await nodesTaking('without-store', randomBytes(600_000))).not.toContain('a');
+    expect((await gateway.post('/sync-tick')).status).toBe(503);
+    await stack.compose('start', 'mongo-a');
+    await answeredBy('a');
+  });
+
+  test('the gateway starts while a node is down, and follows the node to a new address', async () => {
+    const addressOf = async (service) =>
+      (await stack.containers())[service].NetworkSettings.Networks[`${stack.project}_mesh`].IPAddress;
+    await stack.compose('stop', 'node-a');
+    await stack.compose('restart', 'gateway');
+    await answeredBy('b');
+    await stack.compose('start', 'node-a');
+    await answeredBy('a');
+
+    // The engine hands out the lowest free address, so two containers swap theirs when started in the right order.
+    const old = await addressOf('node-a');
+    for (const order of [
+      ['scheduler', 'node-a'],
+      ['node-a', 'scheduler'],
+    ]) {
+      if ((await addressOf('node-a')) !== old) break;
+      await stack.compose('stop', ...order);
+      for (const service of order) await stack.compose('start', service);
+    }
+    expect(await addressOf('node-a')).not.toBe(old);
+    await answeredBy('a');
+  });
+
+  test('no token is in any log', async () => {
+    for (const pair of [`me:${tokens.full}`, `${tokens.full}:`]) {
+      await gateway.request('/files', { headers: { authorization: `Basic ${btoa(pair)}` } });
+    }
+    await gateway.request(`/last-request?token=${tokens.full}`);
+    const logs = await until('the gateway has logged the last request', async () => {
+      const text = await stack.compose('logs', '--no-color');
+      return text.includes('/last-request') && text;
+    });
+    for (const text of ['listening on', 'before.bin', 'ticking']) expect(logs.includes(text), text).toBe(true);
+    expect(Object.keys(tokens).filter((name) => logs.includes(tokens[name]))).toEqual([]);
+  });
+
+  test('a drop folder that does not exist is an error, and is not created for root', async () => {
+    const missing = join(stack.root, 'missing');
+    await expect(stack.composeWith({ P2_FOLDER: missing }, 'up', '--detach', 'watcher-p2')).rejects.toThrow(missing);
+    expect(existsSync(missing)).toBe(false);
+  });
+});

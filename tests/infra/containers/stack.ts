@@ -1,0 +1,91 @@
+import { execFile } from 'node:child_process';
+import { randomBytes } from 'node:crypto';
+import { chownSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { parseEnv, promisify } from 'node:util';
+import { Api } from '../../support/api.ts';
+import { dropFile, tempFolder } from '../../support/files.ts';
+import { reservePort } from '../../support/ports.ts';
+
+const example = parseEnv(readFileSync('infra/.env.example', 'utf8'));
+
+// The shell's variables would win over the settings file.
+const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !(name in example)));
+
+export async function docker(...args) {
+  const { stdout } = await promisify(execFile)('docker', args, { env, maxBuffer: 2 ** 28 });
+  return stdout.trim();
+}
+
+/** The stack of infra/ under a name, a port, folders and tokens of its own. */
+export class Stack {
+  project = `dropmesh-test-${randomBytes(4).toString('hex')}`;
+  root = tempFolder();
+  folders = { p1: join(this.root, 'p1'), p2: join(this.root, 'p2') };
+  tokens = Object.fromEntries(['full', 'p1', 'p2', 'read'].map((name) => [name, randomBytes(24).toString('hex')]));
+  // Root's files go to an ordinary user, since no watcher is to run as root.
+  owner = process.getuid() === 0 ? [1234, 1234] : [process.getuid(), process.getgid()];
+
+  static async prepare() {
+    const stack = new Stack();
+    const { folders, tokens, owner } = stack;
+    stack.port = await reservePort();
+    for (const folder of Object.values(folders)) {
+      mkdirSync(folder);
+      chownSync(folder, ...owner);
+    }
+    stack.settings = {
+      ...example,
+      ...{ DROPMESH_TOKEN: tokens.full, P1_TOKEN: tokens.p1, P2_TOKEN: tokens.p2, DROPMESH_READ_TOKENS: tokens.read },
+      ...{ P1_FOLDER: folders.p1, P2_FOLDER: folders.p2, DROP_UID: owner[0], DROP_GID: owner[1] },
+      ...{ GATEWAY_PORT: stack.port, DROPMESH_SETTLE: '200ms', DROPMESH_HOLD: '0s', DROPMESH_LOG_LEVEL: 'debug' },
+    };
+    return stack;
+  }
+
+  composeWith(changes, ...args) {
+    const file = join(this.root, 'settings.env');
+    const lines = Object.entries({ ...this.settings, ...changes }).map(([name, value]) => `${name}=${value}\n`);
+    writeFileSync(file, lines.join(''));
+    return docker('compose', '-p', this.project, '-f', 'infra/docker-compose.yml', '--env-file', file, ...args);
+  }
+
+  compose(...args) {
+    return this.composeWith({}, ...args);
+  }
+
+  async up() {
+    await this.compose('up', '--build', '--wait', '--wait-timeout', '180').catch(async (error) => {
+      throw new Error([error.message, error.stdout, await this.compose('logs', '--tail', '15')].join('\n'));
+    });
+  }
+
+  /** What `docker inspect` says of each service. */
+  async containers() {
+    const ids = (await this.compose('ps', '--all', '--quiet')).split('\n');
+    const all = JSON.parse(await docker('inspect', ...ids));
+    return Object.fromEntries(all.map((found) => [found.Config.Labels['com.docker.compose.service'], found]));
+  }
+
+  api(path = '', token = this.tokens.full) {
+    return new Api(`http://127.0.0.1:${this.port}${path}`, { token });
+  }
+
+  drop(producer, filename, bytes) {
+    // dropFile fills this draft and renames it, so the file arrives with the folder's owner whatever the umask.
+    const draft = `${this.folders[producer]}.draft`;
+    writeFileSync(draft, '');
+    chownSync(draft, ...this.owner);
+    dropFile(this.folders[producer], filename, bytes);
+  }
+
+  async remove() {
+    try {
+      await this.compose('down', '--volumes', '--remove-orphans', '--timeout', '1');
+      const image = await docker('images', '--quiet', `${this.project}:local`);
+      if (image) await docker('rmi', '--no-prune', `${this.project}:local`);
+    } finally {
+      rmSync(this.root, { recursive: true, force: true });
+    }
+  }
+}

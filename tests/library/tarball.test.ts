@@ -1,0 +1,122 @@
+import { randomBytes } from 'node:crypto';
+import { cpSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { join, resolve } from 'node:path';
+import { beforeAll, describe, expect, inject, test } from 'vitest';
+import { sha256 } from '../support/files.ts';
+import { freshDatabase } from '../support/mesh.ts';
+import { flipStoredBit, withMongo } from '../support/mongod.ts';
+import { reservePort } from '../support/ports.ts';
+import { until } from '../support/wait.ts';
+import { Consumer } from './consumer.ts';
+import { expectMainJob } from './main-job.ts';
+
+const consumer = new Consumer();
+const inside = (...names) => join(consumer.folder, ...names);
+const evaluate = (code) => consumer.run(process.execPath, ['--input-type=module', '--eval', code]);
+
+beforeAll(async () => consumer.install(await consumer.packed()));
+
+test('installed alone, the package does the main job', () => expectMainJob(consumer));
+
+test('these names are exported, and none may ever go', async () => {
+  const namesOf = async (entry) => (await evaluate(`console.log(...Object.keys(await import('${entry}')))`)).trim();
+  expect(await namesOf('dropmesh')).toBe('DropmeshClient DropmeshError defineService defineTask');
+  expect(await namesOf('dropmesh/functions')).toBe(
+    'createConsole createEvents createFiles createHealth createIngest createLocks createMembers createMetrics createOpenApi createSearch createServices createStatus createSyncReceive createSyncTick createTaskTick createTasks openNode',
+  );
+});
+
+test.each([
+  [{}, 'set token, or noAuth'],
+  [{ token: 't', nodelete: true }, 'nodelete is not an option'],
+  [{ token: 't', readTokens: ['t'] }, 'tokens must differ'],
+  [{ token: 't', mongo: 'http://127.0.0.1' }, 'mongo is not a valid MongoDB URI'],
+])('openNode refuses %j', async (options, message) => {
+  const all = JSON.stringify({ name: 'a', mongo: inject('mongoUri'), ...options });
+  const code = `import { DropmeshError } from 'dropmesh'; import { openNode } from 'dropmesh/functions';
+    await openNode(${all}).then((node) => node.close(), (e) => console.log(e instanceof DropmeshError && e.message));`;
+  expect(await evaluate(code)).toContain(message);
+});
+
+describe("in someone else's Hono app", () => {
+  beforeAll(async () => {
+    const { devDependencies: ranges } = JSON.parse(readFileSync('package.json', 'utf8'));
+    await consumer.install(...['hono', '@hono/node-server', '@types/node'].map((name) => `${name}@${ranges[name]}`));
+    consumer.copyExample('library.md', 'server.mjs');
+    consumer.copyExample('library.md', 'client.mjs');
+    consumer.copyExample('recipes.md', 'each-file.mjs');
+    for (const name of ['host.mjs', 'types.mts']) cpSync(`tests/library/consumer/${name}`, inside(name));
+  });
+
+  async function serve(script) {
+    const PORT = String(await reservePort());
+    const url = `http://127.0.0.1:${PORT}`;
+    const env = { PORT, MONGO_URL: freshDatabase(inject('mongoUri')), DROPMESH_TOKEN: 's3cret' };
+    const server = consumer.start(process.execPath, [script], env);
+    await until('the app answers', async () => (await fetch(`${url}/mesh/health`)).ok);
+    const run = (command, ...args) => consumer.run(command, args, { ...env, DROPMESH_URL: `${url}/mesh` });
+    return { server, url, run, mongo: env.MONGO_URL };
+  }
+
+  async function expectRoundTrip({ run }) {
+    writeFileSync(inside('large.bin'), randomBytes(5_000_000));
+    await run(consumer.program, 'put', 'large.bin');
+    await run(consumer.program, 'get', 'large.bin', '--out', 'copy.bin', '--force');
+    expect(sha256(readFileSync(inside('copy.bin')))).toBe(sha256(readFileSync(inside('large.bin'))));
+  }
+
+  test("the manual's server and client work", async () => {
+    const host = await serve('server.mjs');
+    expect(await (await fetch(host.url)).text()).toBe('My own app');
+    expect(await (await fetch(`${host.url}/mesh/files`)).json()).toMatchObject({ error: { code: 'unauthorized' } });
+    expect(await host.run(process.execPath, 'client.mjs')).toBe('hello\nnotes/hello.txt 5\n');
+    await expectRoundTrip(host);
+    expect([await host.server.stop(), host.server.output]).toEqual([0, '']);
+  });
+
+  test("the manual's script handles each new file once", async () => {
+    const { run } = await serve('server.mjs');
+    for (const round of [1, 2]) {
+      await run(process.execPath, 'client.mjs');
+      expect(await run(process.execPath, 'each-file.mjs')).toBe('notes/hello.txt\n');
+      expect(await run(process.execPath, 'each-file.mjs')).toBe('');
+      const saved = readdirSync(inside('inbox')).map((id) => readFileSync(inside('inbox', id), 'utf8'));
+      expect(saved).toEqual(Array(round).fill('hello'));
+    }
+  });
+
+  test('every function works behind the usual middleware', async () => {
+    const host = await serve('host.mjs');
+    await expectRoundTrip(host);
+    await host.run(
+      consumer.program,
+      'watch',
+      'back',
+      '--once',
+      '--keep',
+      '--settle=0s',
+      '--name=p1',
+      `--nodes=${host.url}/mesh`,
+    );
+    for (const path of ['', '/status', '/metrics', '/openapi.json'])
+      expect((await fetch(`${host.url}/mesh${path}`)).status, path).toBe(200);
+    expect(await (await fetch(`${host.url}/mesh/sync-tick`, { method: 'POST' })).json()).toMatchObject({ ran: true });
+    expect(host.server.output).toBe('');
+  });
+
+  test('a download that meets damage never ends cleanly', async () => {
+    const { url, mongo } = await serve('host.mjs');
+    const upload = { method: 'POST', body: randomBytes(6_000_000) };
+    const { id } = await (await fetch(`${url}/mesh/files?producer=p1&filename=a`, upload)).json();
+    await withMongo(mongo, (db) => flipStoredBit(db, id, 5));
+    const response = await fetch(`${url}/mesh/files/${id}/content`);
+    expect(response.status).toBe(200);
+    await expect(response.arrayBuffer()).rejects.toThrow();
+  });
+
+  test('the declarations fit the examples, and refuse wrong calls', async () => {
+    const options = '--noEmit --strict --allowJs --checkJs --module nodenext --types node --skipLibCheck false';
+    const files = ['types.mts', 'host.mjs', 'server.mjs', 'client.mjs', 'each-file.mjs'];
+    expect(await consumer.run(resolve('node_modules/.bin/tsc'), [...options.split(' '), ...files])).toBe('');
+  });
+});

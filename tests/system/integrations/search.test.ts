@@ -1,0 +1,271 @@
+import { randomBytes } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Admin, Consumer } from '@platformatic/kafka';
+import { Webhook } from 'standardwebhooks';
+import { afterAll, beforeAll, expect, inject, onTestFinished, test } from 'vitest';
+import { allFinished } from '../../../shared/base/arrays.ts';
+import { MiB } from '../../../shared/base/limits.ts';
+import { run } from '../../cli/support.ts';
+import { clientOf } from '../../functions/services/support.ts';
+import { webhookSecret } from '../../shared/events/support.ts';
+import { sourcesIn } from '../../support/files.ts';
+import { until } from '../../support/wait.ts';
+import { finish, numbers, runTask, taskShows } from '../../tasks/support.ts';
+import { useBrowser } from '../../web/browser.ts';
+import { Kafka } from './servers/kafka.ts';
+import { OpenSearch } from './servers/opensearch.ts';
+import { Site } from './site.ts';
+
+let [kafka, search] = [];
+const openPage = useBrowser();
+
+beforeAll(() =>
+  allFinished([
+    Kafka.start().then((server) => (kafka = server)),
+    OpenSearch.start().then((server) => (search = server)),
+  ]),
+);
+afterAll(() => Promise.all([kafka?.remove(), search?.remove()]));
+
+async function startSite(brokers?, options?) {
+  const site = await Site.start(inject('mongoUri'), search, brokers, options);
+  onTestFinished(() => site.mesh.close());
+  return site;
+}
+
+/** What the index itself has. A node would hide a deleted file that it still had. */
+function isBuried({ alias }, id) {
+  return until(
+    'the index has the deletion',
+    async () => !(await search.call('GET', `/${alias}/_doc/${id}`))._source.file,
+  );
+}
+
+function eventOf(value, type, index = null) {
+  return JSON.stringify({ service: 'dropmesh', value, meta: { message_type: type, id: 'x', index } });
+}
+
+function postSigned({ indexer }, body, at = new Date(), secret = webhookSecret) {
+  const signature = new Webhook(secret).sign('x', at, body);
+  const headers = {
+    'webhook-id': 'x',
+    'webhook-timestamp': String(Math.floor(at / 1000)),
+    'webhook-signature': signature,
+  };
+  return fetch(`${indexer.url}/events`, { method: 'POST', body, headers }).then(({ status }) => status);
+}
+
+test.each(['Kafka', 'the webhook'])(
+  'through %s, a file is found by a word in it, and gone after its deletion',
+  async (way) => {
+    const site = await startSite(way === 'Kafka' ? kafka.address : undefined);
+    site.drop('notes/day_one.txt', 'We saw a <b>Wombat</b>\x02 near the café.');
+    site.drop('other.txt', 'nothing');
+    const [file] = await site.finds('wombat', ['notes/day_one.txt']);
+    expect(file.snippets).toEqual([{ text: 'We saw a <b>Wombat</b> near the café.', marks: [[12, 18]] }]);
+    expect((await run(site.node, ['search', 'cafe'])).out).toBe(
+      `${file.id}  p1  notes/day_one.txt\n    We saw a <b>Wombat</b> near the [café].\n`,
+    );
+    await site.mesh.nodes[1].delete(file.id);
+    await isBuried(site, file.id);
+    await site.finds('wombat', []);
+  },
+);
+
+test('names, the start of long texts and no binary bytes are searched, and a query is only words', async () => {
+  const site = await startSite();
+  site.drop('scan_2026.bin', Buffer.from('hidden \0'));
+  site.drop('long.log', `early ${'filler '.repeat(MiB / 7 - 10)}late ${'filler '.repeat(100)} beyond`);
+  site.drop('empty', '');
+  site.drop('prose', 'net total due');
+  await site.finds('p1', ['scan_2026.bin', 'long.log', 'empty', 'prose']);
+  const expected = {
+    ...{
+      scan: ['scan_2026.bin'],
+      'scan_2026.bin': ['scan_2026.bin'],
+      hidden: [],
+      'early late': ['long.log'],
+      beyond: [],
+    },
+    ...{
+      '"net total"': ['prose'],
+      '"total net"': [],
+      'tot*': ['prose'],
+      'prose due': ['prose'],
+      'net & due -': ['prose'],
+      'scan_20*': ['scan_2026.bin'],
+      'net | early': [],
+      '-net': ['prose'],
+    },
+    ...{ '"}]} (\\': [], 'text:/.*/': [] },
+  };
+  for (const [q, names] of Object.entries(expected))
+    expect(
+      (await site.search(q)).map(({ filename }) => filename),
+      q,
+    ).toEqual(names);
+  expect((await site.node.json('/search?q=net&producer=p2')).files).toEqual([]);
+});
+
+test('the console shows snippets, as text', async () => {
+  const site = await startSite();
+  site.drop('page.html', '<script>alert(1)</script> a wombat');
+  await site.finds('wombat', ['page.html']);
+  const page = await openPage(site.node.url);
+  await page.getByRole('searchbox').fill('wombat');
+  expect(await page.locator('.snippet mark').textContent()).toBe('wombat');
+  expect(await page.locator('.snippet').textContent()).toBe('<script>alert(1)</script> a wombat');
+});
+
+test('the indexer takes only fresh signed messages, and a late index never brings back a deleted file', async () => {
+  const site = await startSite();
+  site.drop('f', 'word');
+  const [file] = await site.finds('word', ['f']);
+  const unindex = eventOf(file, 'unindex');
+  expect(await postSigned(site, unindex, new Date(), randomBytes(32).toString('base64'))).toBe(403);
+  expect(await postSigned(site, unindex, new Date(Date.now() - 600_000))).toBe(403);
+  expect((await search.call('GET', `/${site.alias}/_doc/${file.id}`))._source.text).toBe('word');
+  // The nodes still serve the file, so it is the index alone that keeps it out.
+  for (const body of [unindex, eventOf(file, 'index'), eventOf(file, 'reindex', 'unknown')])
+    expect(await postSigned(site, body)).toBe(204);
+  await search.call('POST', `/${site.alias}/_refresh`);
+  expect(await site.search('word')).toEqual([]);
+});
+
+test('over TLS and SASL: kcat reads the messages, two indexers share them, and a useless one is set aside', async () => {
+  const flags = ['--kafka-tls', '--kafka-sasl', 'scram-sha-512', '--kafka-username', 'mesh'];
+  const site = await startSite(kafka.guarded, {
+    flags,
+    env: { DROPMESH_KAFKA_PASSWORD: 'secret', NODE_EXTRA_CA_CERTS: kafka.ca },
+  });
+  const indexers = [site.indexer, await site.addIndexer()];
+  const topic = `${site.prefix}.file.index`;
+  const names = numbers(60).map((i) => `f${i}`);
+  site.drop('first', 'word');
+  const [first] = await site.finds('word', ['first']);
+  const useless = ['not json', '{"service": "dropmesh"}', eventOf({ ...first, id: '0'.repeat(32) }, 'index')];
+  for (const partition of numbers(6))
+    await kafka.kcat(['-P', '-t', topic, '-p', String(partition)], useless.join('\n'));
+  for (const name of names) site.drop(name, 'word');
+  await site.finds('word', ['first', ...names]);
+
+  const records = (await kafka.kcat(['-C', '-e', '-q', '-J', '-t', topic]))
+    .trim()
+    .split('\n')
+    .map(JSON.parse)
+    .filter(({ key }) => key);
+  expect(records.map(({ key }) => key).sort()).toEqual((await site.node.files()).map(({ id }) => id).sort());
+  expect(JSON.parse(records.find(({ key }) => key === first.id).payload)).toEqual({
+    service: 'dropmesh',
+    value: await site.node.json(`/files/${first.id}`),
+    meta: { message_type: 'index', id: `${first.id}_index`, index: null },
+  });
+  for (const { url } of indexers)
+    expect(await (await fetch(`${url}/metrics`)).text()).toMatch(/messages_total\{outcome="applied"\} [1-9]/);
+  const { channels, setAside } = await until('all is committed', async () => {
+    const status = await clientOf(site.node).events();
+    return status.channels[0].consumers[0].consumed === 79 && status.setAside.count === 3 && status;
+  });
+  expect(channels[0]).toMatchObject({
+    name: topic,
+    produced: 79,
+    waiting: 0,
+    consumers: [{ name: `${site.prefix}.indexer`, lag: 0 }],
+  });
+  expect(setAside.latest.map(({ reason }) => reason).sort()).toEqual(
+    [/no file has this id/, /not valid JSON/, /value is missing/].map((reason) => expect.stringMatching(reason)),
+  );
+});
+
+test('nothing is lost to an outage of the broker, the indexer or the index, and a replay restores both', {
+  timeout: 600_000,
+}, async () => {
+  // With this many files, quicker ticks would take a whole core.
+  const site = await startSite(kafka.address, { every: '2s' });
+  const names = [];
+  const indexerAgain = { kill: () => site.indexer.kill(), start: () => ({ ready: () => site.indexer.start() }) };
+  const channel = async () => (await site.node.json('/events')).channels[0];
+  const signs = [async () => (await channel()).waiting > 0, async () => (await channel()).consumers[0].lag > 0];
+  for (const [round, victim] of [kafka, indexerAgain, search].entries()) {
+    const drop = (count) => {
+      for (const _ of numbers(count))
+        site.drop(names[names.push(`${round}/${names.length}`) - 1], `common text ${names.length}`);
+    };
+    drop(400);
+    await until('some are indexed', async () => (await site.indexed()) > round * 1000);
+    await victim.kill();
+    drop(600);
+    await until('all are stored', () => sourcesIn(site.folder).length === 0);
+    await until('the outage shows', signs[round] ?? (() => /indexing waits/.test(site.indexer.output)));
+    await victim.start().ready();
+    await site.finds('common', names);
+  }
+  const [deleted] = await site.search(`"text ${names.length}"`);
+  await site.node.delete(deleted.id);
+  await isBuried(site, deleted.id);
+  const before = await site.finds('common', names.slice(0, -1));
+
+  const admin = new Admin({ clientId: 'test', bootstrapBrokers: [kafka.address] });
+  await admin
+    .deleteTopics({ topics: ['index', 'reindex', 'unindex'].map((type) => `${site.prefix}.file.${type}`) })
+    .finally(() => admin.close());
+  await search.call('DELETE', `/${Object.keys(await search.call('GET', `/_alias/${site.alias}`))}`);
+  expect(await runTask(site.node, 'reindex')).toMatchObject({ state: 'done', outcomes: { reindex: 2999, unindex: 1 } });
+  const after = await site.finds('common', names.slice(0, -1));
+  const byId = (files) => Object.fromEntries(files.map((file) => [file.id, file]));
+  expect(byId(after)).toEqual(byId(before));
+  await isBuried(site, deleted.id);
+});
+
+test('an indexer whose offsets lie outside their topic reads it from its start', async () => {
+  const site = await startSite(kafka.address);
+  await site.indexer.stop();
+  site.drop('f', 'word');
+  const consumer = new Consumer({
+    clientId: 'test',
+    bootstrapBrokers: [kafka.address],
+    groupId: `${site.prefix}.indexer`,
+  });
+  const offsets = numbers(6).map((partition) => ({
+    topic: `${site.prefix}.file.index`,
+    partition,
+    offset: 999n,
+    leaderEpoch: -1,
+  }));
+  await consumer.joinGroup({});
+  await consumer.commit({ offsets }).finally(() => consumer.close());
+  await site.indexer.start().says(/no longer has some messages/);
+  await site.finds('word', ['f']);
+});
+
+test('a reindex builds a new index while the old one answers, and loses no file that arrives meanwhile', async () => {
+  const site = await startSite(kafka.address);
+  const names = numbers(100).map((i) => `before ${i}`);
+  for (const name of names) site.drop(name, 'word');
+  const [doomed] = await site.finds('word', names);
+  const [old] = Object.keys(await search.call('GET', `/_alias/${site.alias}`));
+  const index = `${site.prefix}-second`;
+  const client = clientOf(site.node);
+  expect((await runTask(site.node, 'reindex', { index: old })).error).toMatch(/is taken/);
+
+  await site.indexer.stop();
+  const task = await client.startTask({ type: 'reindex', params: { index } });
+  await taskShows(site.node, task, { succeeded: 100, total: 101, active: 1 });
+  expect(await site.search('word')).toHaveLength(100);
+  await site.node.delete(doomed.id);
+  site.indexer.start();
+  // A steady trickle, so that some fall into each step of the switch.
+  while (!(await client.task(task.id)).endedAt) {
+    site.drop(names[names.push(`during ${names.length}`) - 1], 'word');
+    expect((await site.search('before')).length).toBe(99);
+    await sleep(20);
+  }
+  expect(await finish(site.node, task)).toMatchObject({ state: 'done', failed: 0, outcomes: { switched: 1 } });
+  expect(Object.keys(await search.call('GET', `/_alias/${site.prefix}*`))).toEqual([index]);
+  await search.call('DELETE', `/${old}`);
+  await site.finds(
+    'word',
+    names.filter((name) => name !== doomed.filename),
+  );
+  await isBuried(site, doomed.id);
+});

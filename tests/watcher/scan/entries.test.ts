@@ -1,0 +1,129 @@
+import { execFileSync } from 'node:child_process';
+import { randomBytes } from 'node:crypto';
+import { chmodSync, linkSync, readdirSync, readFileSync, renameSync, symlinkSync, writeFileSync } from 'node:fs';
+import { open } from 'node:fs/promises';
+import { expect } from 'vitest';
+import { until } from '../../support/wait.ts';
+import { hasManifest, testWithNodes, unprivileged, upTo } from '../site.ts';
+
+const test = testWithNodes(1);
+
+test('case 9: names that are not UTF-8 both stay, and are reported apart', async ({ site }) => {
+  const paths = [0xe8, 0xe9].map((byte) => Buffer.concat([Buffer.from(site.path('caf')), Buffer.of(byte)]));
+  for (const [i, path] of paths.entries()) writeFileSync(path, `file ${i}`);
+  // What both would be called if they were decoded.
+  site.drop('caf\ufffd', 'valid');
+  site.watch();
+  const { problems } = await site.reports(
+    ({ skipped, waiting, sending, held }) => skipped && !(waiting + sending + held),
+  );
+  expect(problems.map(({ filename, reason }) => `${filename}: ${reason}`).sort()).toEqual([
+    'caf\\xe8: its name is not UTF-8; rename it',
+    'caf\\xe9: its name is not UTF-8; rename it',
+  ]);
+  expect(paths.map((path) => readFileSync(path, 'utf8'))).toEqual(['file 0', 'file 1']);
+  expect(await site.stored()).toEqual([['caf\ufffd', 'valid']]);
+});
+
+test('case 10: a 255-byte name is stored, and an unreadable file holds up nothing', async ({ site }) => {
+  const good = ['0'.repeat(255), ...upTo(100).map((i) => `good-${i}`)].sort();
+  for (const filename of good) site.drop(filename, filename);
+  chmodSync(site.drop('0-unreadable', 'secret'), 0);
+  site.watch({}, unprivileged);
+  await site.drained(['0-unreadable']);
+  expect(await site.stored()).toEqual(good.map((filename) => [filename, filename]));
+  await site.reportsProblem('0-unreadable', 'stuck', /cannot be read.*EACCES/);
+
+  chmodSync(site.path('0-unreadable'), 0o644);
+  await site.drained();
+  expect((await site.stored())[0]).toEqual(['0-unreadable', 'secret']);
+});
+
+test('a subfolder that cannot be listed is reported, and what --keep knows of it is kept', async ({ site }) => {
+  site.drop('sub/f', 'bytes');
+  await site.once({ keep: true });
+  chmodSync(site.path('sub'), 0);
+  const code = await site.once({ keep: true }, unprivileged);
+  chmodSync(site.path('sub'), 0o755);
+  expect(code).toBe(1);
+  await site.reportsProblem('sub', 'skipped', /cannot be read.*EACCES/);
+  expect(await site.once({ keep: true })).toBe(0);
+  expect(await site.stored()).toEqual([['sub/f', 'bytes']]);
+});
+
+test('case 11: a FIFO and links are reported, and never opened', async ({ site }) => {
+  const outside = site.mesh.folder();
+  writeFileSync(`${outside}/secret`, 'outside');
+  execFileSync('mkfifo', [site.path('fifo')]);
+  symlinkSync('..', site.path('parent'));
+  symlinkSync(`${outside}/secret`, site.path('secret'));
+  site.drop('plain', 'inside');
+  // This open returns as soon as anyone opens the FIFO for reading.
+  let opened = false;
+  const writer = open(site.path('fifo'), 'w').finally(() => {
+    opened = true;
+  });
+  site.defer(() => Promise.all([open(site.path('fifo'), 'r+'), writer]).then((all) => all.map((end) => end.close())));
+
+  site.watch();
+  await site.drained(['fifo', 'parent', 'secret']);
+  await site.reportsProblem('fifo', 'skipped', /not a regular file/);
+  for (const link of ['parent', 'secret']) await site.reportsProblem(link, 'skipped', /never followed/);
+  expect(opened).toBe(false);
+  expect(await site.stored()).toEqual([['plain', 'inside']]);
+  expect(readFileSync(`${outside}/secret`, 'utf8')).toBe('outside');
+});
+
+for (const [when, replied] of [
+  ['as the receipt arrives', true],
+  ['between two attempts', false],
+]) {
+  test(`case 11: a subfolder swapped for a link ${when} leads nowhere outside`, async ({ site }) => {
+    const outside = site.mesh.folder();
+    writeFileSync(`${outside}/secret`, 'outside');
+    // Through the link, this looks exactly like the source.
+    linkSync(site.drop('sub/f', randomBytes(4096)), `${outside}/f`);
+    const tap = await site.tap();
+    let swapped = false;
+    tap.onBatch = (parts, forward) => {
+      if (swapped || !parts.some(hasManifest)) return forward();
+      renameSync(site.path('sub'), `${site.folder}.away`);
+      symlinkSync(outside, site.path('sub'));
+      swapped = true;
+      return replied ? forward() : undefined;
+    };
+    site.watch({ nodes: tap.url, 'fragment-size': '1KiB', pass: 2 });
+    await site.reports(({ skipped, waiting, sending, held, stuck }) => skipped && !(waiting + sending + held + stuck));
+    await until('no upload is unfinished', async () => (await site.files({ state: 'receiving' })).length === 0);
+    expect(readdirSync(outside).sort()).toEqual(['f', 'secret']);
+    expect((await site.files()).map(({ filename }) => filename)).toEqual(replied ? ['sub/f'] : []);
+  });
+}
+
+const names = [
+  ' two  spaces ',
+  `"double" 'single'`,
+  '100% %2e%2E %00',
+  '#hash?query&a=b',
+  '$HOME $where',
+  '<script>alert(1)</script>',
+  'line\nbreak\r',
+  'back\\slash',
+  '🙂',
+  '文件/报告.txt',
+  'caf\u00e9',
+  'cafe\u0301',
+  '\ufeffbom',
+  '__proto__',
+];
+const contents = ['\ufeffBOM', 'a\r\nb\r\n', Buffer.from('\ufeffUTF-16 文', 'utf16le'), '\0\0a\0', randomBytes(2000)];
+
+for (const flags of [{ protocol: 'batch' }, { protocol: 'hex', copies: 1 }]) {
+  test(`case 18: awkward names and contents come back exactly, by ${flags.protocol}`, async ({ site }) => {
+    const files = names.toSorted().map((name, i) => [name, Buffer.from(contents[i % contents.length])]);
+    for (const [name, bytes] of files) site.drop(name, bytes);
+    expect(await site.once(flags)).toBe(0);
+    expect(await site.stored('hex')).toEqual(files.map(([name, bytes]) => [name, bytes.toString('hex')]));
+    expect(site.sources).toEqual([]);
+  });
+}

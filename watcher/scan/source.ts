@@ -1,0 +1,67 @@
+import { closeSync, constants, fstatSync, openSync, readSync, realpathSync } from 'node:fs';
+import { dirname } from 'node:path';
+import { DropmeshError, hasCode, messageOf } from '../../shared/base/errors.ts';
+import { isUnchanged, type Stamp, stampOf } from './stamp.ts';
+
+// The watcher's file calls are synchronous: through the thread pool, a small file's cost five times as much.
+
+export function sourceChanged(): DropmeshError {
+  return new DropmeshError('source_changed', 'the source changed');
+}
+
+/** Whether the path still leads through real folders only, and so stays inside the drop folder. */
+export function isReachedWithoutLinks(path: string): boolean {
+  const folder = dirname(path);
+  return realpathSync.native(folder) === folder;
+}
+
+function readFailure(error: unknown): DropmeshError {
+  if (error instanceof DropmeshError) return error;
+  if (hasCode(error, 'ENOENT', 'ENOTDIR', 'ELOOP')) return sourceChanged();
+  return new DropmeshError('source_stuck', `cannot be read: ${messageOf(error)}`);
+}
+
+/** An open source. It hands out only bytes that were read while the file had the expected stamp. */
+export class Source {
+  readonly #fd: number;
+  readonly #stamp: Stamp;
+
+  constructor(path: string, stamp: Stamp) {
+    this.#stamp = stamp;
+    try {
+      if (!isReachedWithoutLinks(path)) throw sourceChanged();
+      // If a link or a FIFO has just taken the file's place, these flags keep the open harmless.
+      this.#fd = openSync(path, constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK);
+    } catch (error) {
+      throw readFailure(error);
+    }
+    if (this.#intact()) return;
+    this.close();
+    throw sourceChanged();
+  }
+
+  #intact(): boolean {
+    const stats = fstatSync(this.#fd);
+    return stats.isFile() && isUnchanged(this.#stamp, stampOf(stats));
+  }
+
+  read(index: number, fragmentSize: number): Buffer {
+    const start = (index - 1) * fragmentSize;
+    const bytes = Buffer.allocUnsafe(Math.min(fragmentSize, this.#stamp.size - start));
+    try {
+      for (let filled = 0; filled < bytes.length; ) {
+        const count = readSync(this.#fd, bytes, filled, bytes.length - filled, start + filled);
+        if (count === 0) throw sourceChanged();
+        filled += count;
+      }
+      if (this.#intact()) return bytes;
+      throw sourceChanged();
+    } catch (error) {
+      throw readFailure(error);
+    }
+  }
+
+  close(): void {
+    closeSync(this.#fd);
+  }
+}

@@ -1,0 +1,105 @@
+import { sum } from '../../shared/base/arrays.ts';
+import type { Manifest } from '../../shared/protocol/file.ts';
+import type { Fragment, Part } from '../../shared/protocol/fragment.ts';
+import type { Outcome } from '../../shared/protocol/reply.ts';
+import type { Window } from './window.ts';
+
+type Identity = Pick<Part, 'id' | 'head'>;
+
+/** Gathers the fragments of one job into passes, and keeps a few of them in flight. */
+export class Passes {
+  /** Files that a node has turned down for good, by id. */
+  readonly refused = new Map<string, Outcome>();
+  readonly #window: Window;
+  readonly #priority: number;
+  readonly #deliver: (parts: Part[]) => Promise<Outcome[]>;
+  readonly #inFlight = new Set<Promise<unknown>>();
+  #parts = new Map<string, Part>();
+  #count = 0;
+  #bytes = 0;
+  #plainBytes = 0;
+  #failure: { error: unknown } | undefined;
+
+  constructor(window: Window, priority: number, deliver: (parts: Part[]) => Promise<Outcome[]>) {
+    this.#window = window;
+    this.#priority = priority;
+    this.#deliver = deliver;
+  }
+
+  #partOf({ id, head }: Identity): Part {
+    const part = this.#parts.get(id) ?? { id, head, fragments: [] };
+    this.#parts.set(id, part);
+    return part;
+  }
+
+  /** Whether `send` must come before this fragment is added. A pass is sent late, so the last one takes the manifests. */
+  isFullFor({ data, size }: Fragment): boolean {
+    const { passFragments, passBytes } = this.#window;
+    if (this.#count === 0) return false;
+    return (
+      this.#count >= passFragments ||
+      this.#bytes + data.length > passBytes ||
+      this.#plainBytes + size > this.#window.passPlainBytes
+    );
+  }
+
+  add(identity: Identity, fragment: Fragment): void {
+    this.#partOf(identity).fragments.push(fragment);
+    this.#count++;
+    this.#bytes += fragment.data.length;
+    this.#plainBytes += fragment.size;
+  }
+
+  /** Takes a file out of the pass that is being gathered. */
+  discard(id: string): void {
+    this.#count -= this.#parts.get(id)?.fragments.length ?? 0;
+    this.#bytes -= sum(this.#parts.get(id)?.fragments ?? [], ({ data }) => data.length);
+    this.#parts.delete(id);
+  }
+
+  #launch(onStart?: () => void): Promise<Outcome[]> {
+    const parts = [...this.#parts.values()];
+    this.#parts = new Map();
+    this.#count = this.#bytes = this.#plainBytes = 0;
+    return this.#window.enter(this.#priority, async () => {
+      onStart?.();
+      if (this.#failure || parts.length === 0) return [];
+      try {
+        const outcomes = await this.#deliver(parts);
+        for (const outcome of outcomes) {
+          if (['conflict', 'deleted', 'too_large'].includes(outcome.error?.code ?? ''))
+            this.refused.set(outcome.id, outcome);
+        }
+        return outcomes;
+      } catch (error) {
+        this.#failure ??= { error };
+        return [];
+      }
+    });
+  }
+
+  /** Resolves when the pass has set off, so that reading never runs ahead of the link. */
+  async send(): Promise<void> {
+    await new Promise<void>((started) => {
+      const flight = this.#launch(started).finally(() => this.#inFlight.delete(flight));
+      this.#inFlight.add(flight);
+    });
+    if (this.#failure) throw this.#failure.error;
+  }
+
+  async landed(): Promise<void> {
+    await Promise.all(this.#inFlight);
+  }
+
+  /** Sends the last pass, with the manifests, once all others have landed. Returns each file's outcome, by id. */
+  async finish(files: (Identity & { manifest?: Manifest })[]): Promise<Map<string, Outcome>> {
+    await this.landed();
+    for (const file of files) {
+      if (this.refused.has(file.id)) this.discard(file.id);
+      else this.#partOf(file).manifest = file.manifest;
+    }
+    const outcomes = await this.#launch();
+    if (this.#failure) throw this.#failure.error;
+    return new Map([...outcomes.map((outcome): [string, Outcome] => [outcome.id, outcome]), ...this.refused]);
+  }
+}
