@@ -20,7 +20,7 @@ export class Reporter {
   readonly #alarm = new Alarm();
   readonly #start = { id: randomUUID(), at: performance.now() };
   #logged = new Set<string>();
-  #sent = { text: '', at: Number.NEGATIVE_INFINITY };
+  #sent = { text: '', at: Number.NEGATIVE_INFINITY, revision: 0 };
 
   constructor(uplink: Uplink, root: string, options: WatcherOptions, log: Logger, report: () => Report) {
     this.#uplink = uplink;
@@ -55,15 +55,17 @@ export class Reporter {
 
     const text = JSON.stringify({ ...report, scanAgeMs: report.scanAgeMs === null, stopped });
     if (text === this.#sent.text && performance.now() - this.#sent.at < limits.reportEveryMs) return;
-    this.#sent = { text, at: performance.now() };
+    const revision = this.#sent.revision + Number(text !== this.#sent.text);
+    this.#sent = { text, at: performance.now(), revision };
     const uptimeMs = Math.round(performance.now() - this.#start.at);
-    const from = { host: hostname(), path: this.#root, stateId: ledger.id, startId: this.#start.id, uptimeMs, stopped };
+    const from = { host: hostname(), path: this.#root, startId: this.#start.id, revision, uptimeMs, stopped };
+    const after = ledger.noteReport(from.startId, revision);
     await ledger.sync();
     // The watcher's own signal has aborted by the time of its last report.
     const call = stopped ? { timeoutMs: limits.briefMs, signal: undefined } : { timeoutMs: limits.probeMs };
     const ignoreRefusal = (error: unknown): unknown => error instanceof DropmeshError || Promise.reject(error);
     await Promise.all(
-      nodes.urls.map((url) => uploads(url).report({ producer, report, from }, call).catch(ignoreRefusal)),
+      nodes.urls.map((url) => uploads(url).report({ producer, report, from, after }, call).catch(ignoreRefusal)),
     );
   }
 

@@ -185,6 +185,7 @@ class Watcher {
 
   async #onVerdicts(verdicts: Map<Drop, Verdict>): Promise<void> {
     const stored: Drop[] = [];
+    await this.#scene.kept.vetoDeleted(verdicts);
     for (const [drop, verdict] of verdicts) {
       if (typeof verdict !== 'number') {
         this.#onFailure(drop, verdict);
@@ -209,7 +210,7 @@ class Watcher {
     const { filename, stamp, fragmentSize, receipt } = drop.record;
     drop.busy = false;
     if (code === 'conflict' || (code === 'too_large' && fragmentSize !== options.fragmentSize))
-      ledger.restart(drop, stamp);
+      ledger.restart(drop, stamp, code === 'conflict');
     if (code === 'source_changed') {
       // The next plan sees the change and starts over; a scan sees what else became of the path.
       if (!drop.moved) inventory.refresh(filename);

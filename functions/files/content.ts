@@ -63,12 +63,13 @@ function stream(
 }
 
 export function contentServer(node: NodeContext): (c: RequestContext, store: Store, id: string) => Promise<Response> {
-  const downloads = new Downloads();
+  // Apart, since a download keeps its turn while it waits for a peer.
+  const [own, relayed] = [new Downloads(), new Downloads()];
   return async (c, store, id) => {
     let local = false;
-    const { head, info, layout } = await findAnywhere(node, store, id, (own) => {
-      local = own.layout !== null;
-      return local || own.info.state === 'deleted';
+    const { head, info, layout } = await findAnywhere(node, store, id, (here) => {
+      local = here.layout !== null;
+      return local || here.info.state === 'deleted';
     });
     if (info.state === 'deleted') throw deletedError();
     if (!layout && !info.storedAt && info.heldBy.length > 0) {
@@ -96,6 +97,6 @@ export function contentServer(node: NodeContext): (c: RequestContext, store: Sto
     if (c.req.method === 'HEAD') return c.body(null, status, headers);
 
     const reader = new Reader(node, store, { id, head, layout, local });
-    return stream(c, node, (open) => downloads.send(reader, start, end, open), { status, headers });
+    return stream(c, node, (open) => (local ? own : relayed).send(reader, start, end, open), { status, headers });
   };
 }

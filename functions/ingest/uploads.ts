@@ -49,9 +49,9 @@ export function uploadHandlers(node: NodeContext): Handlers<typeof uploadsServic
       checkProducer(caller, head.producer);
       return { withdrawn: await withdraw(node, head) };
     },
-    async report({ producer, report, from }, caller) {
+    async report({ producer, report, from, after }, caller) {
       checkProducer(caller, producer);
-      await saveReport(await node.database.open(), producer, report, from);
+      await saveReport(await node.database.open(), producer, report, from, after);
       return null;
     },
     async forget({ producer }, caller) {

@@ -176,6 +176,7 @@ export const limits = {
   newsWaitMs: 60_000,
   idleUploadMs: 10 * 60_000,
   reportEveryMs: 10_000,
+  rememberedStarts: 100,
   reportStaleMs: 60_000,
   lockStaleMs: 6000,
   /** How often `watch --once` tries a file, or waits for a changing one, before it gives that file up. */

@@ -1,5 +1,6 @@
 import type { NodeContext } from '../../node/context.ts';
 import { allFinished } from '../base/arrays.ts';
+import { hasCode } from '../base/errors.ts';
 import { limits } from '../base/limits.ts';
 import type { Description, States } from '../protocol/mesh-service.ts';
 import { readStates } from '../store/files.ts';
@@ -21,8 +22,11 @@ export async function askAll<T>(
   ask: (link: Link) => Promise<T>,
 ): Promise<Answers<T>> {
   const hangs = (peer: Peer): boolean => isBackedOff(store, peer, limits.briefMs);
+  // A process that was started without that function is not failing.
+  const ifServed = (link: Link): Promise<T | undefined> =>
+    ask(link).catch((error) => (hasCode(error, 'not_found') ? undefined : Promise.reject(error)));
   const answers = await allFinished(
-    peers.map(async (peer) => (hangs(peer) ? undefined : new Link(node, peer).attempt(store, ask))),
+    peers.map(async (peer) => (hangs(peer) ? undefined : new Link(node, peer).attempt(store, ifServed))),
   );
   return {
     found: answers.filter((answer) => answer !== undefined),

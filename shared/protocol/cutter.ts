@@ -1,5 +1,5 @@
 import { createHash, type Hash } from 'node:crypto';
-import type { Stamp } from '../../watcher/scan/stamp.ts';
+
 import { Digest, type Manifest, sha256 } from './file.ts';
 
 /** The hashes of a source as far as it has been read. They outlive a failed attempt, so that none starts over. */
@@ -24,7 +24,7 @@ export class Reading {
     return this.#last;
   }
 
-  finish({ size, mtimeMs }: Stamp): Manifest {
+  finish({ size, mtimeMs }: { size: number; mtimeMs: number }): Manifest {
     return {
       size,
       sha256: this.#whole?.digest('hex') ?? this.#last,

@@ -32,13 +32,18 @@ export type Report = v.InferOutput<typeof Report>;
 export const Reporter = v.object({
   host: text(limits.producerBytes),
   path: text(limits.filenameBytes),
-  /** Random: one for the folder's state, and one for each start of its watcher. */
-  stateId: StoreId,
+  /** Random, for each start of the watcher. */
   startId: StoreId,
+  /** How often this start's report has changed. */
+  revision: ByteCount,
   uptimeMs: ByteCount,
   stopped: v.boolean(),
 });
 export type Reporter = v.InferOutput<typeof Reporter>;
+
+/** The earlier starts that a folder's state knows of, each with its last revision. */
+export const Starts = v.pipe(v.array(v.tuple([StoreId, ByteCount])), v.maxLength(limits.rememberedStarts));
+export type Starts = v.InferOutput<typeof Starts>;
 
 const FileIds = v.pipe(v.array(FileId), v.maxLength(limits.page));
 
@@ -49,7 +54,10 @@ export const uploadsService = {
   methods: {
     /** Deletes an unfinished upload. A file that some node has completed stays. */
     withdraw: { input: FileHead, output: v.object({ withdrawn: v.boolean() }) },
-    report: { input: v.object({ producer: Producer, report: Report, from: v.optional(Reporter) }), output: v.null() },
+    report: {
+      input: v.object({ producer: Producer, report: Report, from: v.optional(Reporter), after: v.optional(Starts) }),
+      output: v.null(),
+    },
     /** Removes this node's reports of those of the producer's folders whose watcher is not running. */
     forget: { input: v.object({ producer: Producer }), output: ByteCount },
     /** Of these files, the ones that a node has deleted, and the others that fewer than `copies` stores hold now. */

@@ -45,8 +45,6 @@ export function missingFiles(peers: Peer[]): Filter<FileDoc> {
 /** Why this store may have no record of files that are older than it, if so. */
 async function whyNew(store: Store): Promise<string | undefined> {
   if (store.outside) return store.outside === 'joining' ? 'it has not joined its mesh yet' : 'it is retired';
-  // A node that has never met a peer is all there is of its mesh so far.
-  if (store.peers.every(({ storeId }) => !storeId) && !(await isEmpty(store))) return undefined;
   const open: Peer[] = [];
   for (const peer of store.peers) if (!peer.comparedAt && !(await sweptWith(store, peer))) open.push(peer);
   // Peers that have never greeted are excused while the others make a majority, since one of those has each file.

@@ -104,7 +104,7 @@ async function learn(
     if (agrees && !listed && storeId !== store.storeId) news.holding.push(id);
     if (ours && !agrees && listed) news.lacking.push(id);
     if (!file.storedAt && claim?.digest && !listed) news.elsewhere.push(id);
-    if (!file.storedAt && !claim && listed) news.gone.push(id);
+    if (!file.storedAt && (!claim || claim.state === 'deleted') && listed) news.gone.push(id);
     if (differs && !file.conflicts?.includes(peer.name)) news.differing.push(id);
     if (agrees && file.conflicts?.includes(peer.name)) news.agreeing.push(id);
   }

@@ -2,7 +2,7 @@ import type { Filter } from 'mongodb';
 import { groupBy } from '../base/arrays.ts';
 import { hasCode } from '../base/errors.ts';
 import { limits } from '../base/limits.ts';
-import type { Report, Reporter } from '../protocol/uploads-service.ts';
+import type { Report, Reporter, Starts } from '../protocol/uploads-service.ts';
 import type { ReportDoc } from './documents.ts';
 import { later, type Store } from './store.ts';
 
@@ -12,20 +12,31 @@ function reportsOf(producer: string): Filter<ReportDoc> {
   return { $or: [{ producer }, { _id: producer }] };
 }
 
-/** A mount point whose share is away is in the same place too, but has another state. It must not hide unsent files. */
-function predecessorsOf(store: Store, { host, path, stateId, uptimeMs }: Reporter): Filter<ReportDoc> {
-  const nothingLeft = Object.fromEntries(
-    ['waiting', 'sending', 'held', 'stuck', 'skipped'].map((count) => [`report.${count}`, 0]),
-  );
-  const samePlace = { 'from.host': host, 'from.path': path, $or: [{ 'from.stateId': stateId }, nothingLeft] };
-  return { at: { $lt: later(store, -uptimeMs) }, $or: [samePlace, { from: { $exists: false } }] };
+/**
+ * A clone, and a mount point whose share is away, are in the same place too, and must not hide unsent files. So a
+ * report is replaced only by a start whose state knows of it.
+ */
+function predecessorsOf({ host, path }: Reporter, after: Starts): Filter<ReportDoc> {
+  const known = after.map(([startId, revision]) => ({
+    'from.host': host,
+    'from.path': path,
+    'from.startId': startId,
+    'from.revision': { $lte: revision },
+  }));
+  return { $or: [...known, { from: { $exists: false } }] };
 }
 
-export async function saveReport(store: Store, producer: string, report: Report, from?: Reporter): Promise<void> {
+export async function saveReport(
+  store: Store,
+  producer: string,
+  report: Report,
+  from?: Reporter,
+  after: Starts = [],
+): Promise<void> {
   const { reports } = store;
   const _id = from ? JSON.stringify([producer, from.startId]) : producer;
   if (from && !(await reports.findOne({ _id }, { projection: { _id: 1 } })))
-    await reports.deleteMany({ $and: [reportsOf(producer), predecessorsOf(store, from)] }, store.lazily);
+    await reports.deleteMany({ $and: [reportsOf(producer), predecessorsOf(from, after)] }, store.lazily);
   // A report that was slow on its way must not replace a later one, such as that of the stop.
   const notLater = from && { 'from.uptimeMs': { $lte: from.uptimeMs } };
   await reports

@@ -1,10 +1,12 @@
 import type { NodeContext } from '../../node/context.ts';
+import { chunk } from '../base/arrays.ts';
 import { DropmeshError } from '../base/errors.ts';
 import { limits } from '../base/limits.ts';
 import { askForPage, checkEnough } from '../files/list.ts';
 import { askAll } from '../mesh/ask.ts';
 import type { Link } from '../mesh/link.ts';
-import type { Behind } from '../protocol/listings.ts';
+import type { FileInfo } from '../protocol/file-info.ts';
+import type { Behind, FilesPage } from '../protocol/listings.ts';
 import type { FilesQuery } from '../protocol/queries.ts';
 import { exchange } from '../replication/exchange.ts';
 import { mend } from '../replication/mend.ts';
@@ -14,50 +16,85 @@ import { withPrefix } from '../store/select.ts';
 import type { Store } from '../store/store.ts';
 import { tasksOf } from './documents.ts';
 import type { TaskRun } from './task-type.ts';
+import { type FileItem, itemOf } from './walk.ts';
 
-type Selection = Pick<FilesQuery, 'producer' | 'prefix' | 'since'>;
+type Selection = Pick<FilesQuery, 'producer' | 'prefix' | 'since'> & { until?: number };
 
 interface Comparison {
-  behind: Behind | null | undefined;
+  behind?: Behind | null;
   /** When the last of the peer's files was stored here. */
   latest: number;
   /** The name of one that is not here yet. */
   lacking?: string;
+  /** Those that are not here, and damaged there. */
+  damaged: FileItem[];
+  /** How many the peer stored before `until`, and this store after it. */
+  late: number;
 }
 
-/** Goes through the files that the peer had stored by `until`, up to the first page with one that this store lacks. */
-async function compare(store: Store, link: Link, selection: Selection, until: number): Promise<Comparison> {
-  let latest = 0;
-  for (let cursor: string | undefined; ; ) {
-    const { files, next, behind } = await askForPage(link, {
-      ...selection,
-      state: 'complete',
-      limit: limits.page,
-      cursor,
-    });
-    const due = files.filter(({ storedAt }) => Date.parse(storedAt ?? '') <= until);
+async function* pagesAt(link: Link, query: Omit<FilesQuery, 'limit'>): AsyncGenerator<FilesPage> {
+  for (let cursor: string | null | undefined; cursor !== null; ) {
+    const page = await askForPage(link, { ...query, limit: limits.page, cursor });
+    yield page;
+    cursor = page.next;
+  }
+}
+
+async function takeDeletions(store: Store, link: Link, { until: _, ...query }: Selection): Promise<void> {
+  for await (const { files } of pagesAt(link, { ...query, state: 'deleted' })) {
+    const known = await findFiles(
+      store,
+      files.map(({ id }) => id),
+    );
+    const live = [...known.keys()].filter((id) => known.get(id)?.state !== 'deleted');
+    for (const ids of chunk(live, limits.cataloguePage)) await exchange(store, link, ids);
+  }
+}
+
+/** Goes through the files that the peer had stored by `start`, up to the first page with one that it can give us. */
+async function compare(store: Store, link: Link, selection: Selection, start: number): Promise<Comparison> {
+  const { until = Infinity, ...query } = selection;
+  const found: Comparison = { latest: 0, damaged: [], late: 0 };
+  for await (const { files, behind } of pagesAt(link, { ...query, state: 'complete' })) {
+    const due = files.filter(({ storedAt }) => Date.parse(storedAt ?? '') <= Math.min(start, until - 1));
     const known = await findFiles(
       store,
       due.map(({ id }) => id),
     );
-    const lacking = due.filter(({ id }) => !known.get(id)?.storedAt && known.get(id)?.state !== 'deleted');
-    for (const { storedAt } of known.values()) latest = Math.max(latest, storedAt?.getTime() ?? 0);
-    if (lacking.length > 0)
-      await exchange(
-        store,
-        link,
-        lacking.slice(0, limits.cataloguePage).map(({ id }) => id),
-      );
-    if (lacking.length > 0 || !next) return { behind, latest, lacking: lacking[0]?.filename };
-    cursor = next;
+    const lacking: FileInfo[] = [];
+    for (const file of due.filter(({ id }) => known.get(id)?.state !== 'deleted')) {
+      const storedAt = known.get(file.id)?.storedAt?.getTime();
+      if (storedAt)
+        Object.assign(found, {
+          latest: Math.max(found.latest, storedAt),
+          late: found.late + Number(storedAt >= until),
+        });
+      else if (file.state === 'complete') lacking.push(file);
+      else if (found.damaged.length < limits.listedProblems) found.damaged.push(itemOf(file.id, file));
+    }
+    Object.assign(found, { behind, lacking: lacking[0]?.filename });
+    if (lacking.length === 0) continue;
+    await exchange(
+      store,
+      link,
+      lacking.slice(0, limits.cataloguePage).map(({ id }) => id),
+    );
+    return found;
   }
+  if (!store.noDelete) await takeDeletions(store, link, selection);
+  return found;
 }
 
 /**
  * For a task that walks this store and is to cover the mesh. It throws `behind`, and the task waits, until the store
  * has each selected file that a peer had when the run began. The run's start then moves to when the last one came.
+ * It does not wait for the `damaged` ones, which no peer that answers can give.
  */
-export async function catchUp(node: NodeContext, run: TaskRun<unknown>, selection: Selection): Promise<Date> {
+export async function catchUp(
+  node: NodeContext,
+  run: TaskRun<unknown>,
+  selection: Selection,
+): Promise<{ startedAt: Date; damaged: FileItem[] }> {
   const store = await node.database.open();
   const { found, silent } = await askAll(node, store, store.peers, (link) =>
     compare(store, link, selection, run.startedAt.getTime()),
@@ -82,7 +119,13 @@ export async function catchUp(node: NodeContext, run: TaskRun<unknown>, selectio
   }
   if (silent.length > 0)
     await run.note(`There was no answer from ${silent.join(', ')}, so this covers what the other nodes know.`);
+  const late = Math.max(0, ...found.map((comparison) => comparison.late));
+  if (late > 0)
+    await run.note(`Left out: ${late} of the files that a peer stored before "until", since they came here later.`);
   const startedAt = new Date(Math.max(run.startedAt.getTime(), ...found.map(({ latest }) => latest)));
   await tasksOf(store).updateOne({ _id: run.id }, { $max: { startedAt } });
-  return startedAt;
+  return {
+    startedAt,
+    damaged: [...new Map(found.flatMap(({ damaged }) => damaged).map((item) => [item.id, item])).values()],
+  };
 }

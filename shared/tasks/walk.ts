@@ -10,11 +10,18 @@ export interface FileItem {
   name: string;
 }
 
-/** The half of a task type that goes through this store's files. A range has the ids that start with one hex digit. */
+export function itemOf(id: string, { producer, filename }: { producer: string; filename: string }): FileItem {
+  return { id, name: `${producer}/${filename}` };
+}
+
+/** The files whose ids start with this hex digit, or these. */
+export type FileRange = string | FileItem[];
+
+/** The half of a task type that goes through this store's files. */
 export function walkFiles<Params>(
   { database }: NodeContext,
   select: (params: Params) => Filter<FileDoc>,
-): Pick<TaskType<Params, string, FileItem, string>, 'split' | 'read' | 'key'> {
+): Pick<TaskType<Params, FileRange, FileItem, string>, 'split' | 'read' | 'key'> {
   // Later arrivals are left out, so that the total holds.
   const filterOf = ({ params, startedAt }: TaskRun<Params>): Filter<FileDoc> => ({
     $and: [select(params), { at: { $lte: startedAt } }],
@@ -28,12 +35,13 @@ export function walkFiles<Params>(
       return groups.map(({ _id: bounds, total }) => ({ bounds, total }));
     },
     async read(digit, after, run) {
+      if (typeof digit !== 'string') return { items: digit };
       const { files } = await database.open();
       const filter = { ...filterOf(run), _id: { $gt: after ?? digit, $lt: `${digit}g` } };
       const options = { sort: { _id: 1 }, limit: limits.filePage, projection: { producer: 1, filename: 1 } } as const;
       const found = await files.find(filter, options).toArray();
       return {
-        items: found.map(({ _id: id, producer, filename }) => ({ id, name: `${producer}/${filename}` })),
+        items: found.map((file) => itemOf(file._id, file)),
         next: found[limits.filePage - 1]?._id,
       };
     },

@@ -1,7 +1,7 @@
 import { access, constants, mkdir, realpath, stat } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import type { Collection } from 'mongodb';
-import { DropmeshError, messageOf } from '../../shared/base/errors.ts';
+import { DropmeshError, hasCode, messageOf } from '../../shared/base/errors.ts';
 import { syncParents } from '../../shared/disk/durable.ts';
 import type { Store } from '../../shared/store/store.ts';
 import type { Chosen } from '../../shared/tasks/choice.ts';
@@ -24,14 +24,17 @@ function unavailable({ name, entry }: Chosen<string>, why: string): DropmeshErro
   return new DropmeshError('folder_unavailable', `the folder ${name} (${entry}) ${why}`);
 }
 
-/** Throws unless the folder can be written, on its own file system. One that was never there is made. */
+/** Throws unless the folder can be written, on its own file system. One that is not known is made, but not its parent. */
 export async function checkFolder(store: Store, folder: Chosen<string>, wasThere: boolean): Promise<void> {
   const { name, entry: path } = folder;
   const _id = JSON.stringify([name, path]);
   const used = await usedFoldersOf(store).findOne({ _id });
   let mountPoint: string;
   try {
-    if (!used && !wasThere) await mkdir(path, { recursive: true }).then(() => syncParents(path));
+    if (!used && !wasThere) {
+      await mkdir(path).catch((error) => hasCode(error, 'EEXIST') || Promise.reject(error));
+      await syncParents(path);
+    }
     await access(path, constants.W_OK);
     mountPoint = await mountPointOf(path);
   } catch (error) {

@@ -73,16 +73,19 @@ export function exportTask(node: NodeContext, folders: v.InferOutput<typeof Expo
     timeoutMs: limits.fileStepMs,
     ...walk,
     async split(run) {
-      const { folder, producer, prefix, since } = run.params;
+      const { folder, producer, prefix, since, until } = run.params;
       await check(await node.database.open(), folder);
       // A folder that cannot be made is one error, and not one for each file.
       await makeFolders(folder.entry, `${run.params.path ?? '.'}/file`);
-      return walk.split({ ...run, startedAt: await catchUp(node, run, { producer, prefix, since }) });
+      const { startedAt, damaged } = await catchUp(node, run, { producer, prefix, since, until });
+      const ranges = await walk.split({ ...run, startedAt });
+      return damaged.length > 0 ? [...ranges, { bounds: damaged, total: damaged.length }] : ranges;
     },
     async handle({ id }, { params, resume, signal, startedAt }) {
       const store = await node.database.open();
-      const file = await store.files.findOne({ _id: id, ...everStored });
-      if (!file) return 'deleted';
+      const file = await store.files.findOne({ _id: id });
+      if (file?.state === 'deleted') return 'deleted';
+      if (!file?.storedAt) throw new DropmeshError('incomplete', 'no node that answers holds this file whole');
       const { producer, filename, timestamp } = file;
       // One that came after the start is not in this run, so it supersedes nothing yet.
       const newer = {

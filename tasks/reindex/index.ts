@@ -9,7 +9,7 @@ import { IndexName } from '../../shared/protocol/events.ts';
 import type { SearchIndex } from '../../shared/search/search-index.ts';
 import { catchUp } from '../../shared/tasks/catch-up.ts';
 import { defineTask, type TaskOutcome, type TaskStep, type TaskType } from '../../shared/tasks/task-type.ts';
-import { type FileItem, walkFiles } from '../../shared/tasks/walk.ts';
+import { type FileItem, type FileRange, walkFiles } from '../../shared/tasks/walk.ts';
 import { type Arrival, awaitArrival } from './arrival.ts';
 import { hasRoom, type Params, replay, replayed } from './replay.ts';
 import { type Switch, switchTo } from './switch.ts';
@@ -48,7 +48,7 @@ export function reindexTask(node: NodeContext): TaskType {
   const targets = [...destinations.keys()];
   const walk = walkFiles<Params>(node, replayed);
   const replays = new GroupCommit<string, Set<string> | null>();
-  return defineTask<Params, string, FileItem, string>({
+  return defineTask<Params, FileRange, FileItem, string>({
     name: 'reindex',
     description: 'Emits the events of all files again, or of those since a date, optionally into a new index.',
     params: v.pipe(
@@ -63,7 +63,7 @@ export function reindexTask(node: NodeContext): TaskType {
     timeoutMs: limits.fileStepMs,
     async split(run) {
       const { index, since } = run.params;
-      const startedAt = await catchUp(node, run, { since });
+      const { startedAt } = await catchUp(node, run, { since });
       if (index && search) await makeIndex(search, index, run.id);
       if (index && !search)
         await run.note(`The messages name ${index}, but without --index-url no index is made or switched.`);

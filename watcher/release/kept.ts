@@ -5,7 +5,7 @@ import { limits } from '../../shared/base/limits.ts';
 import { fileId } from '../../shared/protocol/file.ts';
 import type { WatcherOptions } from '../options.ts';
 import { jobsOf } from '../send/sender.ts';
-import { type Uplink, Upload } from '../send/upload.ts';
+import { type Uplink, Upload, type Verdict } from '../send/upload.ts';
 import type { Drop } from '../state/drop.ts';
 
 export const deletedReason = 'it was deleted from the mesh, so this is the only copy; touch it to send it again';
@@ -57,7 +57,24 @@ export class KeptCheck {
     return true;
   }
 
-  async #check(drops: Drop[]): Promise<void> {
+  /** A source that was kept has a new receipt now, but from nodes that may not have heard of its deletion yet. */
+  async vetoDeleted(verdicts: Map<Drop, Verdict>): Promise<void> {
+    const renewed = [...verdicts.keys()].filter(
+      (drop) => drop.record.receipt && typeof verdicts.get(drop) === 'number',
+    );
+    if (this.#options.protocol === 'hex') return;
+    for (const drops of groupBy(renewed, ({ record }) => record.producer).values()) {
+      try {
+        const { deleted } = await this.#ask(drops);
+        for (const drop of deleted) verdicts.set(drop, new DropmeshError('deleted', deletedReason));
+      } catch (error) {
+        if (!(error instanceof DropmeshError)) throw error;
+        for (const drop of drops) verdicts.set(drop, error);
+      }
+    }
+  }
+
+  async #ask(drops: Drop[]): Promise<Record<'deleted' | 'short', Set<Drop>>> {
     const { nodes, ledger, uploads } = this.#uplink;
     const ids = drops.map(({ record }) => fileId(record));
     const question = {
@@ -71,13 +88,14 @@ export class KeptCheck {
         // A node of the first release cannot say, but it can give receipts.
         .catch((error) => (hasCode(error, 'unknown_method') ? { deleted: [], short: ids } : Promise.reject(error))),
     );
-    const [deleted, short] = [new Set(answer.deleted), new Set(answer.short)];
-    const doubtful: Drop[] = [];
-    drops.forEach((drop, i) => {
-      if (short.has(ids[i] as string)) doubtful.push(drop);
-      else drop.doubt = deleted.has(ids[i] as string) ? deletedReason : undefined;
-    });
-    for (const job of doubtful.length > 0 ? jobsOf(doubtful, this.#uplink) : []) await this.#renew(job);
+    const among = (named: Set<string>): Set<Drop> => new Set(drops.filter((_, i) => named.has(ids[i] as string)));
+    return { deleted: among(new Set(answer.deleted)), short: among(new Set(answer.short)) };
+  }
+
+  async #check(drops: Drop[]): Promise<void> {
+    const { deleted, short } = await this.#ask(drops);
+    for (const drop of drops) if (!short.has(drop)) drop.doubt = deleted.has(drop) ? deletedReason : undefined;
+    for (const job of short.size > 0 ? jobsOf([...short], this.#uplink) : []) await this.#renew(job);
   }
 
   /** Asks for new receipts, which also sends again whatever the mesh has lost. */

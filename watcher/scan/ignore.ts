@@ -10,7 +10,7 @@ function without(mistake: RegExp, rule: string): v.CheckAction<string, string> {
 export const IgnorePattern = v.pipe(
   v.string(),
   without(/^["']|["']$/, 'must not have quotes as a part of a pattern'),
-  without(/\\[\w*.]|\\$/, 'must have / between folders, not a backslash'),
+  without(/\\\w|\w\\\*|\\$/, 'must have / between folders, not a backslash'),
   without(/(^|\/)\.\.(\/|$)|^~\//, 'must name paths below the drop folder, without .. or ~'),
   without(/\*[^(]*\w(\s+|\s*[;|]\s*)\*\./, 'must have commas between its patterns'),
 );

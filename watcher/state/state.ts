@@ -3,9 +3,11 @@ import { existsSync, readdirSync, unlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import * as v from 'valibot';
 import { backoffMs } from '../../shared/base/backoff.ts';
+import { limits } from '../../shared/base/limits.ts';
 import type { Logger } from '../../shared/base/log.ts';
 import { FileHead } from '../../shared/protocol/file.ts';
 import type { Problem } from '../../shared/protocol/uploads-service.ts';
+import { Starts } from '../../shared/protocol/uploads-service.ts';
 import type { WatcherOptions } from '../options.ts';
 import { isReachedWithoutLinks } from '../scan/source.ts';
 import { type Stamp, stampAt } from '../scan/stamp.ts';
@@ -42,7 +44,7 @@ export class Ledger {
       drop.begun = value.timestamp > 0;
       drop.manifest = value.receipt;
       drop.inherited = true;
-      if (value.bare !== (options.protocol === 'hex')) this.restart(drop, value.stamp);
+      if (value.bare !== (options.protocol === 'hex')) this.restart(drop, value.stamp, false);
     }
     for (const drop of this.drops) this.#checkLength(drop);
     for (const key of held) {
@@ -75,10 +77,14 @@ export class Ledger {
     }
   }
 
-  /** Tells this folder's state from another that is found at the same path. */
-  get id(): string {
-    if (!this.#journal.values.has('id')) this.#journal.set('id', randomUUID());
-    return String(this.#journal.values.get('id'));
+  /** Notes how far this start has reported, and returns the earlier starts. */
+  noteReport(startId: string, revision: number): Starts {
+    const saved = (key: string): Starts => v.parse(v.fallback(Starts, []), this.#journal.values.get(key));
+    const [last] = saved('start');
+    if (last && last[0] !== startId)
+      this.#journal.set('starts', [last, ...saved('starts')].slice(0, limits.rememberedStarts));
+    if (last?.[0] !== startId || last[1] !== revision) this.#journal.set('start', [[startId, revision]]);
+    return saved('starts');
   }
 
   #recordFor(filename: string, stamp: Stamp): DropRecord {
@@ -151,10 +157,10 @@ export class Ledger {
   }
 
   /** The source becomes a new file of the same name: the next version, or if it is a remnant, the one before. */
-  restart(drop: Drop, stamp: Stamp): void {
+  restart(drop: Drop, stamp: Stamp, differs = true): void {
     this.#withdrawIfUnfinished(drop);
     const record = this.#recordFor(drop.record.filename, stamp);
-    const remnant = record.bare === drop.record.bare && isRemnant(drop, this.pathOf(drop), stamp);
+    const remnant = differs && isRemnant(drop, this.pathOf(drop), stamp);
     if (remnant) {
       record.timestamp = drop.record.timestamp - 1;
       this.#log.warn(

@@ -1,10 +1,12 @@
 import { beforeEach, expect, test } from 'vitest';
-import { limits } from '../../../shared/base/limits.ts';
+import { assemble } from '../../../node/functions.ts';
+import { limits, MiB } from '../../../shared/base/limits.ts';
 import { run, runJson, textFile, treeOf, workFolder } from '../../cli/support.ts';
 import { clientOf } from '../../functions/services/support.ts';
-import { refusal, tickUntil, useNodes } from '../../support/in-process.ts';
+import { refusal, stall, tickUntil, useNodes } from '../../support/in-process.ts';
 import { flipStoredBit } from '../../support/mongod.ts';
 import { Sample } from '../../support/sample.ts';
+import { until } from '../../support/wait.ts';
 import { finish, runTask, taskShows } from '../../tasks/support.ts';
 
 const nodes = useNodes('a', 'b', 'c');
@@ -161,4 +163,66 @@ test('an export on a new store waits, says why, and then has every file', async 
   a.down = b.down = true;
   await c.db.collection('meta').updateMany({ _id: /^peer:/ }, { $set: { comparedAt: new Date() } });
   expect((await runTask(c, 'export')).notes).toEqual([expect.stringContaining('no answer from a, b')]);
+});
+
+test('a wiped store that has taken a file while its peers were away is still behind', async () => {
+  await c.empty();
+  a.down = b.down = true;
+  await c.store(textFile('run/new'));
+  expect(await run(c, ['ls'])).toMatchObject({ code: 1, err: expect.stringContaining('node c is behind') });
+});
+
+test('an export leaves out a version that the other nodes have deleted', async () => {
+  const out = workFolder();
+  const [old, newest] = [1, 2].map((timestamp) => textFile('f', `version ${timestamp}`, { timestamp }));
+  await a.store([old, newest], 3);
+  c.down = true;
+  await a.delete(newest.id);
+  c.down = false;
+  await c.configure({ tasks: { folders: { out } } });
+  await runTask(c, 'export', { prefix: 'f' });
+  expect(treeOf(out)).toEqual({ 'p1/f': 'version 1' });
+});
+
+test('an export fails on just the file that no node can give it, and says what `until` left out', async () => {
+  const out = workFolder();
+  const until = new Date().toISOString();
+  const lost = textFile('run/lost');
+  await a.store(lost);
+  await flipStoredBit(a.db, lost.id);
+  await a.tick();
+  await c.empty();
+  await c.configure({ tasks: { folders: { out } } });
+  c.context.log.level = 'silent';
+  const task = await runTask(c, 'export');
+  expect(task).toMatchObject({ state: 'done', succeeded: 40, failed: 1 });
+  expect(task.errors).toEqual({ [`${lost.id} p1/run/lost`]: 'no node that answers holds this file whole' });
+  expect((await runTask(c, 'export', { until })).notes).toEqual([expect.stringContaining('Left out: 40 of the files')]);
+});
+
+test('a node with --no-delete does not wait for ever for a file that the others have deleted', async () => {
+  const late = textFile('late');
+  await c.configure({ ...full, noDelete: true });
+  await a.store(late, 2);
+  await tickUntil(nodes, async () => expect((await c.json('/files')).behind).toMatchObject({ cause: 'missing' }));
+  await a.delete(late.id);
+  await tickUntil(nodes, async () => expect((await c.status()).refill.filesMissing).toBe(0));
+});
+
+test('a peer that serves no list is not taken for failing', async () => {
+  b.app = assemble(b.context, ['sync-receive', 'status']);
+  expect(await a.json('/files?scope=mesh')).toMatchObject({ files: { length: 40 }, silent: ['b'] });
+  expect((await a.status()).peers).toMatchObject([{ healthy: true }, { healthy: true }]);
+});
+
+test('downloads that wait for a peer do not hold up those of local files', async () => {
+  const [local, remote] = [1, 2].map(() => new Sample({ sizes: [MiB] }));
+  await a.store(local);
+  await b.store(remote);
+  const stalled = stall(b, '/rpc/mesh/pull');
+  const waiting = Array.from({ length: limits.readTurns }, () => a.content(remote.id));
+  await until('all wait', () => b.calls.filter((path) => path === '/rpc/mesh/pull').length === limits.readTurns);
+  expect(await a.content(local.id)).toHaveLength(MiB);
+  stalled.release();
+  await Promise.all(waiting);
 });

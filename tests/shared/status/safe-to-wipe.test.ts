@@ -156,3 +156,34 @@ test('a skipped file that holds a run back is a problem', async ({ site }) => {
     details: [expect.stringMatching(/^run\/left.tmp: /)],
   });
 });
+
+test('a kept source stays although the nodes that give its receipt have not heard of its deletion', async ({
+  site,
+}) => {
+  const { nodes } = await site.ownMesh(databases(3));
+  site.drop('f', 'bytes');
+  expect(await site.once({ keep: true, copies: 3, nodes: nodes[0].url })).toBe(0);
+  const tombstone = { $set: { state: 'deleted', deletedAt: new Date() } };
+  await nodes[2].withStore((db) => db.collection('files').updateMany({}, tombstone));
+  expect(await site.once({ nodes: nodes[0].url })).toBe(1);
+  expect(site.sources).toEqual(['f']);
+});
+
+test('a clone with the same host name and path does not hide what its twin has reported since', async ({ site }) => {
+  await site.once();
+  cpSync(site.folder, `${site.folder}-clone`, { recursive: true });
+  site.drop('unsent.part', 'bytes');
+  await site.once();
+  renameSync(site.folder, `${site.folder}-first`);
+  renameSync(`${site.folder}-clone`, site.folder);
+  site.watch();
+  expect(await site.reports(({ folders }) => folders?.some(isSafe))).toMatchObject({ safeToWipe: 'no', skipped: 1 });
+});
+
+test('a folder that has vanished, and is made anew, is not safe until the old one is forgotten', async ({ site }) => {
+  await site.once();
+  renameSync(site.folder, `${site.folder}.away`);
+  site.watch();
+  expect(await site.reports(({ folders }) => folders?.some(isSafe))).toMatchObject({ safeToWipe: 'unknown' });
+  expect((await ask(site, '--forget')).code).toBe(0);
+});
