@@ -63,7 +63,7 @@ export async function followTask(client: DropmeshClient, first: TaskInfo, retrie
   bar.start(1, 0);
   try {
     while (!task.endedAt && task.run === first.run) {
-      await sleep(limits.taskPulseMs / 2);
+      await sleep(limits.taskCheckpointMs / 2);
       task = await retrying(retries, () => client.task(first.id));
     }
     return task;

@@ -1,24 +1,23 @@
-import { createHash } from 'node:crypto';
 import type { NodeContext } from '../../node/context.ts';
 import { pause } from '../../shared/base/alarm.ts';
 import { sum } from '../../shared/base/arrays.ts';
 import { DropmeshError } from '../../shared/base/errors.ts';
 import { limits } from '../../shared/base/limits.ts';
 import { failureOf, type StorePart, storeLast } from '../../shared/files/parts.ts';
-import { Digest, type FileHead, type FileKey, fileId } from '../../shared/protocol/file.ts';
+import { Cutter, countFragments } from '../../shared/protocol/cutter.ts';
+import { type FileHead, type FileKey, fileId } from '../../shared/protocol/file.ts';
 import { type Fragment, pack } from '../../shared/protocol/fragment.ts';
 
 const fragmentBytes = limits.wholeFileFragmentBytes;
 
 /** Cuts a file of known size into fragments as it arrives. One pass is stored while the next one fills. */
-export class Cutter {
+export class Upload {
   readonly id: string;
   readonly #node: NodeContext;
   readonly #head: FileHead;
   readonly #size: number;
   readonly #store: StorePart;
-  readonly #whole = createHash('sha256');
-  readonly #digest = new Digest();
+  readonly #cutter: Cutter;
   #received = 0;
   /** Bytes taken from the budget and not yet given back. */
   #held = 0;
@@ -29,7 +28,8 @@ export class Cutter {
   constructor(node: NodeContext, key: FileKey, size: number, store: StorePart) {
     this.id = fileId(key);
     this.#node = node;
-    this.#head = { ...key, total: Math.max(Math.ceil(size / fragmentBytes), 1), bare: false };
+    this.#head = { ...key, total: countFragments(size, fragmentBytes), bare: false };
+    this.#cutter = new Cutter(this.#head.total);
     this.#size = size;
     this.#store = store;
   }
@@ -46,18 +46,18 @@ export class Cutter {
       this.#plain.set(piece, filled);
       this.#received += piece.length;
       at += piece.length;
-      if (filled + piece.length === this.#plain.length) this.#cut(Math.ceil(this.#received / fragmentBytes));
+      if (filled + piece.length === this.#plain.length) this.#cut();
     }
   }
 
   /** Resolves only on a receipt. No manifest goes out before this, so a body that was cut can never complete. */
   async finish(mtime: number): Promise<void> {
     if (this.#received < this.#size) throw new DropmeshError('bad_request', 'the body was cut short');
-    if (this.#size === 0) this.#cut(1);
+    if (this.#size === 0) this.#cut();
     // A store keeps the first manifest that it sees, so this one waits until no fragment can be refused any more.
     if (this.#pass.length < this.#head.total) await this.#sendPass();
     await this.#storing;
-    const manifest = { size: this.#size, sha256: this.#whole.digest('hex'), mtime, digest: this.#digest.finish() };
+    const manifest = this.#cutter.finish(mtime);
     await storeLast(this.#store, { id: this.id, head: this.#head, fragments: this.#pass, manifest });
   }
 
@@ -67,11 +67,8 @@ export class Cutter {
     this.#giveRoom(this.#held);
   }
 
-  #cut(index: number): void {
-    const fragment = pack(this.id, index, this.#plain);
-    this.#whole.update(this.#plain);
-    this.#digest.add(fragment.checksum);
-    this.#pass.push(fragment);
+  #cut(): void {
+    this.#pass.push(pack(this.id, this.#cutter.next, this.#plain, this.#cutter.add(this.#plain)));
   }
 
   async #sendPass(): Promise<void> {

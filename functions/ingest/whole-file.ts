@@ -11,7 +11,7 @@ import { queryOf } from '../../shared/http/server/query.ts';
 import { tooLarge } from '../../shared/protocol/batch.ts';
 import { WholeFileQuery } from '../../shared/protocol/queries.ts';
 import { fileIn, findFiles, infoOf } from '../../shared/store/files.ts';
-import { Cutter } from './upload.ts';
+import { Upload } from './upload.ts';
 
 function sizeOf(c: RequestContext): number {
   if (/^multipart\/form-data/i.test(c.req.header('content-type') ?? '')) {
@@ -40,11 +40,11 @@ function nextChunk(chunks: AsyncIterator<Buffer>): Promise<IteratorResult<Buffer
   });
 }
 
-/** Reads no faster than the cutter takes it. The connection stays open for a refusal. */
-async function pour(source: Readable, cutter: Cutter): Promise<void> {
+/** Reads no faster than the upload takes it. The connection stays open for a refusal. */
+async function readInto(source: Readable, upload: Upload): Promise<void> {
   const chunks: AsyncIterator<Buffer> = source.iterator({ destroyOnReturn: false });
   try {
-    for (let next = await nextChunk(chunks); !next.done; next = await nextChunk(chunks)) await cutter.write(next.value);
+    for (let next = await nextChunk(chunks); !next.done; next = await nextChunk(chunks)) await upload.write(next.value);
   } finally {
     // Not awaited: behind a stalled read, it ends only with the connection.
     void chunks.return?.();
@@ -66,14 +66,14 @@ export function wholeFileRoute(node: NodeContext): (c: RequestContext) => Promis
     const { producer, filename, timestamp = now(), mtime = timestamp, copies } = check(WholeFileQuery, queryOf(c));
     checkProducer(caller, producer);
     const size = sizeOf(c);
-    const cutter = new Cutter(node, { producer, filename, timestamp }, size, storerFor(size, { copies }));
+    const upload = new Upload(node, { producer, filename, timestamp }, size, storerFor(size, { copies }));
     try {
-      await pour(sourceOf(c), cutter);
-      await cutter.finish(mtime);
+      await readInto(sourceOf(c), upload);
+      await upload.finish(mtime);
     } finally {
-      await cutter.close();
+      await upload.close();
     }
     const store = await node.database.open();
-    return c.json(infoOf(store, fileIn(await findFiles(store, [cutter.id]), cutter.id)), 201);
+    return c.json(infoOf(store, fileIn(await findFiles(store, [upload.id]), upload.id)), 201);
   };
 }

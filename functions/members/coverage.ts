@@ -1,6 +1,6 @@
 import { allFinished } from '../../shared/base/arrays.ts';
 import { limits } from '../../shared/base/limits.ts';
-import { Ramp } from '../../shared/http/client/batch-size.ts';
+import { BatchSize } from '../../shared/http/client/batch-size.ts';
 import type { Link } from '../../shared/mesh/link.ts';
 import type { Row, Want } from '../../shared/protocol/mesh-service.ts';
 import { exchange } from '../../shared/replication/exchange.ts';
@@ -70,10 +70,10 @@ async function rowsLike(witness: Witness, after: string, wanted: Row[]): Promise
 /** Those of the files of which the store has every fragment intact. */
 async function intactAt(witness: Witness, all: Want[], signal: AbortSignal): Promise<Set<string>> {
   const counts = new Map<string, number>();
-  const ramp = new Ramp();
+  const size = new BatchSize();
   for (let wants = all; wants.length > 0; ) {
     signal.throwIfAborted();
-    const { intact, rest } = await ramp.time(() => witness.read(wants, ramp.bytes));
+    const { intact, rest } = await size.time(() => witness.read(wants, size.bytes));
     for (const [id, count] of intact) counts.set(id, (counts.get(id) ?? 0) + count);
     wants = rest;
   }

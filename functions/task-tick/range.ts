@@ -4,7 +4,7 @@ import { Alarm, pause } from '../../shared/base/alarm.ts';
 import { backoffMs } from '../../shared/base/backoff.ts';
 import { DropmeshError } from '../../shared/base/errors.ts';
 import { limits } from '../../shared/base/limits.ts';
-import { Breather } from '../../shared/base/time-slice.ts';
+import { TimeSlice } from '../../shared/base/time-slice.ts';
 import type { Store } from '../../shared/store/store.ts';
 import { tasksOf } from '../../shared/tasks/documents.ts';
 import type { Ledger } from './checkpoint.ts';
@@ -12,7 +12,7 @@ import type { Entry, Source } from './items.ts';
 import { asSaved, type Ticket } from './position.ts';
 import { isLasting, isOutage, isWait, type Run } from './run.ts';
 
-/** One holder's work on one range: a reader, a bounded queue, a pool of workers, and a pulse that saves and listens. */
+/** One holder's work on one range: a reader, a bounded queue, a pool of workers, and a loop that saves checkpoints. */
 export class RangeWork {
   readonly #run: Run;
   readonly #store: Store;
@@ -22,8 +22,8 @@ export class RangeWork {
   /** Breaks off the items that have begun, too. */
   readonly #abort: AbortController;
   readonly #room = new Alarm();
-  readonly #breather = new Breather();
-  #breath: Promise<void> | undefined;
+  readonly #slice = new TimeSlice();
+  #yielding: Promise<void> | undefined;
   #queueLimit: number;
   /** No further item begins. */
   #halted = false;
@@ -51,19 +51,19 @@ export class RangeWork {
   /** Throws what the reader threw, or the outage that stopped the items, after a last checkpoint. */
   async work(): Promise<void> {
     const idle = new AbortController();
-    const pulse = this.#keepPulse(idle.signal).catch((error) => this.#abort.abort(error));
+    const saving = this.#saveCheckpoints(idle.signal).catch((error) => this.#abort.abort(error));
     try {
       await this.#read();
     } finally {
       await this.#pool.onIdle();
       idle.abort();
-      await pulse;
+      await saving;
       await this.#ledger.save({ active: 0, queued: 0 });
     }
     if (this.#outage) throw this.#outage;
   }
 
-  async #keepPulse(idle: AbortSignal): Promise<void> {
+  async #saveCheckpoints(idle: AbortSignal): Promise<void> {
     const { _id, run } = this.#run.task;
     const projection = { state: 1, concurrency: 1, queueLimit: 1 };
     while (!idle.aborted) {
@@ -74,7 +74,7 @@ export class RangeWork {
       this.#queueLimit = task.queueLimit;
       this.#room.ring();
       await this.#ledger.save({ active: this.#pool.pending, queued: this.#pool.size });
-      await pause(limits.taskPulseMs, idle);
+      await pause(limits.taskCheckpointMs, idle);
     }
   }
 
@@ -86,7 +86,7 @@ export class RangeWork {
   async #read(): Promise<void> {
     const { position } = this.#ledger;
     while (await this.#waitFor(() => position.mayRead)) {
-      await this.#breathe();
+      await this.#yield();
       const { entries, next } = await this.#source.read(position.cursor, this.#abort.signal);
       const tickets = position.add(
         entries.map(({ key }) => key),
@@ -103,15 +103,15 @@ export class RangeWork {
   }
 
   /** Items that never wait for anything would keep the node's requests waiting. */
-  #breathe(): Promise<void> | undefined {
-    if (!this.#breather.due) return undefined;
-    this.#breath ??= this.#breather
-      .breathe(this.#abort.signal)
+  #yield(): Promise<void> | undefined {
+    if (!this.#slice.isOver) return undefined;
+    this.#yielding ??= this.#slice
+      .yield(this.#abort.signal)
       .catch(() => undefined)
       .finally(() => {
-        this.#breath = undefined;
+        this.#yielding = undefined;
       });
-    return this.#breath;
+    return this.#yielding;
   }
 
   /** Never throws. An item that it leaves unfinished holds the checkpoint back, and is read again. */
@@ -120,7 +120,7 @@ export class RangeWork {
     const { headway } = this.#ledger.position;
     const successes = this.#successes;
     while (!this.#isOver) {
-      await this.#breathe();
+      await this.#yield();
       const { tries = 0, resume } = headway.get(ticket.mark) ?? {};
       try {
         if (fault) throw fault;

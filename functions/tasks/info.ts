@@ -33,10 +33,10 @@ function rateOf(store: Store, { state, startedAt, endedAt = store.now }: TaskDoc
   if (state === 'paused') return 0;
   const elapsedMs = Math.max(endedAt.getTime() - startedAt.getTime(), 1);
   const fade = (ms: number): number => Math.exp(-Math.max(ms, 0) / limits.taskRateMs);
-  // A range that still works has news within a pulse.
+  // A range that still works saves a checkpoint that often.
   const lately = sum(
     ranges,
-    (range) => (range.rate ?? 0) * fade(ageOf(store, range) - (range.done ? 0 : limits.taskPulseMs)),
+    (range) => (range.rate ?? 0) * fade(ageOf(store, range) - (range.done ? 0 : limits.taskCheckpointMs)),
   );
   const steady = state === 'running' && (lately * limits.taskRateMs) / 1000 >= steadyItems;
   return steady ? lately / (1 - fade(elapsedMs)) : (1000 * sum(ranges, handledOf)) / elapsedMs;

@@ -30,8 +30,8 @@ export const limits = {
   /** Bodies this small are never refused for lack of room: a flooded node still answers small requests. */
   unmeteredBodyBytes: 64 * KiB,
   /** Reused buffers, each with room for a usual pass and its header. */
-  slabs: 6,
-  slabBytes: 9 * MiB,
+  pooledBuffers: 6,
+  pooledBufferBytes: 9 * MiB,
   connections: 2048,
   /** Downloads that may hold fragments in memory at one time. The others wait for their turn. */
   readTurns: 8,
@@ -154,7 +154,7 @@ export const limits = {
   /** How far the second copy of a reindex reaches back before the first. */
   recopyMs: 15 * 60_000,
   /** How often a working range saves its checkpoint, and looks whether its task was changed. */
-  taskPulseMs: 500,
+  taskCheckpointMs: 500,
   /** The span over which a task's rate is averaged. */
   taskRateMs: 2000,
   taskBackoffMinMs: 1000,

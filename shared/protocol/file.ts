@@ -82,14 +82,14 @@ export class Digest {
   /** Not yet hashed. For most files that is all, and one call is much cheaper than a Hash object. */
   #text = '';
 
-  add(checksum: string): void {
+  update(checksum: string): void {
     this.#text += checksum;
     if (this.#text.length < 64 * KiB) return;
     this.#hash = (this.#hash ?? createHash('sha256')).update(this.#text);
     this.#text = '';
   }
 
-  finish(): string {
+  digest(): string {
     return this.#hash?.update(this.#text).digest('hex') ?? sha256(this.#text);
   }
 }

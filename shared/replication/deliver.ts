@@ -1,5 +1,5 @@
 import { limits } from '../base/limits.ts';
-import { Ramp } from '../http/client/batch-size.ts';
+import { BatchSize } from '../http/client/batch-size.ts';
 import type { Link } from '../mesh/link.ts';
 import { Deliveries } from '../store/deliveries.ts';
 import type { FileDoc } from '../store/documents.ts';
@@ -12,14 +12,14 @@ import { exchange } from './exchange.ts';
 /** Sends the peer, batch after batch, the fragments that producers gave to this node. */
 export function sendBacklog(shift: Shift, link: Link, counts: { sent: number }): Promise<void> {
   const { name } = link.peer;
-  const ramp = new Ramp();
+  const size = new BatchSize();
   return shift.repeat(async (store) => {
     const filter = { pending: name, notBefore: { $not: { $gt: store.now } } };
-    const selection = { filter, hint: pendingIndex, maxCount: shift.node.settings.syncBatch, maxBytes: ramp.bytes };
+    const selection = { filter, hint: pendingIndex, maxCount: shift.node.settings.syncBatch, maxBytes: size.bytes };
     const { parts, unusable, cut } = await loadParts(store, selection);
     const deliveries = new Deliveries();
     deliveries.giveUp(name, unusable);
-    if (parts.length > 0) deliveries.add(name, parts, await ramp.time(() => link.send(store, parts)));
+    if (parts.length > 0) deliveries.add(name, parts, await size.time(() => link.send(store, parts)));
     // A crash before this sends the batch again, which is harmless.
     await deliveries.record(store);
     counts.sent += deliveries.sent;

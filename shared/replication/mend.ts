@@ -2,7 +2,7 @@ import type { Filter } from 'mongodb';
 import type { NodeContext } from '../../node/context.ts';
 import { allFinished, sum } from '../base/arrays.ts';
 import { limits } from '../base/limits.ts';
-import { Ramp } from '../http/client/batch-size.ts';
+import { BatchSize } from '../http/client/batch-size.ts';
 import { Link } from '../mesh/link.ts';
 import type { Offer, Want } from '../protocol/mesh-service.ts';
 import type { Outcome } from '../protocol/reply.ts';
@@ -80,10 +80,10 @@ async function wantsFrom(store: Store, link: Link, standings: Standing[], offers
 async function fetchFrom(shift: Shift<unknown>, link: Link, wants: Want[]): Promise<number> {
   const trusted = new Set(wants.filter((want) => want.digest).map((want) => want.id));
   let mended = 0;
-  const ramp = new Ramp();
+  const size = new BatchSize();
   await shift.repeat(async (store) => {
     if (await shift.node.database.isFull(store)) return false;
-    const { parts, rest } = await ramp.time(() => pull(link, wants, ramp.bytes));
+    const { parts, rest } = await size.time(() => pull(link, wants, size.bytes));
     const { name, storeId } = link.peer;
     const holder = storeId && storeId !== store.storeId ? { node: name, storeId } : undefined;
     const outcomes = await put(store, parts, { syncedFromConsumer: name, holder, trusted });

@@ -38,7 +38,7 @@ class Tally {
   add(index: number, { size, checksum }: Pick<Summary, 'size' | 'checksum'>): void {
     if (index > this.#last + 1) this.missing.push([this.#last + 1, index - 1]);
     this.#last = index;
-    this.#digest.add(String(checksum));
+    this.#digest.update(String(checksum));
     this.#size += size;
     if (index < this.#total) this.#stride = this.#stride === undefined || this.#stride === size ? size : null;
   }
@@ -46,7 +46,7 @@ class Tally {
   finish(): Finding {
     if (this.#last < this.#total) this.missing.push([this.#last + 1, this.#total]);
     if (this.missing.length > 0 || !this.#fromStart) return { missing: this.missing.slice(0, limits.missingRanges) };
-    return { missing: [], layout: { size: this.#size, digest: this.#digest.finish(), stride: this.#stride || null } };
+    return { missing: [], layout: { size: this.#size, digest: this.#digest.digest(), stride: this.#stride || null } };
   }
 }
 

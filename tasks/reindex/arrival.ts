@@ -48,7 +48,7 @@ export async function awaitArrival(
   if (state.resending && (await hasRoom(node, store, run.params)))
     return replay(node, store, run, missing).then(() => onward);
 
-  await pause(limits.taskPulseMs, run.signal);
+  await pause(limits.taskCheckpointMs, run.signal);
   const [writes, now] = [await writesTo(search, name), store.now.getTime()];
   if (writes !== state.writes) return { ...state, writes, since: now };
   if (now - (state.since ?? now) < limits.reindexStallMs) return state;

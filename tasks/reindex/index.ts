@@ -86,7 +86,7 @@ export function reindexTask(node: NodeContext): TaskType {
           await step.note(
             'It has had to wait for the outbox. If one destination is away, a replay with target= can go on without it.',
           );
-        return pause(limits.taskPulseMs, step.signal).then(() => null);
+        return pause(limits.taskCheckpointMs, step.signal).then(() => null);
       });
       if (!deleted) return { resume: true };
       return deleted.has(id) ? 'unindex' : 'reindex';

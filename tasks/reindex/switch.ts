@@ -56,7 +56,7 @@ export async function switchTo(
   const { copy, copiedAt } = state;
   if (copy) {
     const standing = await standingOf(search, copy.task);
-    if (standing === 'running') return pause(limits.taskPulseMs, signal).then(() => state);
+    if (standing === 'running') return pause(limits.taskCheckpointMs, signal).then(() => state);
     if (standing === 'lost' || copy.from !== from) return {};
     if (live === name && copy.last) return change({ remove: { index: from, alias: previous } }).then(() => null);
   }

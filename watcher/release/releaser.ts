@@ -5,7 +5,7 @@ import { Alarm, pause } from '../../shared/base/alarm.ts';
 import { DropmeshError, hasCode, messageOf } from '../../shared/base/errors.ts';
 import { limits, MiB } from '../../shared/base/limits.ts';
 import type { Logger } from '../../shared/base/log.ts';
-import { Breather } from '../../shared/base/time-slice.ts';
+import { TimeSlice } from '../../shared/base/time-slice.ts';
 import { syncFolder } from '../../shared/disk/durable.ts';
 import type { WatcherOptions } from '../options.ts';
 import { isMarker, markersBehind } from '../scan/runs.ts';
@@ -140,11 +140,11 @@ export class Releaser {
   }
 
   async #checkAndUnlink(due: Drop[]): Promise<void> {
-    const breather = new Breather();
+    const slice = new TimeSlice();
     const verified: Drop[] = [];
     for (const drop of this.#withoutWriters(due)) {
       try {
-        await this.#verify(drop, breather);
+        await this.#verify(drop, slice);
         const holdEnds = this.#holdEnds.get(drop) ?? 0;
         if (this.#isKept(drop)) this.waiting.delete(Object.assign(drop, { failures: 0, problem: undefined }));
         else if (holdEnds > performance.now()) drop.dueAt = holdEnds;
@@ -178,7 +178,7 @@ export class Releaser {
   }
 
   /** Throws unless the source's bytes are those of its receipt. Its stamp is then the one under which they were. */
-  async #verify(drop: Drop, breather: Breather): Promise<void> {
+  async #verify(drop: Drop, slice: TimeSlice): Promise<void> {
     const { ledger, signal } = this.#uplink;
     const path = ledger.pathOf(drop);
     const stamp = stampAt(path);
@@ -188,7 +188,7 @@ export class Releaser {
     const source = new Source(path, stamp);
     try {
       for (let index = 1; index <= Math.ceil(stamp.size / MiB); index++) {
-        if (breather.due) await breather.breathe(signal);
+        if (slice.isOver) await slice.yield(signal);
         hash.update(source.read(index, MiB));
       }
     } finally {

@@ -3,7 +3,7 @@ import { lstatSync, readdirSync, realpathSync } from 'node:fs';
 import { join } from 'node:path';
 import * as v from 'valibot';
 import { hasCode, messageOf } from '../../shared/base/errors.ts';
-import { Breather } from '../../shared/base/time-slice.ts';
+import { TimeSlice } from '../../shared/base/time-slice.ts';
 import { Filename } from '../../shared/protocol/file.ts';
 import type { WatcherOptions } from '../options.ts';
 import { homeName } from '../state/state-folder.ts';
@@ -73,7 +73,7 @@ export class Inventory {
   /** Returns the time that it worked. */
   async scan(signal: AbortSignal): Promise<number> {
     const startedAt = performance.now();
-    const breather = new Breather();
+    const slice = new TimeSlice();
     const skipped = new Map<string, string>();
     const folders = new Set<string>();
     const attempt = (filename: string, look: () => string | undefined): void => {
@@ -95,14 +95,14 @@ export class Inventory {
         return undefined;
       });
       for (const name of names) {
-        if (breather.due) await breather.breathe(signal);
+        if (slice.isOver) await slice.yield(signal);
         attempt(prefix + name, () => this.#visit(prefix, name, queue));
       }
     }
     for (const [filename, { seenAt }] of this.files) if (seenAt < startedAt) this.files.delete(filename);
     Object.assign(this, { skipped, folders, scannedAt: startedAt });
-    await breather.breathe(signal);
-    return breather.workedMs;
+    await slice.yield(signal);
+    return slice.workedMs;
   }
 
   /** Returns the reason if the entry is skipped. */

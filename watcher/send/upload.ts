@@ -1,9 +1,9 @@
 import { DropmeshError, hasCode } from '../../shared/base/errors.ts';
 import { limits } from '../../shared/base/limits.ts';
-import { Breather } from '../../shared/base/time-slice.ts';
+import { TimeSlice } from '../../shared/base/time-slice.ts';
 import type { ServiceClient } from '../../shared/http/client/rpc.ts';
 import type { Pacer } from '../../shared/http/client/transport.ts';
-import { Reading } from '../../shared/protocol/cutter.ts';
+import { Cutter } from '../../shared/protocol/cutter.ts';
 import { type Part, pack, packedBytesOf } from '../../shared/protocol/fragment.ts';
 import { indexesIn, type Range } from '../../shared/protocol/ranges.ts';
 import type { Outcome } from '../../shared/protocol/reply.ts';
@@ -53,7 +53,7 @@ export class Upload {
   readonly #passes: Passes;
   readonly #items = new Map<string, Item>();
   readonly #verdicts = new Map<Drop, Verdict>();
-  readonly #breather = new Breather();
+  readonly #slice = new TimeSlice();
 
   constructor(uplink: Uplink, route: Route, priority: number) {
     this.#uplink = uplink;
@@ -140,24 +140,24 @@ export class Upload {
     const sent = record.bare ? (record.sent ?? 0) : resumed ? totalOf(record) : 0;
     if (!drop.begun) this.#uplink.ledger.begin(drop);
     const item = this.#enlist(drop);
-    drop.reading ??= new Reading(item.head.total);
+    drop.reading ??= new Cutter(item.head.total);
     const { reading } = drop;
     while (reading.next <= item.head.total) {
       if (this.#passes.refused.has(item.id)) return;
-      if (this.#breather.due) await this.#breather.breathe(this.#uplink.signal);
+      if (this.#slice.isOver) await this.#slice.yield(this.#uplink.signal);
       const index = reading.next;
       const plain = source.read(index, record.fragmentSize);
       const checksum = reading.add(plain);
       if (index > sent) await this.#queue(item, index, plain, checksum);
     }
-    drop.manifest = reading.finish(record.stamp);
+    drop.manifest = reading.finish(Math.round(record.stamp.mtimeMs));
     drop.reading = undefined;
   }
 
   async #sendMissing(item: Item, missing: Range[], source: Source): Promise<void> {
     for (const index of indexesIn(missing)) {
       if (index > item.head.total || this.#passes.refused.has(item.id)) return;
-      if (this.#breather.due) await this.#breather.breathe(this.#uplink.signal);
+      if (this.#slice.isOver) await this.#slice.yield(this.#uplink.signal);
       await this.#queue(item, index, source.read(index, item.drop.record.fragmentSize));
     }
   }

@@ -1,5 +1,5 @@
 import * as v from 'valibot';
-import type { Reading } from '../../shared/protocol/cutter.ts';
+import { type Cutter, countFragments } from '../../shared/protocol/cutter.ts';
 import { ByteCount, type FileHead, FileKey, fileId, Index, Manifest } from '../../shared/protocol/file.ts';
 import type { Problem } from '../../shared/protocol/uploads-service.ts';
 import { Stamp } from '../scan/stamp.ts';
@@ -41,7 +41,7 @@ export interface Drop {
   alone?: boolean;
   /** A sender or the releaser is at work on it. */
   busy: boolean;
-  reading?: Reading;
+  reading?: Cutter;
   /** Known once the source has been read to its end. */
   manifest?: Manifest;
   failures: number;
@@ -51,7 +51,7 @@ export interface Drop {
 }
 
 export function totalOf({ stamp, fragmentSize }: DropRecord): number {
-  return Math.max(Math.ceil(stamp.size / fragmentSize), 1);
+  return countFragments(stamp.size, fragmentSize);
 }
 
 export function identityOf(record: DropRecord): { id: string; head: FileHead } {

@@ -9,7 +9,7 @@ import { parseJson } from '../../protocol/json.ts';
 import { asBuffer, msgpackType } from '../../protocol/msgpack.ts';
 import { ErrorBody, Reply } from '../../protocol/reply.ts';
 import { pathOfCall } from '../../protocol/service.ts';
-import { Pulse } from './health-probe.ts';
+import { HealthProbe } from './health-probe.ts';
 import type { PackedCall } from './rpc.ts';
 import { commonPool, nodeFetch, type Pacer, Pieces, type Pool } from './transport.ts';
 
@@ -45,7 +45,7 @@ export interface Call {
 export class Client {
   readonly #headers: Record<string, string>;
   readonly #pool: Pool;
-  readonly #pulse = new Pulse((url, signal) => $fetch.raw(`${url}/health`, { signal }));
+  readonly #probe = new HealthProbe((url, signal) => $fetch.raw(`${url}/health`, { signal }));
 
   constructor(token?: string, pool: Pool = commonPool) {
     this.#pool = pool;
@@ -54,13 +54,18 @@ export class Client {
 
   /** Resolves with the body of a 2xx reply. Anything else becomes a DropmeshError, with the node's own code. */
   async post(url: string, path: string, call: Call = {}): Promise<Buffer> {
-    const { status, body } = await this.exchange(url, path, call, this.#pulse);
+    const { status, body } = await this.exchange(url, path, call, this.#probe);
     if (status >= 300) throw refusal(url, status, body);
     return body;
   }
 
   /** Resolves with a reply of any status. Errors name `url` and never `path`, which may hold a secret. */
-  async exchange(url: string, path: string, call: Call, pulse?: Pulse): Promise<{ status: number; body: Buffer }> {
+  async exchange(
+    url: string,
+    path: string,
+    call: Call,
+    probe?: HealthProbe,
+  ): Promise<{ status: number; body: Buffer }> {
     const { body = [], type = 'application/octet-stream', query, timeoutMs = limits.requestMs, signal, pacer } = call;
     signal?.throwIfAborted();
     const attempt = new AbortController();
@@ -69,7 +74,7 @@ export class Client {
     const deadline = setTimeout(() => {
       attempt.abort(new DropmeshError('timeout', `${url} did not answer within ${timeoutMs / 1000} s`));
     }, timeoutMs);
-    const unwatch = pulse?.watch(url, () =>
+    const unwatch = probe?.watch(url, () =>
       attempt.abort(new DropmeshError('timeout', `${url} stopped answering`, silence)),
     );
     try {

@@ -9,7 +9,7 @@ const memoryMs = 10 * limits.requestMs;
  * the two apart. On a link with a long queue the probe waits behind that very request, so a late answer earns its node
  * more patience: else no large request would ever get through.
  */
-export class Pulse {
+export class HealthProbe {
   readonly #probe: Probe;
   readonly #patience = new Map<string, { ms: number; until: number }>();
 

@@ -4,11 +4,11 @@ import { KiB, limits } from '../../base/limits.ts';
 import { tooLarge } from '../../protocol/batch.ts';
 import { parseJson } from '../../protocol/json.ts';
 import type { RequestContext } from './app.ts';
-import { Slabs } from './buffer-pool.ts';
+import { BufferPool } from './buffer-pool.ts';
 
 /** The bytes of request bodies that one process holds at once. */
 export class Budget {
-  readonly slabs = new Slabs();
+  readonly buffers = new BufferPool();
   #used = 0;
 
   take(bytes: number, peer: boolean): boolean {
@@ -43,7 +43,7 @@ export function append(chunks: Buffer[], chunk: Buffer): void {
 }
 
 /** `admit` sees the running length, and throws to refuse. The connection stays open for the refusal. */
-function collect(source: Readable, admit: (length: number) => void, slab?: Buffer): Promise<Buffer> {
+function collect(source: Readable, admit: (length: number) => void, buffer?: Buffer): Promise<Buffer> {
   return new Promise((resolve, reject) => {
     const chunks: Buffer[] = [];
     let length = 0;
@@ -51,7 +51,7 @@ function collect(source: Readable, admit: (length: number) => void, slab?: Buffe
       clearTimeout(idle);
       source.off('data', onData).off('end', finish).off('close', onCut);
       if (error) reject(error);
-      else if (slab) resolve(slab.subarray(0, length));
+      else if (buffer) resolve(buffer.subarray(0, length));
       else resolve(chunks.length === 1 && chunks[0] ? chunks[0] : Buffer.concat(chunks, length));
       chunks.length = 0;
     };
@@ -59,7 +59,7 @@ function collect(source: Readable, admit: (length: number) => void, slab?: Buffe
       try {
         length += chunk.length;
         admit(length);
-        if (slab) slab.set(chunk, length - chunk.length);
+        if (buffer) buffer.set(chunk, length - chunk.length);
         else append(chunks, chunk);
         idle.refresh();
       } catch (error) {
@@ -100,11 +100,11 @@ export async function withBody<T>(
     if (length > maxBytes) throw tooLarge('the body', maxBytes);
     claim(length);
   };
-  const slab = recycle ? budget.slabs.lend(declared) : undefined;
+  const buffer = recycle ? budget.buffers.lend(declared) : undefined;
   try {
-    return await use(await collect(sourceOf(c), admit, slab), claim);
+    return await use(await collect(sourceOf(c), admit, buffer), claim);
   } finally {
-    if (slab) budget.slabs.takeBack(slab);
+    if (buffer) budget.buffers.takeBack(buffer);
     budget.give(taken);
   }
 }

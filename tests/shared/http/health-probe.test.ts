@@ -1,10 +1,10 @@
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
-import { Pulse } from '../../../shared/http/client/health-probe.ts';
+import { HealthProbe } from '../../../shared/http/client/health-probe.ts';
 
 beforeEach(() => vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout', 'performance'] }));
 afterEach(() => vi.useRealTimers());
 
-const answeringAfter = (ms) => new Pulse(() => new Promise((resolve) => setTimeout(resolve, ms)));
+const answeringAfter = (ms) => new HealthProbe(() => new Promise((resolve) => setTimeout(resolve, ms)));
 
 /** How many seconds into a request of a minute its node is given up, if it is. */
 async function givenUpAfter(pulse, url = 'a') {
@@ -20,12 +20,12 @@ async function givenUpAfter(pulse, url = 'a') {
 }
 
 test('a node that never answers is given up as quickly each time', async () => {
-  const pulse = new Pulse(() => new Promise(() => undefined));
+  const pulse = new HealthProbe(() => new Promise(() => undefined));
   expect([await givenUpAfter(pulse), await givenUpAfter(pulse)]).toEqual([7, 7]);
 });
 
 test('a node that refuses new connections may finish its request', async () => {
-  expect(await givenUpAfter(new Pulse(() => Promise.reject(new Error('refused'))))).toBeUndefined();
+  expect(await givenUpAfter(new HealthProbe(() => Promise.reject(new Error('refused'))))).toBeUndefined();
 });
 
 test('on a link with a long queue the second try gets through, and that patience is for one node, for a while', async () => {
