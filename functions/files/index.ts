@@ -4,7 +4,7 @@ import { check } from '../../shared/base/values.ts';
 import { spreadTombstone } from '../../shared/files/delete.ts';
 import { listMesh } from '../../shared/files/list.ts';
 import { type App, createApp, type RequestContext } from '../../shared/http/server/app.ts';
-import { queryOf } from '../../shared/http/server/query.ts';
+import { queryOf } from '../../shared/http/server/routes.ts';
 import { FileId } from '../../shared/protocol/file.ts';
 import { ChangesQuery, FilesQuery, PageQuery } from '../../shared/protocol/queries.ts';
 import type { Right } from '../../shared/protocol/service.ts';
@@ -16,7 +16,7 @@ import { listFiles } from '../../shared/store/select.ts';
 import { majorityOf, type Store } from '../../shared/store/store.ts';
 import { bury, checkDeletionAllowed } from '../../shared/store/tombstones.ts';
 import { contentServer } from './content.ts';
-import { listFragments } from './fragments.ts';
+import { listFragments } from '../../shared/store/list-fragments.ts';
 import { findAnywhere, notFound } from './lookup.ts';
 
 function idOf(c: RequestContext): string {

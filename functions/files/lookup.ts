@@ -2,7 +2,7 @@ import type { NodeContext } from '../../node/context.ts';
 import { DropmeshError } from '../../shared/base/errors.ts';
 import { askPeers } from '../../shared/mesh/ask.ts';
 import type { Description } from '../../shared/protocol/mesh-service.ts';
-import { describeFile } from '../../shared/store/files.ts';
+import { describeFile } from '../../shared/store/file-docs.ts';
 import type { Store } from '../../shared/store/store.ts';
 
 export function notFound(silent: string[] = []): DropmeshError {

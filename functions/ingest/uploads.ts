@@ -6,7 +6,7 @@ import { askPeers, askStates } from '../../shared/mesh/ask.ts';
 import { type FileHead, fileId } from '../../shared/protocol/file.ts';
 import type { Handlers } from '../../shared/protocol/service.ts';
 import type { uploadsService } from '../../shared/protocol/uploads-service.ts';
-import { describeFile } from '../../shared/store/files.ts';
+import { describeFile } from '../../shared/store/file-docs.ts';
 import { checkMember } from '../../shared/store/members.ts';
 import { forgetReports, saveReport } from '../../shared/store/reports.ts';
 import { bury } from '../../shared/store/tombstones.ts';

@@ -7,10 +7,10 @@ import { partStorer } from '../../shared/files/parts.ts';
 import { checkProducer } from '../../shared/http/server/access.ts';
 import type { RequestContext } from '../../shared/http/server/app.ts';
 import { sourceOf } from '../../shared/http/server/body.ts';
-import { queryOf } from '../../shared/http/server/query.ts';
+import { queryOf } from '../../shared/http/server/routes.ts';
 import { tooLarge } from '../../shared/protocol/batch.ts';
 import { WholeFileQuery } from '../../shared/protocol/queries.ts';
-import { fileIn, findFiles, infoOf } from '../../shared/store/files.ts';
+import { fileIn, findFiles, infoOf } from '../../shared/store/file-docs.ts';
 import { Upload } from './upload.ts';
 
 function sizeOf(c: RequestContext): number {

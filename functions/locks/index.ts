@@ -2,7 +2,7 @@ import type { NodeContext } from '../../node/context.ts';
 import { check } from '../../shared/base/values.ts';
 import { type App, createApp, type RequestContext } from '../../shared/http/server/app.ts';
 import { readJson } from '../../shared/http/server/body.ts';
-import { queryOf } from '../../shared/http/server/query.ts';
+import { queryOf } from '../../shared/http/server/routes.ts';
 import { serveService } from '../../shared/http/server/rpc.ts';
 import { Link } from '../../shared/mesh/link.ts';
 import { LockName, LockRequest, locksService, RenewRequest, UnlockQuery } from '../../shared/protocol/locks-service.ts';

@@ -6,7 +6,7 @@ import type { Row, Want } from '../../shared/protocol/mesh-service.ts';
 import { exchange } from '../../shared/replication/exchange.ts';
 import { pull, restOf } from '../../shared/replication/pull.ts';
 import { digestOfRows, readRows } from '../../shared/store/catalogue.ts';
-import { findFiles, layoutOf } from '../../shared/store/files.ts';
+import { findFiles, layoutOf } from '../../shared/store/file-docs.ts';
 import { isAble } from '../../shared/store/peer-state.ts';
 import { loadWanted } from '../../shared/store/read-fragments.ts';
 import type { Store } from '../../shared/store/store.ts';

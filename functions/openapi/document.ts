@@ -1,14 +1,14 @@
 import * as v from 'valibot';
 import { version } from '../../shared/base/version.ts';
 import type { Right } from '../../shared/protocol/service.ts';
-import { eventOperations } from './event-operations.ts';
-import { fileOperations } from './file-operations.ts';
-import { lockOperations } from './lock-operations.ts';
-import { nodeOperations } from './node-operations.ts';
-import { type Content, json, type Operation, type Parameter } from './operation.ts';
+import { eventOperations } from '../../shared/protocol/routes/events.ts';
+import { fileOperations } from '../../shared/protocol/routes/files.ts';
+import { lockOperations } from '../../shared/protocol/routes/locks.ts';
+import { nodeOperations } from '../../shared/protocol/routes/node.ts';
+import { type Content, json, type Operation, type Parameter } from '../../shared/protocol/routes/route.ts';
 import { componentSchemas, describeSchema, ErrorReply } from './schemas.ts';
-import { taskOperations } from './task-operations.ts';
-import { transferOperations } from './transfer-operations.ts';
+import { taskOperations } from '../../shared/protocol/routes/tasks.ts';
+import { transferOperations } from '../../shared/protocol/routes/transfer.ts';
 
 const groups = {
   files: fileOperations,

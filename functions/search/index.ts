@@ -1,7 +1,7 @@
 import type { NodeContext } from '../../node/context.ts';
 import { check } from '../../shared/base/values.ts';
 import { type App, createApp } from '../../shared/http/server/app.ts';
-import { queryOf } from '../../shared/http/server/query.ts';
+import { queryOf } from '../../shared/http/server/routes.ts';
 import type { SearchPage } from '../../shared/protocol/listings.ts';
 import { SearchQuery } from '../../shared/protocol/queries.ts';
 import { whyBehind } from '../../shared/store/behind.ts';

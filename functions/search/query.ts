@@ -9,7 +9,7 @@ import type { SearchQuery } from '../../shared/protocol/queries.ts';
 import { noIndex } from '../../shared/search/engine.ts';
 import type { SearchIndex } from '../../shared/search/search-index.ts';
 import { markEnd, markStart, snippetOf } from '../../shared/search/snippets.ts';
-import { findFiles, infoOf } from '../../shared/store/files.ts';
+import { findFiles, infoOf } from '../../shared/store/file-docs.ts';
 import type { Store } from '../../shared/store/store.ts';
 
 interface Hit {

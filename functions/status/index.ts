@@ -2,7 +2,7 @@ import type { NodeContext } from '../../node/context.ts';
 import { limits } from '../../shared/base/limits.ts';
 import { check } from '../../shared/base/values.ts';
 import { type App, createApp } from '../../shared/http/server/app.ts';
-import { queryOf } from '../../shared/http/server/query.ts';
+import { queryOf } from '../../shared/http/server/routes.ts';
 import { ProgressQuery, StatsQuery, StatusQuery } from '../../shared/protocol/queries.ts';
 import { readOwnStatus } from '../../shared/status/own.ts';
 import { readMeshStatus } from '../../shared/status/peers.ts';

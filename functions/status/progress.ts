@@ -1,7 +1,7 @@
 import { limits } from '../../shared/base/limits.ts';
 import type { Progress } from '../../shared/protocol/status.ts';
 import type { FileDoc } from '../../shared/store/documents.ts';
-import { findFiles } from '../../shared/store/files.ts';
+import { findFiles } from '../../shared/store/file-docs.ts';
 import { keysBetween } from '../../shared/store/keys.ts';
 import type { Store } from '../../shared/store/store.ts';
 

@@ -7,7 +7,7 @@ import type { meshService } from '../../shared/protocol/mesh-service.ts';
 import type { Handlers } from '../../shared/protocol/service.ts';
 import { hasUnfinished, mend } from '../../shared/replication/mend.ts';
 import { digestOfRows, entryOf, merge, readRows } from '../../shared/store/catalogue.ts';
-import { describeFile, findFiles, layoutOf, readStates } from '../../shared/store/files.ts';
+import { describeFile, findFiles, layoutOf, readStates } from '../../shared/store/file-docs.ts';
 import { fileIdIn, keysOfFiles } from '../../shared/store/keys.ts';
 import { isTicking } from '../../shared/store/lease.ts';
 import { mergeRoster } from '../../shared/store/members.ts';

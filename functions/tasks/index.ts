@@ -2,7 +2,7 @@ import type { NodeContext } from '../../node/context.ts';
 import { check } from '../../shared/base/values.ts';
 import { type App, createApp, type RequestContext } from '../../shared/http/server/app.ts';
 import { readJson } from '../../shared/http/server/body.ts';
-import { queryOf } from '../../shared/http/server/query.ts';
+import { queryOf } from '../../shared/http/server/routes.ts';
 import { PageQuery } from '../../shared/protocol/queries.ts';
 import type { Right } from '../../shared/protocol/service.ts';
 import { TaskChange, TaskRequest } from '../../shared/protocol/tasks.ts';

@@ -2,7 +2,7 @@ import type { NodeContext } from '../../node/context.ts';
 import { enqueue, outboxOf } from '../outbox/messages.ts';
 import type { FileEvent, MessageType } from '../protocol/events.ts';
 import type { FileDoc } from '../store/documents.ts';
-import { findFiles, infoOf } from '../store/files.ts';
+import { findFiles, infoOf } from '../store/file-docs.ts';
 import { claimed, type MarkType, markOf } from '../store/pending-events.ts';
 import type { Store } from '../store/store.ts';
 import { channelsOf } from './channels.ts';

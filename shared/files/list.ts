@@ -12,7 +12,7 @@ import type { FileInfo } from '../protocol/file-info.ts';
 import { type Behind, FilesPage } from '../protocol/listings.ts';
 import type { FilesQuery } from '../protocol/queries.ts';
 import { missingFiles, whyBehind } from '../store/behind.ts';
-import { findFiles, infoOf } from '../store/files.ts';
+import { findFiles, infoOf } from '../store/file-docs.ts';
 import { listFiles } from '../store/select.ts';
 import { majorityOf, type Store } from '../store/store.ts';
 

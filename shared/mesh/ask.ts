@@ -3,7 +3,7 @@ import { allFinished } from '../base/arrays.ts';
 import { hasCode } from '../base/errors.ts';
 import { limits } from '../base/limits.ts';
 import type { Description, States } from '../protocol/mesh-service.ts';
-import { readStates } from '../store/files.ts';
+import { readStates } from '../store/file-docs.ts';
 import { isAble, isBackedOff, peersInOrder } from '../store/peer-state.ts';
 import type { Peer, Store } from '../store/store.ts';
 import { Link } from './link.ts';

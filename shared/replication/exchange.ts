@@ -1,6 +1,6 @@
 import type { Link } from '../mesh/link.ts';
 import { entryOf, merge } from '../store/catalogue.ts';
-import { findFiles } from '../store/files.ts';
+import { findFiles } from '../store/file-docs.ts';
 import { noteStoreId } from '../store/peer-state.ts';
 import type { Store } from '../store/store.ts';
 

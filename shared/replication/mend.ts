@@ -10,7 +10,7 @@ import { type Standing, seal } from '../store/complete.ts';
 import { markDamaged } from '../store/damage.ts';
 import { tookFragment } from '../store/deliveries.ts';
 import type { FileDoc } from '../store/documents.ts';
-import { findFiles } from '../store/files.ts';
+import { findFiles } from '../store/file-docs.ts';
 import { Shift } from '../store/jobs.ts';
 import { withLease } from '../store/lease.ts';
 import { isBackedOff, peersInOrder } from '../store/peer-state.ts';

@@ -4,7 +4,7 @@ import { fileId, headOf, sha256 } from '../protocol/file.ts';
 import type { Entry, Row } from '../protocol/mesh-service.ts';
 import { seal } from './complete.ts';
 import type { FileDoc } from './documents.ts';
-import { contradiction, type FileMap, findFiles, manifestOf, openFiles } from './files.ts';
+import { contradiction, type FileMap, findFiles, manifestOf, openFiles } from './file-docs.ts';
 import { recordConflicts, recordElsewhere, recordNews } from './holders.ts';
 import { isFresh, type Peer, type Store } from './store.ts';
 import { bury } from './tombstones.ts';

@@ -7,7 +7,7 @@ import { ByteCount } from '../protocol/file.ts';
 import type { ChangesPage } from '../protocol/listings.ts';
 import type { ChangesQuery } from '../protocol/queries.ts';
 import type { ChangeEntry, ChangePageDoc } from './documents.ts';
-import { fileIn, findFiles, infoOf } from './files.ts';
+import { fileIn, findFiles, infoOf } from './file-docs.ts';
 import { insertNew } from './insert.ts';
 import type { Store } from './store.ts';
 

@@ -7,7 +7,7 @@ import { type Range, rangesOf } from '../protocol/ranges.ts';
 import type { Holder } from '../protocol/reply.ts';
 import { markDamaged, markMismatch } from './damage.ts';
 import type { FileDoc } from './documents.ts';
-import { findFiles } from './files.ts';
+import { findFiles } from './file-docs.ts';
 import { type Finding, survey } from './gaps.ts';
 import { turnAfter } from './pending-events.ts';
 import { findDamage } from './read-fragments.ts';

@@ -3,7 +3,7 @@ import { headOf } from '../protocol/file.ts';
 import { isWhole, type Part } from '../protocol/fragment.ts';
 import { completion } from './complete.ts';
 import type { FileDoc } from './documents.ts';
-import type { FileMap } from './files.ts';
+import type { FileMap } from './file-docs.ts';
 import { findingOf } from './gaps.ts';
 import { insertNew } from './insert.ts';
 import { countStored } from './stats.ts';

@@ -6,7 +6,7 @@ import type { Outcome } from '../protocol/reply.ts';
 import { type Standing, seal } from './complete.ts';
 import { markMended } from './damage.ts';
 import type { FileDoc } from './documents.ts';
-import { contradiction, type FileMap, fileIn, findFiles, openFiles } from './files.ts';
+import { contradiction, type FileMap, fileIn, findFiles, openFiles } from './file-docs.ts';
 import { type Finding, findingOf } from './gaps.ts';
 import { putNewcomers } from './put-whole.ts';
 import { countStored } from './stats.ts';

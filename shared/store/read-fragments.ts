@@ -7,7 +7,7 @@ import { crcMatches, type Fragment, type Part } from '../protocol/fragment.ts';
 import type { Cut, Want } from '../protocol/mesh-service.ts';
 import { markDamaged } from './damage.ts';
 import type { FragmentDoc } from './documents.ts';
-import { findFiles, layoutOf, manifestOf } from './files.ts';
+import { findFiles, layoutOf, manifestOf } from './file-docs.ts';
 import { blobKey, fileIdIn, indexIn, keysBetween } from './keys.ts';
 import { idIndex, pendingIndex } from './setup.ts';
 import { isFresh, type Store } from './store.ts';

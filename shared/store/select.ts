@@ -6,7 +6,7 @@ import { FileId } from '../protocol/file.ts';
 import type { FilesPage } from '../protocol/listings.ts';
 import type { FilesQuery } from '../protocol/queries.ts';
 import type { FileDoc } from './documents.ts';
-import { infoOf } from './files.ts';
+import { infoOf } from './file-docs.ts';
 import { damagedFiles, damagedIndex } from './setup.ts';
 import type { Store } from './store.ts';
 

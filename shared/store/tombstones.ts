@@ -1,7 +1,7 @@
 import { DropmeshError } from '../base/errors.ts';
 import { limits } from '../base/limits.ts';
 import { type FileHead, fileId } from '../protocol/file.ts';
-import { findFiles, openFiles } from './files.ts';
+import { findFiles, openFiles } from './file-docs.ts';
 import { keysOfFiles } from './keys.ts';
 import { turnAfter } from './pending-events.ts';
 import { idIndex } from './setup.ts';

@@ -11,7 +11,7 @@ import type { FilesQuery } from '../protocol/queries.ts';
 import { exchange } from '../replication/exchange.ts';
 import { mend } from '../replication/mend.ts';
 import { missingFiles } from '../store/behind.ts';
-import { findFiles } from '../store/files.ts';
+import { findFiles } from '../store/file-docs.ts';
 import { withPrefix } from '../store/select.ts';
 import type { Store } from '../store/store.ts';
 import { tasksOf } from './documents.ts';

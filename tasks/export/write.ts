@@ -7,7 +7,7 @@ import { Pass, type PassState } from '../../shared/files/file-hash.ts';
 import { Reader } from '../../shared/files/reader.ts';
 import { headOf } from '../../shared/protocol/file.ts';
 import type { FileDoc } from '../../shared/store/documents.ts';
-import { layoutOf } from '../../shared/store/files.ts';
+import { layoutOf } from '../../shared/store/file-docs.ts';
 import type { Store } from '../../shared/store/store.ts';
 import type { TaskOutcome } from '../../shared/tasks/task-type.ts';
 import { isThere, mtimeOf } from './existing.ts';

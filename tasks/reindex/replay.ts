@@ -4,7 +4,7 @@ import { limits } from '../../shared/base/limits.ts';
 import { publish, type Replay } from '../../shared/events/publish.ts';
 import { outboxOf } from '../../shared/outbox/messages.ts';
 import type { FileDoc } from '../../shared/store/documents.ts';
-import { findFiles } from '../../shared/store/files.ts';
+import { findFiles } from '../../shared/store/file-docs.ts';
 import { everStored } from '../../shared/store/select.ts';
 import type { Store } from '../../shared/store/store.ts';
 import type { TaskRun } from '../../shared/tasks/task-type.ts';

@@ -9,7 +9,7 @@ import { rangesOf } from '../../shared/protocol/ranges.ts';
 import { mendFiles } from '../../shared/replication/mend.ts';
 import { seal } from '../../shared/store/complete.ts';
 import type { FileDoc } from '../../shared/store/documents.ts';
-import { layoutOf } from '../../shared/store/files.ts';
+import { layoutOf } from '../../shared/store/file-docs.ts';
 import { Shift } from '../../shared/store/jobs.ts';
 import type { Store } from '../../shared/store/store.ts';
 import type { TaskOutcome } from '../../shared/tasks/task-type.ts';

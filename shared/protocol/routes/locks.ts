@@ -6,9 +6,9 @@ import {
   locksService,
   RenewRequest,
   UnlockQuery,
-} from '../../shared/protocol/locks-service.ts';
-import { json, type Operation, parameters } from './operation.ts';
-import { rpc } from './transfer-operations.ts';
+} from '../locks-service.ts';
+import { json, type Operation, parameters } from './route.ts';
+import { rpc } from './transfer.ts';
 
 const path = '/locks/{node}/{key}';
 const name = parameters('path', LockName.entries, {

@@ -1,9 +1,9 @@
 import * as v from 'valibot';
-import { FileId } from '../../shared/protocol/file.ts';
-import { FileInfo } from '../../shared/protocol/file-info.ts';
-import { ChangesPage, FilesPage, FragmentsPage } from '../../shared/protocol/listings.ts';
-import { ChangesQuery, FilesQuery, PageQuery, WholeFileQuery } from '../../shared/protocol/queries.ts';
-import { json, type Operation, parameters } from './operation.ts';
+import { FileId } from '../file.ts';
+import { FileInfo } from '../file-info.ts';
+import { ChangesPage, FilesPage, FragmentsPage } from '../listings.ts';
+import { ChangesQuery, FilesQuery, PageQuery, WholeFileQuery } from '../queries.ts';
+import { json, type Operation, parameters } from './route.ts';
 
 const id = parameters('path', { id: FileId }, { id: "The file's id." });
 const paging = { limit: 'The size of a page.', cursor: "The previous page's `next`." };

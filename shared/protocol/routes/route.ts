@@ -1,5 +1,5 @@
 import type * as v from 'valibot';
-import type { Right } from '../../shared/protocol/service.ts';
+import type { Right } from '../service.ts';
 
 /** By media type. Null stands for a body that is not JSON. */
 export type Content = Record<string, v.GenericSchema | null>;

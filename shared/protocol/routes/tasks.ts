@@ -1,6 +1,6 @@
-import { PageQuery } from '../../shared/protocol/queries.ts';
-import { TaskChange, TaskFailuresPage, TaskId, TaskInfo, TaskRequest, TasksPage } from '../../shared/protocol/tasks.ts';
-import { json, type Operation, parameters } from './operation.ts';
+import { PageQuery } from '../queries.ts';
+import { TaskChange, TaskFailuresPage, TaskId, TaskInfo, TaskRequest, TasksPage } from '../tasks.ts';
+import { json, type Operation, parameters } from './route.ts';
 
 const id = parameters('path', { id: TaskId }, { id: "The task's id." });
 const page = parameters('query', PageQuery.entries, {

@@ -1,13 +1,13 @@
 import * as v from 'valibot';
-import { decodeCursor, encodeCursor } from '../../shared/base/paging.ts';
-import { Index } from '../../shared/protocol/file.ts';
-import type { FileInfo } from '../../shared/protocol/file-info.ts';
-import type { FragmentsPage } from '../../shared/protocol/listings.ts';
-import type { PageQuery } from '../../shared/protocol/queries.ts';
-import type { FragmentDoc } from '../../shared/store/documents.ts';
-import { indexIn } from '../../shared/store/keys.ts';
-import { listRecords } from '../../shared/store/read-fragments.ts';
-import { peerNames, type Store } from '../../shared/store/store.ts';
+import { decodeCursor, encodeCursor } from '../base/paging.ts';
+import { Index } from '../protocol/file.ts';
+import type { FileInfo } from '../protocol/file-info.ts';
+import type { FragmentsPage } from '../protocol/listings.ts';
+import type { PageQuery } from '../protocol/queries.ts';
+import type { FragmentDoc } from './documents.ts';
+import { indexIn } from './keys.ts';
+import { listRecords } from './read-fragments.ts';
+import { peerNames, type Store } from './store.ts';
 
 export async function listFragments(
   store: Store,

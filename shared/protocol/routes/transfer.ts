@@ -1,16 +1,16 @@
 import * as v from 'valibot';
-import { batchType } from '../../shared/protocol/batch.ts';
-import { callsService } from '../../shared/protocol/calls-service.ts';
-import { hexRoute } from '../../shared/protocol/hex-envelope.ts';
-import { JsonFragment } from '../../shared/protocol/json-fragment.ts';
-import { membersService } from '../../shared/protocol/members-service.ts';
-import { meshService } from '../../shared/protocol/mesh-service.ts';
-import { msgpackType } from '../../shared/protocol/msgpack.ts';
-import { IngestQuery, Sender } from '../../shared/protocol/queries.ts';
-import { Reply } from '../../shared/protocol/reply.ts';
-import type { Service } from '../../shared/protocol/service.ts';
-import { uploadsService } from '../../shared/protocol/uploads-service.ts';
-import { json, type Operation, parameters } from './operation.ts';
+import { batchType } from '../batch.ts';
+import { callsService } from '../calls-service.ts';
+import { hexRoute } from '../hex-envelope.ts';
+import { JsonFragment } from '../json-fragment.ts';
+import { membersService } from '../members-service.ts';
+import { meshService } from '../mesh-service.ts';
+import { msgpackType } from '../msgpack.ts';
+import { IngestQuery, Sender } from '../queries.ts';
+import { Reply } from '../reply.ts';
+import type { Service } from '../service.ts';
+import { uploadsService } from '../uploads-service.ts';
+import { json, type Operation, parameters } from './route.ts';
 
 const wish = parameters('query', IngestQuery.entries, {
   copies: 'How many stores must take them. The default is 1 for files without a manifest, else a majority.',

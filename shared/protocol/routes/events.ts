@@ -1,7 +1,7 @@
-import { EventsStatus } from '../../shared/protocol/events.ts';
-import { SearchPage } from '../../shared/protocol/listings.ts';
-import { SearchQuery } from '../../shared/protocol/queries.ts';
-import { json, type Operation, parameters } from './operation.ts';
+import { EventsStatus } from '../events.ts';
+import { SearchPage } from '../listings.ts';
+import { SearchQuery } from '../queries.ts';
+import { json, type Operation, parameters } from './route.ts';
 
 export const eventOperations: Operation[] = [
   {

@@ -1,8 +1,8 @@
 import * as v from 'valibot';
-import { ProgressQuery, StatsQuery, StatusQuery } from '../../shared/protocol/queries.ts';
-import { Progress, Stats, Status } from '../../shared/protocol/status.ts';
-import { TaskTickResult, TickResult } from '../../shared/protocol/tick.ts';
-import { json, type Operation, parameters } from './operation.ts';
+import { ProgressQuery, StatsQuery, StatusQuery } from '../queries.ts';
+import { Progress, Stats, Status } from '../status.ts';
+import { TaskTickResult, TickResult } from '../tick.ts';
+import { json, type Operation, parameters } from './route.ts';
 
 export const nodeOperations: Operation[] = [
   {
