@@ -3,23 +3,25 @@ import { Readable } from 'node:stream';
 import * as v from 'valibot';
 import { DropmeshError } from '../shared/base/errors.ts';
 import { limits } from '../shared/base/limits.ts';
+import { pagesOf } from '../shared/base/paging.ts';
 import { check } from '../shared/base/values.ts';
 import { Client } from '../shared/http/client/client.ts';
 import type { CallOptions, ServiceClient } from '../shared/http/client/rpc.ts';
-import { EventsStatus } from '../shared/protocol/events.ts';
+import type { EventsStatus } from '../shared/protocol/events.ts';
 import { ByteCount, FileId, Filename, Producer } from '../shared/protocol/file.ts';
-import { FileInfo } from '../shared/protocol/file-info.ts';
-import { ChangesPage, FilesPage, SearchPage } from '../shared/protocol/listings.ts';
+import type { FileInfo } from '../shared/protocol/file-info.ts';
+import type { ChangesPage, FilesPage, SearchPage } from '../shared/protocol/listings.ts';
 import type { Lock } from '../shared/protocol/locks-service.ts';
+import { routes } from '../shared/protocol/routes/index.ts';
 import type { Service } from '../shared/protocol/service.ts';
-import { Stats, Status } from '../shared/protocol/status.ts';
+import type { Stats, Status } from '../shared/protocol/status.ts';
 import {
   type TaskChange,
-  TaskFailuresPage,
+  type TaskFailuresPage,
   TaskId,
-  TaskInfo,
+  type TaskInfo,
   type TaskRequest,
-  TasksPage,
+  type TasksPage,
 } from '../shared/protocol/tasks.ts';
 import { Connection } from './connection.ts';
 import { Locks } from './locks.ts';
@@ -36,6 +38,7 @@ import type {
   SearchQuery,
   StatsQuery,
 } from './options.ts';
+import { callRoute, pathOf } from './routes.ts';
 import { clientOf } from './services.ts';
 
 const Named = v.object({ id: v.pipe(v.string(), v.toLowerCase(), FileId) });
@@ -48,13 +51,7 @@ const Range = v.pipe(
   ),
 );
 
-function pathOf(id: string): string {
-  return `/files/${check(Named, { id }).id}`;
-}
-
-function pathOfTask(id: string): string {
-  return `/tasks/${check(v.object({ id: TaskId }), { id }).id}`;
-}
+const NamedTask = v.object({ id: TaskId });
 
 /** The public routes of one node. It never retries, and its failures are DropmeshErrors with the node's own codes. */
 export class DropmeshClient {
@@ -70,35 +67,34 @@ export class DropmeshClient {
 
   /** One page of files, newest first. */
   list({ signal, ...query }: FilesQuery = {}): Promise<FilesPage> {
-    return this.#connection.json(FilesPage, 'GET', '/files', { query, signal });
+    return callRoute(this.#connection, 'listFiles', { query, signal });
   }
 
   /** Every file that matches, newest first. Pages are fetched as they are needed. */
   async *files(query: Omit<FilesQuery, 'limit' | 'cursor'> = {}): AsyncGenerator<FileInfo> {
     // The mesh's list can have a file on more than one page.
     const seen = query.scope === 'mesh' ? new Set<string>() : undefined;
-    let cursor: string | undefined;
-    do {
-      const page = await this.list({ ...query, limit: limits.page, cursor });
+    for await (const page of pagesOf((cursor) => this.list({ ...query, limit: limits.page, cursor })))
       for (const file of page.files) if (!seen || seen.size < seen.add(file.id).size) yield file;
-      cursor = page.next ?? undefined;
-    } while (cursor);
   }
 
   /** One page of files, the best match first. A node without an index searches names only, and says so in `mode`. */
   search({ signal, ...query }: SearchQuery): Promise<SearchPage> {
-    return this.#connection.json(SearchPage, 'GET', '/search', { query, signal });
+    return callRoute(this.#connection, 'search', { query, signal });
   }
 
   async file(id: string, { signal }: Abortable = {}): Promise<FileInfo> {
-    return this.#connection.json(FileInfo, 'GET', pathOf(id), { signal });
+    return callRoute(this.#connection, 'getFile', { params: check(Named, { id }), signal });
   }
 
   /** A file's bytes, or a range of them. The stream never ends short: it fails with `incomplete` or `timeout`. */
   async content(id: string, { start = 0, end, signal }: ContentOptions = {}): Promise<Readable> {
     check(Range, { start, end });
     const headers = start > 0 || end !== undefined ? { range: `bytes=${start}-${end ?? ''}` } : undefined;
-    const answer = await this.#connection.open('GET', `${pathOf(id)}/content`, { headers, signal });
+    const answer = await this.#connection.open('GET', pathOf(routes.getContent, check(Named, { id })), {
+      headers,
+      signal,
+    });
     if (headers && !answer.body.headers['content-range']?.startsWith(`bytes ${start}-`)) {
       answer.body.destroy();
       throw new DropmeshError('bad_reply', `${this.#connection.url} did not serve the range that it was asked for`);
@@ -116,7 +112,7 @@ export class DropmeshClient {
     const hash = createHash('sha256');
     const stream = Readable.from(measured(whole ? [source] : source, size, hash), { objectMode: false });
     try {
-      const file = await this.#connection.json(FileInfo, 'POST', '/files', {
+      const file = await callRoute(this.#connection, 'putFile', {
         query: { ...names, timestamp, mtime, copies },
         headers: { 'content-type': 'application/octet-stream', 'content-length': String(size) },
         body: stream,
@@ -131,7 +127,9 @@ export class DropmeshClient {
 
   /** Deletes a file for good. `confirmed` says that a majority of the nodes knows already; ticks tell the rest. */
   async delete(id: string, { signal }: Abortable = {}): Promise<{ confirmed: boolean }> {
-    const { status, body } = await this.#connection.open('DELETE', pathOf(id), { signal });
+    const { status, body } = await this.#connection.open('DELETE', pathOf(routes.deleteFile, check(Named, { id })), {
+      signal,
+    });
     body.resume();
     if (status === 202 || status === 204) return { confirmed: status === 204 };
     throw new DropmeshError('bad_reply', `${this.#connection.url} answered with status ${status}`);
@@ -172,52 +170,52 @@ export class DropmeshClient {
 
   /** Fails with `conflict` while a task with the same type and parameters runs. */
   startTask(request: TaskRequest, { signal }: Abortable = {}): Promise<TaskInfo> {
-    return this.#connection.json(TaskInfo, 'POST', '/tasks', { body: { ...request }, signal });
+    return callRoute(this.#connection, 'startTask', { body: { ...request }, signal });
   }
 
   /** One page of the node's tasks, the last one started first. */
   tasks({ signal, ...query }: PageQuery = {}): Promise<TasksPage> {
-    return this.#connection.json(TasksPage, 'GET', '/tasks', { query, signal });
+    return callRoute(this.#connection, 'listTasks', { query, signal });
   }
 
   async task(id: string, { signal }: Abortable = {}): Promise<TaskInfo> {
-    return this.#connection.json(TaskInfo, 'GET', pathOfTask(id), { signal });
+    return callRoute(this.#connection, 'getTask', { params: check(NamedTask, { id }), signal });
   }
 
   /** Tunes, pauses or resumes it. */
   async changeTask(id: string, change: TaskChange, { signal }: Abortable = {}): Promise<TaskInfo> {
-    return this.#connection.json(TaskInfo, 'PATCH', pathOfTask(id), { body: { ...change }, signal });
+    return callRoute(this.#connection, 'changeTask', { params: check(NamedTask, { id }), body: { ...change }, signal });
   }
 
   async cancelTask(id: string, { signal }: Abortable = {}): Promise<TaskInfo> {
-    return this.#connection.json(TaskInfo, 'DELETE', pathOfTask(id), { signal });
+    return callRoute(this.#connection, 'cancelTask', { params: check(NamedTask, { id }), signal });
   }
 
   /** Has a task that has ended go on with what it left undone, and run its failed items again. */
   async retryTask(id: string, { signal }: Abortable = {}): Promise<TaskInfo> {
-    return this.#connection.json(TaskInfo, 'POST', `${pathOfTask(id)}/retry`, { signal });
+    return callRoute(this.#connection, 'retryTask', { params: check(NamedTask, { id }), signal });
   }
 
   async taskFailures(id: string, { signal, ...query }: PageQuery = {}): Promise<TaskFailuresPage> {
-    return this.#connection.json(TaskFailuresPage, 'GET', `${pathOfTask(id)}/failures`, { query, signal });
+    return callRoute(this.#connection, 'listTaskFailures', { params: check(NamedTask, { id }), query, signal });
   }
 
   status({ signal }: Abortable = {}): Promise<Status> {
-    return this.#connection.json(Status, 'GET', '/status', { signal });
+    return callRoute(this.#connection, 'getStatus', { signal });
   }
 
   /** How each topic and webhook is doing. */
   events({ signal }: Abortable = {}): Promise<EventsStatus> {
-    return this.#connection.json(EventsStatus, 'GET', '/events', { signal });
+    return callRoute(this.#connection, 'getEvents', { signal });
   }
 
   /** Fragments stored per interval. */
   stats({ signal, ...query }: StatsQuery = {}): Promise<Stats> {
-    return this.#connection.json(Stats, 'GET', '/stats', { query, signal });
+    return callRoute(this.#connection, 'getStats', { query, signal });
   }
 
   /** One page of completions and deletions, oldest first. An empty one means that the caller is up to date. */
   changes({ signal, ...query }: ChangesQuery = {}): Promise<ChangesPage> {
-    return this.#connection.json(ChangesPage, 'GET', '/changes', { query, signal });
+    return callRoute(this.#connection, 'listChanges', { query, signal });
   }
 }

@@ -3,14 +3,10 @@ import { pause } from '../shared/base/alarm.ts';
 import { DropmeshError, hasCode } from '../shared/base/errors.ts';
 import { limits } from '../shared/base/limits.ts';
 import { check } from '../shared/base/values.ts';
-import { Lock, LockName, LockRequest, LockState } from '../shared/protocol/locks-service.ts';
+import { type Lock, LockName, LockRequest } from '../shared/protocol/locks-service.ts';
 import type { Connection } from './connection.ts';
 import type { LockOptions } from './options.ts';
-
-function pathOf(name: LockName): string {
-  const { node, key } = check(LockName, name);
-  return `/locks/${node}/${encodeURIComponent(key)}`;
-}
+import { callRoute } from './routes.ts';
 
 /** The lock routes, as DropmeshClient offers them. */
 export class Locks {
@@ -22,7 +18,12 @@ export class Locks {
 
   async #lock({ node, key, owner = randomUUID(), signal, ...rest }: LockOptions): Promise<Lock> {
     const body = check(LockRequest, { owner, ...rest });
-    return this.#connection.json(Lock, 'POST', pathOf({ node, key }), { body, waitMs: body.waitMs, signal });
+    return callRoute(this.#connection, 'lock', {
+      params: check(LockName, { node, key }),
+      body,
+      waitMs: body.waitMs,
+      signal,
+    });
   }
 
   tryLock(options: LockOptions): Promise<Lock | null> {
@@ -31,12 +32,20 @@ export class Locks {
 
   async renew(lock: Lock, { leaseMs = lock.leaseMs, signal }: Pick<LockOptions, 'leaseMs' | 'signal'>): Promise<Lock> {
     const { owner, fence } = lock;
-    return this.#connection.json(Lock, 'PUT', pathOf(lock), { body: { owner, fence, leaseMs }, signal });
+    return callRoute(this.#connection, 'renewLock', {
+      params: check(LockName, lock),
+      body: { owner, fence, leaseMs },
+      signal,
+    });
   }
 
   async unlock(lock: Lock, { requestId, signal }: Pick<LockOptions, 'requestId' | 'signal'>): Promise<void> {
     const { owner, fence } = lock;
-    await this.#connection.json(LockState, 'DELETE', pathOf(lock), { query: { owner, fence, requestId }, signal });
+    await callRoute(this.#connection, 'unlock', {
+      params: check(LockName, lock),
+      query: { owner, fence, requestId },
+      signal,
+    });
   }
 
   async isHeldBy({
@@ -44,7 +53,7 @@ export class Locks {
     signal,
     ...name
   }: LockName & Pick<LockOptions, 'signal'> & { owner: string }): Promise<boolean> {
-    return (await this.#connection.json(LockState, 'GET', pathOf(name), { signal })).owner === owner;
+    return (await callRoute(this.#connection, 'getLock', { params: check(LockName, name), signal })).owner === owner;
   }
 
   /**

@@ -1,8 +1,14 @@
+import type { Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
-import type { DropmeshClient, FileInfo } from '../client/index.ts';
 import { hasCode, messageOf } from '../shared/base/errors.ts';
 import { limits } from '../shared/base/limits.ts';
+import type { FileInfo } from '../shared/protocol/file-info.ts';
 import { markEnd, markStart } from '../shared/search/snippets.ts';
+
+/** As much of the typed client as is needed here. */
+export interface NodeClient {
+  content(id: string, range: { end?: number }): Promise<Readable>;
+}
 
 export type Fetched =
   | { text: string | undefined }
@@ -17,11 +23,11 @@ const marks = new RegExp(`[${markStart}${markEnd}]`, 'g');
 
 /** Fetches the start of files from the nodes. The one that last answered is asked first. */
 export class Texts {
-  #nodes: DropmeshClient[];
+  #nodes: NodeClient[];
   /** By file. Its loss only makes the wait longer. */
   readonly #refusedSince = new Map<string, number>();
 
-  constructor(nodes: DropmeshClient[]) {
+  constructor(nodes: NodeClient[]) {
     this.#nodes = nodes;
   }
 

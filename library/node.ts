@@ -1,12 +1,13 @@
 import * as v from 'valibot';
-import { storageFlags } from '../cli/flags/flags.ts';
 import type { Plugin } from '../client/index.ts';
+import { DropmeshClient } from '../client/index.ts';
 import { closeNodeContext, defaultSettings, type NodeContext, openNodeContext } from '../node/context.ts';
 import { plugIn } from '../node/plugins.ts';
 import { addOwnTaskTypes, TasksConfig } from '../node/task-types.ts';
 import { DropmeshError } from '../shared/base/errors.ts';
+import { limits } from '../shared/base/limits.ts';
 import { createLogger, logLevels } from '../shared/base/log.ts';
-import { check, section, size } from '../shared/base/values.ts';
+import { check, section } from '../shared/base/values.ts';
 import { EventOptions } from '../shared/events/options.ts';
 import { defaultPeerSettings } from '../shared/mesh/settings.ts';
 import { ByteCount, NodeName, NodeUrl, Producer, Secret } from '../shared/protocol/file.ts';
@@ -20,7 +21,7 @@ const Options = section({
   ingestTokens: v.optional(v.array(v.object({ producer: Producer, secret: Secret }))),
   readTokens: v.optional(v.array(Secret)),
   noAuth: v.optional(v.boolean()),
-  minFreeBytes: v.optional(ByteCount, v.parse(size(), storageFlags['min-free'].default)),
+  minFreeBytes: v.optional(ByteCount, limits.minFreeBytes),
   noDelete: v.optional(v.boolean(), false),
   plugins: v.optional(v.array(v.custom<Plugin>((plugin) => typeof plugin === 'function', 'must be a function')), []),
   tasks: TasksConfig,
@@ -71,7 +72,8 @@ export async function open(options: NodeOptions): Promise<DropmeshNode> {
   };
   addOwnTaskTypes(context, tasks);
   try {
-    for (const plugin of plugins) await plugIn(context, plugin, name, tokens.token);
+    for (const plugin of plugins)
+      await plugIn(context, plugin, name, (url) => new DropmeshClient({ url, token: tokens.token }));
   } catch (error) {
     await node.close();
     throw error;

@@ -1,60 +1,31 @@
+import type { Services } from '../functions/services/index.ts';
+import type { TickContext } from '../functions/sync-tick/tick.ts';
+import type { OutboxContext } from '../functions/task-tick/outbox.ts';
+import type { TaskContext } from '../functions/task-tick/run.ts';
 import { DropmeshError, hasCode, messageOf } from '../shared/base/errors.ts';
 import { limits } from '../shared/base/limits.ts';
-import type { Logger } from '../shared/base/log.ts';
-import type { Destination } from '../shared/events/destination.ts';
+import type { EventContext } from '../shared/events/destination.ts';
 import type { EventOptions } from '../shared/events/options.ts';
 import { destinationsOf, searchIndexOf } from '../shared/events/setup.ts';
 import { Access, type AccessOptions } from '../shared/http/server/access.ts';
 import { Budget } from '../shared/http/server/body.ts';
-import { Channels } from '../shared/mesh/peers.ts';
+import type { HttpContext } from '../shared/http/server/routes.ts';
+import { Peers } from '../shared/mesh/peers.ts';
 import { NodeMetrics } from '../shared/metrics/node-metrics.ts';
-import type { Handlers, Service } from '../shared/protocol/service.ts';
 import type { SearchIndex } from '../shared/search/search-index.ts';
 import { Database, type DatabaseOptions } from '../shared/store/database.ts';
-import type { TaskType } from '../shared/tasks/task-type.ts';
 
-export interface Settings {
-  maxFragmentBytes: number;
-  /** Fragments in one batch of a tick. */
-  syncBatch: number;
-  /** A tick starts no new step after this long. */
-  tickMs: number;
-  leaseMs: number;
-  retainMs?: number;
-  /** A message is parked once its target has refused it this often. */
-  outboxAttempts: number;
-  /** 0 is never. */
-  scrubEveryMs: number;
-}
+export type Settings = Pick<
+  TickContext & OutboxContext & TaskContext,
+  'syncBatch' | 'tickMs' | 'leaseMs' | 'retainMs' | 'outboxAttempts' | 'scrubEveryMs'
+> & { maxFragmentBytes: number };
 
-/** What plug-ins and the optional parts add to a node, before its functions are made. */
-export class Extensions {
-  readonly services = new Map<string, { service: Service; handlers: Handlers<Service> }>();
-  readonly taskTypes = new Map<string, TaskType>();
-  /** By target. */
-  readonly destinations: Map<string, Destination>;
-  readonly search: SearchIndex | undefined;
-
-  constructor(events: EventOptions, secretLabel: string) {
-    this.destinations = destinationsOf(events, secretLabel);
-    this.search = searchIndexOf(events);
-  }
-}
-
-/** All that a function needs. None of it is needed to survive a restart. */
-export interface NodeContext {
+/** All the parts of a running node. Each function declares which of them it takes. */
+export interface NodeContext extends HttpContext, TickContext, OutboxContext, TaskContext, Settings {
   /** Where this process reaches its own node, if it knows. */
   url?: string;
-  database: Database;
-  channels: Channels;
-  access: Access;
-  budget: Budget;
-  settings: Settings;
-  log: Logger;
-  metrics: NodeMetrics;
-  /** Aborts when the process is told to stop. */
-  stopping: AbortSignal;
-  extensions: Extensions;
+  search: SearchIndex | undefined;
+  services: Services;
 }
 
 export const defaultSettings: Settings = {
@@ -66,7 +37,8 @@ export const defaultSettings: Settings = {
   scrubEveryMs: 30 * 24 * 3_600_000,
 };
 
-export interface NodeRecipe extends Pick<NodeContext, 'url' | 'settings' | 'log' | 'stopping'> {
+export interface NodeRecipe extends Pick<NodeContext, 'url' | 'log' | 'stopping'> {
+  settings: Settings;
   database: Omit<DatabaseOptions, 'emits'>;
   events: EventOptions;
   access: AccessOptions;
@@ -97,33 +69,40 @@ function databaseFor({ database: options, labels }: NodeRecipe, emits: boolean):
   }
 }
 
+/** The parts around a database. Plug-ins and task types are added to them before the functions are made. */
+export function contextAround(
+  database: Database,
+  destinations: EventContext['destinations'],
+  recipe: Omit<NodeRecipe, 'labels'>,
+): NodeContext {
+  const { url, access, settings, log, stopping, events } = recipe;
+  const metrics = new NodeMetrics();
+  return {
+    ...{ ...settings, url, log, stopping, database, destinations, metrics },
+    peers: new Peers({ settings: recipe.database.peerSettings, token: access.token, url, log, metrics }),
+    access: new Access(access),
+    budget: new Budget(),
+    search: searchIndexOf(events),
+    services: new Map(),
+    taskTypes: new Map(),
+  };
+}
+
 /** A MongoDB that is away does not stop the start, but a store in a newer format does. */
 export async function openNodeContext(recipe: NodeRecipe): Promise<NodeContext> {
-  const { url, access, settings, log, stopping } = recipe;
   checkTokens(recipe);
-  const extensions = new Extensions(recipe.events, recipe.labels.webhookSecret);
-  const database = databaseFor(recipe, extensions.destinations.size > 0);
+  const destinations = destinationsOf(recipe.events, recipe.labels.webhookSecret);
+  const database = databaseFor(recipe, destinations.size > 0);
   await database.open().catch(async (error) => {
     if (hasCode(error, 'store_format')) {
       await database.close();
       throw error;
     }
-    log.warn(`MongoDB does not answer, so requests get 503 until it does: ${messageOf(error)}`);
+    recipe.log.warn(`MongoDB does not answer, so requests get 503 until it does: ${messageOf(error)}`);
   });
-  return {
-    url,
-    database,
-    channels: new Channels(access.token),
-    access: new Access(access),
-    budget: new Budget(),
-    settings,
-    log,
-    metrics: new NodeMetrics(),
-    stopping,
-    extensions,
-  };
+  return contextAround(database, destinations, recipe);
 }
 
-export async function closeNodeContext({ database, extensions }: NodeContext): Promise<void> {
-  await Promise.all([database, ...extensions.destinations.values()].map((part) => part.close()));
+export async function closeNodeContext({ database, destinations }: NodeContext): Promise<void> {
+  await Promise.all([database, ...destinations.values()].map((part) => part.close()));
 }

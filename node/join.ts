@@ -2,7 +2,6 @@ import { pause } from '../shared/base/alarm.ts';
 import { backoffMs } from '../shared/base/backoff.ts';
 import { DropmeshError, hasCode } from '../shared/base/errors.ts';
 import { classify } from '../shared/http/server/app.ts';
-import { Link } from '../shared/mesh/link.ts';
 import { membersService } from '../shared/protocol/members-service.ts';
 import { mergeRoster } from '../shared/store/members.ts';
 import type { NodeContext } from './context.ts';
@@ -10,7 +9,7 @@ import type { NodeContext } from './context.ts';
 async function askToJoin(node: NodeContext, seed: string, urls: string[]): Promise<void> {
   const store = await node.database.open();
   // No node can have this name, so the call is made with the settings that hold for every peer.
-  const link = Link.at(node, { name: '(join)', urls: [seed] }, node.stopping);
+  const link = node.peers.linkByAddress({ name: '(join)', urls: [seed] }, node.stopping);
   const reply = await link.service(membersService).join({ name: store.name, urls, storeId: store.storeId });
   // A node that has not been told its own URL is where we found it.
   const named = reply.members.some(({ name }) => name === reply.node);

@@ -1,28 +1,30 @@
 import { pathToFileURL } from 'node:url';
 import * as v from 'valibot';
-import { DropmeshClient, type Plugin, type PluginHost } from '../client/index.ts';
 import { DropmeshError, messageOf } from '../shared/base/errors.ts';
 import { limits } from '../shared/base/limits.ts';
 import { check, integer } from '../shared/base/values.ts';
 import { defineService, type Handlers, type Service } from '../shared/protocol/service.ts';
 import { TaskName, TaskTuning } from '../shared/protocol/tasks.ts';
+import type { Host } from '../shared/tasks/plugin-host.ts';
 import type { TaskType } from '../shared/tasks/task-type.ts';
 import type { NodeContext } from './context.ts';
+
+type NodePlugin<Client> = (host: Host<Client>) => void | Promise<void>;
 
 function refuse(message: string): never {
   throw new DropmeshError('bad_request', message);
 }
 
-function addService({ extensions, metrics }: NodeContext, service: Service, handlers: Handlers<Service>): void {
+function addService({ services, metrics }: NodeContext, service: Service, handlers: Handlers<Service>): void {
   const { name, methods } = defineService(service);
   if (/^(uploads|mesh|mesh-.*)$/.test(name)) refuse(`the service name ${name} is kept for dropmesh itself`);
-  if (extensions.services.has(name)) refuse(`the service ${name} is served already`);
+  if (services.has(name)) refuse(`the service ${name} is served already`);
   for (const [method, { timer }] of Object.entries(methods)) {
     if (typeof handlers?.[method] !== 'function') refuse(`${name}.${method} has no handler`);
     // Now, so that a timer whose name is taken is blamed on its plug-in.
     metrics.serviceTimer(name, method, timer);
   }
-  extensions.services.set(name, { service, handlers });
+  services.set(name, { service, handlers });
 }
 
 const Handler = v.function('must be a function');
@@ -35,21 +37,26 @@ const TaskDefinition = v.object({
   handle: Handler,
 });
 
-function addTaskType({ extensions }: NodeContext, type: TaskType): void {
+function addTaskType({ taskTypes }: NodeContext, type: TaskType): void {
   const { name } = check(v.object({ task: TaskDefinition }), { task: type }).task;
-  if (extensions.taskTypes.has(name)) refuse(`there is a task type ${name} already`);
-  extensions.taskTypes.set(name, type);
+  if (taskTypes.has(name)) refuse(`there is a task type ${name} already`);
+  taskTypes.set(name, type);
 }
 
 /** Runs a plug-in. The node's functions are made afterwards, from what it has added. */
-export async function plugIn(node: NodeContext, plugin: Plugin, name: string, token?: string): Promise<void> {
+export async function plugIn<Client>(
+  node: NodeContext,
+  plugin: NodePlugin<Client>,
+  name: string,
+  connect: (url: string) => Client,
+): Promise<void> {
   let starting = true;
-  let client: DropmeshClient | undefined;
-  const host: PluginHost = {
+  let client: Client | undefined;
+  const host: Host<Client> = {
     name,
     log: node.log,
     get client() {
-      client ??= new DropmeshClient({ url: node.url ?? refuse('this node does not know its own URL'), token });
+      client ??= connect(node.url ?? refuse('this node does not know its own URL'));
       return client;
     },
     serve(service, handlers) {
@@ -65,12 +72,17 @@ export async function plugIn(node: NodeContext, plugin: Plugin, name: string, to
   starting = false;
 }
 
-export async function loadPlugins(node: NodeContext, paths: string[], name: string, token?: string): Promise<void> {
+export async function loadPlugins(
+  node: NodeContext,
+  paths: string[],
+  name: string,
+  connect: (url: string) => unknown,
+): Promise<void> {
   for (const path of paths) {
     try {
       const { default: plugin } = await import(pathToFileURL(path).href);
       if (typeof plugin !== 'function') refuse('its default export must be a function, which gets the node');
-      await plugIn(node, plugin, name, token);
+      await plugIn(node, plugin, name, connect);
     } catch (error) {
       node.log.debug({ err: error }, 'a plug-in failed');
       throw new DropmeshError('cannot_start', `--plugin ${path}: ${messageOf(error)}`);

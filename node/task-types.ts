@@ -21,5 +21,5 @@ export function addOwnTaskTypes(node: NodeContext, config: v.InferOutput<typeof 
     reconcileTask(config.reconcile),
     reindexTask(node),
   ];
-  for (const type of types) node.extensions.taskTypes.set(type.name, type);
+  for (const type of types) node.taskTypes.set(type.name, type);
 }

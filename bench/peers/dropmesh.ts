@@ -11,6 +11,7 @@ import { ofetch } from 'ofetch';
 import { portFile } from '../../cli/local/mongod.ts';
 import { defaultPeerSettings } from '../../shared/mesh/settings.ts';
 import { unpack } from '../../shared/protocol/fragment.ts';
+import { core } from '../../shared/store/collections.ts';
 import { Database } from '../../shared/store/database.ts';
 import { loadParts } from '../../shared/store/read-fragments.ts';
 import type { Store } from '../../shared/store/store.ts';
@@ -92,7 +93,7 @@ export class Dropmesh implements ServingRig {
   /** Resolves once every node has heard of every copy. */
   async settled(): Promise<void> {
     for (const node of this.nodes) {
-      const { files } = await this.store(node);
+      const { files } = (await this.store(node))[core];
       await until('no news is left to tell', async () => !(await files.findOne({ pending: { $gt: '' } })), 3_600_000);
     }
   }
@@ -127,6 +128,6 @@ async function hashesIn(store: Store): Promise<Map<string, string | undefined>> 
     }
     after = cut;
   }
-  const files = await store.files.find({ state: 'complete' }, { projection: { filename: 1 } }).toArray();
+  const files = await store[core].files.find({ state: 'complete' }, { projection: { filename: 1 } }).toArray();
   return new Map(files.map(({ _id, filename }) => [basename(filename), hashes.get(_id)?.digest('hex')]));
 }

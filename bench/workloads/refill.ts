@@ -1,5 +1,6 @@
 import { KiB, MiB } from '../../shared/base/limits.ts';
 import { formatSize } from '../../shared/base/values.ts';
+import { core } from '../../shared/store/collections.ts';
 import { until } from '../../tests/support/wait.ts';
 import { type Corpus, makeCorpus, random } from '../corpus.ts';
 import { shown } from '../figures.ts';
@@ -17,7 +18,7 @@ function refillOf(corpus: Corpus, row: string, amount: number): ReturnType<Workl
       await transfer(lab, mesh, corpus);
       await mesh.settled();
       const [, , node] = mesh.nodes;
-      const { db, files } = await mesh.store(node);
+      const { db, files } = (await mesh.store(node))[core];
       await db.dropDatabase();
       const isFull = async (): Promise<boolean> =>
         (await files.countDocuments({ state: 'complete' })) === corpus.hashes.size;

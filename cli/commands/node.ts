@@ -1,5 +1,6 @@
 import ms from 'ms';
 import * as v from 'valibot';
+import { DropmeshClient } from '../../client/index.ts';
 import { closeNodeContext, defaultSettings, openNodeContext } from '../../node/context.ts';
 import { assemble, functionNames } from '../../node/functions.ts';
 import { join } from '../../node/join.ts';
@@ -154,7 +155,7 @@ export const command = defineCommand({
       labels: { token: 'DROPMESH_TOKEN', peers: '--peers', mongo: '--mongo', webhookSecret: 'DROPMESH_WEBHOOK_SECRET' },
     });
     addOwnTaskTypes(node, config.tasks);
-    await loadPlugins(node, options.plugin, name, token);
+    await loadPlugins(node, options.plugin, name, (url) => new DropmeshClient({ url, token }));
     const tls = cert && key ? { cert, key } : undefined;
     const close = await serve(assemble(node, functions.length > 0 ? functions : undefined), { host, port, tls });
     node.log.info(`listening on ${tls ? 'https' : 'http'}://${host}:${port}`);

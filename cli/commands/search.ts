@@ -1,6 +1,7 @@
 import * as v from 'valibot';
 import type { SearchPage } from '../../client/index.ts';
 import { limits } from '../../shared/base/limits.ts';
+import { pagesOf } from '../../shared/base/paging.ts';
 import { digits } from '../../shared/base/values.ts';
 import type { Snippet } from '../../shared/protocol/listings.ts';
 import { piecesOf } from '../../shared/search/snippets.ts';
@@ -36,22 +37,19 @@ export const command = defineRemoteCommand({
     const q = words.join(' ');
     if (q.trim() === '') throw usageError('give the words to search for');
     const list = new JsonList();
-    let cursor: string | undefined;
-    let listed = 0;
-    do {
-      const { files, next, mode, behind } = await client.search({
-        q,
-        producer,
-        cursor,
-        limit: Math.min(limit - listed, limits.searchPage),
-      });
-      if (mode === 'names' && !cursor) warn('this node has no search index, so only names are searched');
-      if (behind && !cursor) warn(`${behind.message}; ls --search covers the whole mesh`);
+    let [listed, first] = [0, true];
+    const pages = pagesOf((cursor) =>
+      client.search({ q, producer, cursor, limit: Math.min(limit - listed, limits.searchPage) }),
+    );
+    for await (const { files, mode, behind } of pages) {
+      if (mode === 'names' && first) warn('this node has no search index, so only names are searched');
+      if (behind && first) warn(`${behind.message}; ls --search covers the whole mesh`);
       const written = json ? files.map((file) => list.add(file)) : [write(files.map(textOf).join(''))];
       if ((await Promise.all(written)).includes(false)) return exitCodes.done;
       listed += files.length;
-      cursor = next ?? undefined;
-    } while (cursor && listed < limit);
+      first = false;
+      if (listed >= limit) break;
+    }
     if (json) await list.end();
     else if (listed === 0 && process.stdout.isTTY) warn('nothing found');
     return exitCodes.done;

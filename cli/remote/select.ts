@@ -3,6 +3,7 @@ import type { DropmeshClient, FileInfo, FilesPage, FilesQuery } from '../../clie
 import { groupBy } from '../../shared/base/arrays.ts';
 import { DropmeshError, hasCode } from '../../shared/base/errors.ts';
 import { limits } from '../../shared/base/limits.ts';
+import { pagesOf } from '../../shared/base/paging.ts';
 import { FileId } from '../../shared/protocol/file.ts';
 import { usageError } from '../flags/command.ts';
 import { warn } from './output.ts';
@@ -38,16 +39,21 @@ export class Finder {
   async *pages(query: FilesQuery, limit = Infinity): AsyncGenerator<FileInfo[]> {
     const scope = query.state === 'receiving' ? 'node' : this.#scope;
     const seen = new Set<string>();
-    let cursor: string | undefined;
-    do {
-      const size = Math.min(limit - seen.size, limits.page);
-      const page = await this.#client.list({ ...query, producer: this.#producer, scope, limit: size, cursor });
+    const read = (cursor?: string): Promise<FilesPage> =>
+      this.#client.list({
+        ...query,
+        producer: this.#producer,
+        scope,
+        limit: Math.min(limit - seen.size, limits.page),
+        cursor,
+      });
+    for await (const page of pagesOf(read)) {
       if (scope === 'mesh' || this.#scope === 'node') this.#tell(page);
       const files = page.files.filter(({ id }) => !seen.has(id)).slice(0, limit - seen.size);
       for (const { id } of files) seen.add(id);
       yield files;
-      cursor = page.next ?? undefined;
-    } while (cursor && seen.size < limit);
+      if (seen.size >= limit) return;
+    }
   }
 
   #tell({ silent, behind }: FilesPage): void {

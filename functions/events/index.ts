@@ -1,16 +1,18 @@
-import type { NodeContext } from '../../node/context.ts';
+import type { EventContext } from '../../shared/events/destination.ts';
 import { readChannels } from '../../shared/events/status.ts';
-import { type App, createApp } from '../../shared/http/server/app.ts';
-import type { EventsStatus } from '../../shared/protocol/events.ts';
+import type { App } from '../../shared/http/server/app.ts';
+import type { HttpContext } from '../../shared/http/server/routes.ts';
+import { serveRoutes } from '../../shared/http/server/routes.ts';
+import type { Uses } from '../../shared/mesh/context.ts';
+import type { SearchIndex } from '../../shared/search/search-index.ts';
 import { readSetAside } from '../../shared/search/set-aside.ts';
 
 /** Shows how the events flow. Task ticks send them. */
-export function createEvents(node: NodeContext): App {
-  const { search } = node.extensions;
-  return createApp(node.log).get('/events', async (c) => {
-    node.access.admit(c, 'read');
-    const channels = await readChannels(node, await node.database.open());
-    const setAside = search ? await readSetAside(search).catch(() => null) : null;
-    return c.json({ channels, setAside } satisfies EventsStatus);
+export function createEvents(node: HttpContext & Uses<'database'> & EventContext & { search?: SearchIndex }): App {
+  return serveRoutes(node, {
+    getEvents: async () => ({
+      channels: await readChannels(node, await node.database.open()),
+      setAside: node.search ? await readSetAside(node.search).catch(() => null) : null,
+    }),
   });
 }

@@ -2,9 +2,9 @@ import { PassThrough, Readable, type Writable } from 'node:stream';
 import { RESPONSE_ALREADY_SENT } from '@hono/node-server/utils/response';
 import { create as attachment } from 'content-disposition';
 import parseRange from 'range-parser';
-import type { NodeContext } from '../../node/context.ts';
 import { DropmeshError } from '../../shared/base/errors.ts';
 import { limits } from '../../shared/base/limits.ts';
+import type { ReadContext } from '../../shared/files/reader.ts';
 import { Reader } from '../../shared/files/reader.ts';
 import { classify, type RequestContext } from '../../shared/http/server/app.ts';
 import type { Store } from '../../shared/store/store.ts';
@@ -34,7 +34,7 @@ type Send = (open: () => Writable) => Promise<void>;
 /** A failure before the first byte gets a status, and a later one breaks the connection. */
 function stream(
   c: RequestContext,
-  node: NodeContext,
+  node: ReadContext,
   send: Send,
   init: { status: 200 | 206; headers: Record<string, string> },
 ): Promise<Response> {
@@ -62,7 +62,7 @@ function stream(
   });
 }
 
-export function contentServer(node: NodeContext): (c: RequestContext, store: Store, id: string) => Promise<Response> {
+export function contentServer(node: ReadContext): (c: RequestContext, store: Store, id: string) => Promise<Response> {
   // Apart, since a download keeps its turn while it waits for a peer.
   const [own, relayed] = [new Downloads(), new Downloads()];
   return async (c, store, id) => {

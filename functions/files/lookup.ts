@@ -1,8 +1,8 @@
-import type { NodeContext } from '../../node/context.ts';
 import { DropmeshError } from '../../shared/base/errors.ts';
 import { askPeers } from '../../shared/mesh/ask.ts';
+import type { Uses } from '../../shared/mesh/context.ts';
 import type { Description } from '../../shared/protocol/mesh-service.ts';
-import { describeFile } from '../../shared/store/file-docs.ts';
+import { describeFile } from '../../shared/store/files.ts';
 import type { Store } from '../../shared/store/store.ts';
 
 export function notFound(silent: string[] = []): DropmeshError {
@@ -12,7 +12,7 @@ export function notFound(silent: string[] = []): DropmeshError {
 
 /** This store's description of a file if `suffices` accepts it, else the best that any node has. */
 export async function findAnywhere(
-  node: NodeContext,
+  node: Uses<'peers'>,
   store: Store,
   id: string,
   suffices: (local: Description) => boolean = () => true,

@@ -1,11 +1,12 @@
-import type { NodeContext } from '../../node/context.ts';
 import { limits } from '../../shared/base/limits.ts';
-import { type App, createApp } from '../../shared/http/server/app.ts';
+import type { App } from '../../shared/http/server/app.ts';
+import type { HttpContext } from '../../shared/http/server/routes.ts';
+import { serveRoutes } from '../../shared/http/server/routes.ts';
+import type { Uses } from '../../shared/mesh/context.ts';
 
 /** 200 while the store answers. It needs no token, so it says nothing else. */
-export function createHealth(node: NodeContext): App {
-  return createApp(node.log).get('/health', async (c) => {
-    await node.database.open(limits.storeSelectMs);
-    return c.json({ status: 'ok' });
+export function createHealth(node: HttpContext & Uses<'database'>): App {
+  return serveRoutes(node, {
+    getHealth: () => node.database.open(limits.storeSelectMs).then(() => ({ status: 'ok' })),
   });
 }

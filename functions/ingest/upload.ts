@@ -1,19 +1,22 @@
-import type { NodeContext } from '../../node/context.ts';
 import { pause } from '../../shared/base/alarm.ts';
 import { sum } from '../../shared/base/arrays.ts';
 import { DropmeshError } from '../../shared/base/errors.ts';
 import { limits } from '../../shared/base/limits.ts';
 import { failureOf, type StorePart, storeLast } from '../../shared/files/parts.ts';
+import type { Budget } from '../../shared/http/server/body.ts';
+import type { Uses } from '../../shared/mesh/context.ts';
 import { Cutter, countFragments } from '../../shared/protocol/cutter.ts';
 import { type FileHead, type FileKey, fileId } from '../../shared/protocol/file.ts';
 import { type Fragment, pack } from '../../shared/protocol/fragment.ts';
 
+export type UploadContext = Uses<'stopping'> & { budget: Budget };
+
 const fragmentBytes = limits.wholeFileFragmentBytes;
 
-/** Cuts a file of known size into fragments as it arrives. One pass is stored while the next one fills. */
+/** Cuts a file of known size into fragments as it arrives. One batch is stored while the next one fills. */
 export class Upload {
   readonly id: string;
-  readonly #node: NodeContext;
+  readonly #node: UploadContext;
   readonly #head: FileHead;
   readonly #size: number;
   readonly #store: StorePart;
@@ -22,10 +25,10 @@ export class Upload {
   /** Bytes taken from the budget and not yet given back. */
   #held = 0;
   #plain = Buffer.alloc(0);
-  #pass: Fragment[] = [];
+  #batch: Fragment[] = [];
   #storing: Promise<void> = Promise.resolve();
 
-  constructor(node: NodeContext, key: FileKey, size: number, store: StorePart) {
+  constructor(node: UploadContext, key: FileKey, size: number, store: StorePart) {
     this.id = fileId(key);
     this.#node = node;
     this.#head = { ...key, total: countFragments(size, fragmentBytes), bare: false };
@@ -38,7 +41,7 @@ export class Upload {
     if (this.#received + chunk.length > this.#size)
       throw new DropmeshError('bad_request', 'the body is longer than its Content-Length');
     for (let at = 0; at < chunk.length; ) {
-      if (this.#pass.length * fragmentBytes >= limits.batchBytes) await this.#sendPass();
+      if (this.#batch.length * fragmentBytes >= limits.batchBytes) await this.#sendBatch();
       const filled = this.#received % fragmentBytes;
       const piece = chunk.subarray(at, at + fragmentBytes - filled);
       if (this.#size > limits.unmeteredBodyBytes) await this.#takeRoom(piece.length);
@@ -55,31 +58,31 @@ export class Upload {
     if (this.#received < this.#size) throw new DropmeshError('bad_request', 'the body was cut short');
     if (this.#size === 0) this.#cut();
     // A store keeps the first manifest that it sees, so this one waits until no fragment can be refused any more.
-    if (this.#pass.length < this.#head.total) await this.#sendPass();
+    if (this.#batch.length < this.#head.total) await this.#sendBatch();
     await this.#storing;
     const manifest = this.#cutter.finish(mtime);
-    await storeLast(this.#store, { id: this.id, head: this.#head, fragments: this.#pass, manifest });
+    await storeLast(this.#store, { id: this.id, head: this.#head, fragments: this.#batch, manifest });
   }
 
-  /** Waits for the pass that is being stored, so that no work outlives the request. */
+  /** Waits for the batch that is being stored, so that no work outlives the request. */
   async close(): Promise<void> {
     await Promise.allSettled([this.#storing]);
     this.#giveRoom(this.#held);
   }
 
   #cut(): void {
-    this.#pass.push(pack(this.id, this.#cutter.next, this.#plain, this.#cutter.add(this.#plain)));
+    this.#batch.push(pack(this.id, this.#cutter.next, this.#plain, this.#cutter.add(this.#plain)));
   }
 
-  async #sendPass(): Promise<void> {
+  async #sendBatch(): Promise<void> {
     await this.#storing;
-    const fragments = this.#pass.splice(0);
+    const fragments = this.#batch.splice(0);
     if (fragments.length === 0) return;
     this.#storing = this.#store({ id: this.id, head: this.#head, fragments }).then((outcome) => {
       if (outcome.error) throw failureOf(outcome);
       this.#giveRoom(sum(fragments, ({ size }) => size));
     });
-    // The failure is thrown by whoever waits for this pass next.
+    // The failure is thrown by whoever waits for this batch next.
     this.#storing.catch(() => undefined);
   }
 
@@ -88,7 +91,7 @@ export class Upload {
     const { budget, stopping } = this.#node;
     for (let waitedMs = 0; !budget.take(bytes, false); waitedMs += limits.backoffMinMs) {
       if (waitedMs >= limits.roomWaitMs) throw new DropmeshError('busy', 'too many bytes are in flight; try again');
-      await this.#sendPass();
+      await this.#sendBatch();
       await pause(limits.backoffMinMs, stopping);
     }
     this.#held += bytes;

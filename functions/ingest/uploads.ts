@@ -1,18 +1,18 @@
-import type { NodeContext } from '../../node/context.ts';
 import { DropmeshError } from '../../shared/base/errors.ts';
 import { spreadTombstone } from '../../shared/files/delete.ts';
 import { checkProducer } from '../../shared/http/server/access.ts';
 import { askPeers, askStates } from '../../shared/mesh/ask.ts';
+import type { Uses } from '../../shared/mesh/context.ts';
 import { type FileHead, fileId } from '../../shared/protocol/file.ts';
 import type { Handlers } from '../../shared/protocol/service.ts';
 import type { uploadsService } from '../../shared/protocol/uploads-service.ts';
-import { describeFile } from '../../shared/store/file-docs.ts';
+import { describeFile } from '../../shared/store/files.ts';
 import { checkMember } from '../../shared/store/members.ts';
 import { forgetReports, saveReport } from '../../shared/store/reports.ts';
-import { bury } from '../../shared/store/tombstones.ts';
+import { writeTombstones } from '../../shared/store/tombstones.ts';
 
 /** A tombstone reaches every store, so every store must first agree that the file was never finished. */
-async function withdraw(node: NodeContext, head: FileHead): Promise<boolean> {
+async function withdraw(node: Uses<'database' | 'peers'>, head: FileHead): Promise<boolean> {
   const id = fileId(head);
   const store = await node.database.open();
   checkMember(store);
@@ -23,14 +23,14 @@ async function withdraw(node: NodeContext, head: FileHead): Promise<boolean> {
   if (known.some(({ head, info }) => head.bare || info.storedAt !== null)) return false;
   if (silent.length > 0) throw new DropmeshError('busy', `cannot withdraw while ${silent.join(', ')} does not answer`);
   // Also if no store knows the file yet: a pass may still be on its way.
-  await bury(store, [head], 'unfinished');
+  await writeTombstones(store, [head], 'unfinished');
   if ((await describeFile(store, id))?.info.state !== 'deleted') return false;
   await spreadTombstone(node, store, id);
   return true;
 }
 
 async function checkCopies(
-  node: NodeContext,
+  node: Uses<'database' | 'peers'>,
   ids: string[],
   copies: number,
 ): Promise<Record<'deleted' | 'short', string[]>> {
@@ -43,7 +43,7 @@ async function checkCopies(
   return { deleted: [...deleted], short: ids.filter(isShort) };
 }
 
-export function uploadHandlers(node: NodeContext): Handlers<typeof uploadsService> {
+export function uploadHandlers(node: Uses<'database' | 'peers'>): Handlers<typeof uploadsService> {
   return {
     async withdraw(head, caller) {
       checkProducer(caller, head.producer);

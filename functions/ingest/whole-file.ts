@@ -1,16 +1,15 @@
 import type { Readable } from 'node:stream';
-import type { NodeContext } from '../../node/context.ts';
 import { DropmeshError } from '../../shared/base/errors.ts';
 import { limits } from '../../shared/base/limits.ts';
-import { check } from '../../shared/base/values.ts';
 import { partStorer } from '../../shared/files/parts.ts';
 import { checkProducer } from '../../shared/http/server/access.ts';
 import type { RequestContext } from '../../shared/http/server/app.ts';
-import { sourceOf } from '../../shared/http/server/body.ts';
-import { queryOf } from '../../shared/http/server/routes.ts';
+import { bodyStreamOf } from '../../shared/http/server/body.ts';
+import type { RouteHandler } from '../../shared/http/server/routes.ts';
+import type { Uses } from '../../shared/mesh/context.ts';
 import { tooLarge } from '../../shared/protocol/batch.ts';
-import { WholeFileQuery } from '../../shared/protocol/queries.ts';
-import { fileIn, findFiles, infoOf } from '../../shared/store/file-docs.ts';
+import { readFile } from '../../shared/store/files.ts';
+import type { UploadContext } from './upload.ts';
 import { Upload } from './upload.ts';
 
 function sizeOf(c: RequestContext): number {
@@ -52,7 +51,7 @@ async function readInto(source: Readable, upload: Upload): Promise<void> {
 }
 
 /** POST /files: the body is one whole file. */
-export function wholeFileRoute(node: NodeContext): (c: RequestContext) => Promise<Response> {
+export function wholeFileRoute(node: UploadContext & Uses<'database' | 'peers'>): RouteHandler<'putFile'> {
   let latest = 0;
   // Two uploads of one name in one millisecond are still two files.
   const now = (): number => {
@@ -61,19 +60,19 @@ export function wholeFileRoute(node: NodeContext): (c: RequestContext) => Promis
   };
   const storerFor = partStorer(node);
 
-  return async (c) => {
-    const caller = node.access.admit(c, 'send');
-    const { producer, filename, timestamp = now(), mtime = timestamp, copies } = check(WholeFileQuery, queryOf(c));
+  return async ({ c, caller, query }) => {
+    const { producer, filename, timestamp = now(), mtime = timestamp, copies } = query;
     checkProducer(caller, producer);
     const size = sizeOf(c);
     const upload = new Upload(node, { producer, filename, timestamp }, size, storerFor(size, { copies }));
     try {
-      await readInto(sourceOf(c), upload);
+      await readInto(bodyStreamOf(c), upload);
       await upload.finish(mtime);
     } finally {
       await upload.close();
     }
-    const store = await node.database.open();
-    return c.json(infoOf(store, fileIn(await findFiles(store, [upload.id]), upload.id)), 201);
+    const file = await readFile(await node.database.open(), upload.id);
+    if (!file) throw new DropmeshError('store_unavailable', 'the store changed during the request');
+    return file.info();
   };
 }

@@ -1,12 +1,12 @@
-import type { NodeContext } from '../../node/context.ts';
 import { pause } from '../../shared/base/alarm.ts';
 import { backoffMs } from '../../shared/base/backoff.ts';
 import { DropmeshError } from '../../shared/base/errors.ts';
 import { limits } from '../../shared/base/limits.ts';
+import type { Uses } from '../../shared/mesh/context.ts';
 import type { Lock, LockName, LockState, locksService } from '../../shared/protocol/locks-service.ts';
 import type { Handlers } from '../../shared/protocol/service.ts';
-import type { LeaseDoc } from '../../shared/store/documents.ts';
-import { Lease } from '../../shared/store/lease.ts';
+import type { Grant } from '../../shared/store/lease.ts';
+import { Lease, readGrant } from '../../shared/store/lease.ts';
 import type { Store } from '../../shared/store/store.ts';
 
 /** The mesh's own keys start with `mesh/`, so no user's key can be one of them. */
@@ -14,11 +14,11 @@ function leaseKeyOf(key: string): string {
   return `lock/${key}`;
 }
 
-function lockOf({ node, key }: LockName, { owner, fence, expiresAt, count = 1 }: LeaseDoc, leaseMs: number): Lock {
+function lockOf({ node, key }: LockName, { owner, fence, expiresAt, count = 1 }: Grant, leaseMs: number): Lock {
   return { node, key, owner, fence, expiresAt: expiresAt.toISOString(), count, leaseMs };
 }
 
-function stateOf(store: Store, { node, key }: LockName, grant: LeaseDoc | null): LockState {
+function stateOf(store: Store, { node, key }: LockName, grant: Grant | null): LockState {
   if (!grant?.count || grant.expiresAt <= store.now)
     return { node, key, owner: null, fence: grant?.fence ?? 0, expiresAt: null, count: 0 };
   const { leaseMs: _, ...state } = lockOf({ node, key }, grant, 0);
@@ -30,7 +30,7 @@ function notHolder(): never {
 }
 
 /** The locks that live in this node's store. */
-export function homeLocks({ database, stopping }: NodeContext): Handlers<typeof locksService> {
+export function ownLocks({ database, stopping }: Uses<'database' | 'stopping'>): Handlers<typeof locksService> {
   async function open({ node }: LockName): Promise<Store> {
     const store = await database.open();
     // With a wrong URL in some node's --peers, one lock would else live in two stores.
@@ -57,19 +57,19 @@ export function homeLocks({ database, stopping }: NodeContext): Handlers<typeof 
     },
 
     async renew({ owner, fence, leaseMs, ...name }) {
-      const lease = new Lease(await open(name), { _id: leaseKeyOf(name.key), owner, fence });
+      const lease = new Lease(await open(name), leaseKeyOf(name.key), { owner, fence });
       return lockOf(name, (await lease.renew(leaseMs)) ?? notHolder(), leaseMs);
     },
 
     async unlock({ owner, fence, requestId, ...name }) {
       const store = await open(name);
-      const lease = new Lease(store, { _id: leaseKeyOf(name.key), owner, fence });
+      const lease = new Lease(store, leaseKeyOf(name.key), { owner, fence });
       return stateOf(store, name, (await lease.release(requestId)) ?? notHolder());
     },
 
     async show(name) {
       const store = await open(name);
-      return stateOf(store, name, await store.leases.findOne({ _id: leaseKeyOf(name.key) }));
+      return stateOf(store, name, await readGrant(store, leaseKeyOf(name.key)));
     },
   };
 }

@@ -1,11 +1,12 @@
-import type { NodeContext } from '../../node/context.ts';
 import { DropmeshError, messageOf } from '../../shared/base/errors.ts';
 import { limits } from '../../shared/base/limits.ts';
+import type { Uses } from '../../shared/mesh/context.ts';
 import { greetAll } from '../../shared/mesh/greet.ts';
-import { Link } from '../../shared/mesh/link.ts';
 import type { Member } from '../../shared/protocol/members-service.ts';
 import { checkMember, mergeRoster } from '../../shared/store/members.ts';
 import type { PeerAddress, Store } from '../../shared/store/store.ts';
+
+export type MembersContext = Uses<'database' | 'peers' | 'log' | 'stopping'>;
 
 type Applicant = PeerAddress & { storeId: string };
 
@@ -32,8 +33,8 @@ function checkName(store: Store, { name, urls, storeId }: Applicant): void {
 }
 
 /** A member that nobody can reach would raise the majority and never help to meet it. */
-async function checkReachable(node: NodeContext, store: Store, { name, urls, storeId }: Applicant): Promise<void> {
-  const link = Link.at(node, { name, urls });
+async function checkReachable(node: MembersContext, store: Store, { name, urls, storeId }: Applicant): Promise<void> {
+  const link = node.peers.linkByAddress({ name, urls });
   const answer = await link.mesh.greet(null, { timeoutMs: limits.probeMs }).catch((error) => {
     refuse(`node ${store.name} cannot call ${name} at its advertised URL: ${messageOf(error)}`);
   });
@@ -41,7 +42,7 @@ async function checkReachable(node: NodeContext, store: Store, { name, urls, sto
     refuse(`another node, ${answer.node}, answers at the advertised URL`);
 }
 
-export async function admit(node: NodeContext, applicant: Applicant): Promise<{ node: string; members: Member[] }> {
+export async function admit(node: MembersContext, applicant: Applicant): Promise<{ node: string; members: Member[] }> {
   const { name, urls } = applicant;
   // Another node may have given the name away a moment ago.
   await greetAll(node);

@@ -1,4 +1,4 @@
-import { allFinished } from '../../shared/base/arrays.ts';
+import { allFinished, idsOf } from '../../shared/base/arrays.ts';
 import { limits } from '../../shared/base/limits.ts';
 import { BatchSize } from '../../shared/http/client/batch-size.ts';
 import type { Link } from '../../shared/mesh/link.ts';
@@ -6,7 +6,7 @@ import type { Row, Want } from '../../shared/protocol/mesh-service.ts';
 import { exchange } from '../../shared/replication/exchange.ts';
 import { pull, restOf } from '../../shared/replication/pull.ts';
 import { digestOfRows, readRows } from '../../shared/store/catalogue.ts';
-import { findFiles, layoutOf } from '../../shared/store/file-docs.ts';
+import { readFiles } from '../../shared/store/files.ts';
 import { isAble } from '../../shared/store/peer-state.ts';
 import { loadWanted } from '../../shared/store/read-fragments.ts';
 import type { Store } from '../../shared/store/store.ts';
@@ -15,7 +15,7 @@ import type { Store } from '../../shared/store/store.ts';
 // holders may be older than a wiped disk, and nobody may have met the damage yet.
 
 /** This node's store or a peer's. */
-interface Witness {
+interface Holdings {
   rows(after: string, through: string | null): Promise<Row[]>;
   /** Those of the files that it has ever completed. */
   completed(ids: string[]): Promise<string[]>;
@@ -27,10 +27,10 @@ function countsOf(parts: { id: string; fragments: unknown[] }[]): [string, numbe
   return parts.map(({ id, fragments }) => [id, fragments.length]);
 }
 
-function ownWitness(store: Store): Witness {
+function ownHoldings(store: Store): Holdings {
   return {
     rows: (after, through) => readRows(store, after, through),
-    completed: async (ids) => [...(await findFiles(store, ids)).values()].filter(layoutOf).map(({ _id }) => _id),
+    completed: async (ids) => idsOf([...(await readFiles(store, ids)).values()].filter(({ layout }) => layout)),
     async read(wants, maxBytes) {
       const { parts, cut } = await loadWanted(store, wants.slice(0, limits.filePage), maxBytes);
       return { intact: countsOf(parts), rest: restOf(wants, cut) };
@@ -38,7 +38,7 @@ function ownWitness(store: Store): Witness {
   };
 }
 
-function peerWitness(store: Store, link: Link): Witness {
+function peerHoldings(store: Store, link: Link): Holdings {
   const { mesh, peer } = link;
   return {
     rows: async (after, through) => (await mesh.compare({ after, through, digest: digestOfRows([]) })) ?? [],
@@ -56,11 +56,11 @@ function peerWitness(store: Store, link: Link): Witness {
 }
 
 /** What one store has of these rows' files. */
-async function rowsLike(witness: Witness, after: string, wanted: Row[]): Promise<Map<string, Row>> {
+async function rowsLike(holdings: Holdings, after: string, wanted: Row[]): Promise<Map<string, Row>> {
   const ids = new Set(wanted.map(({ id }) => id));
   const found = new Map<string, Row>();
   for (let from: string | undefined = after; from !== undefined; ) {
-    const rows: Row[] = await witness.rows(from, wanted.at(-1)?.id ?? null);
+    const rows: Row[] = await holdings.rows(from, wanted.at(-1)?.id ?? null);
     for (const row of rows) if (ids.has(row.id)) found.set(row.id, row);
     from = rows[limits.cataloguePage - 1]?.id;
   }
@@ -68,12 +68,12 @@ async function rowsLike(witness: Witness, after: string, wanted: Row[]): Promise
 }
 
 /** Those of the files of which the store has every fragment intact. */
-async function intactAt(witness: Witness, all: Want[], signal: AbortSignal): Promise<Set<string>> {
+async function intactAt(holdings: Holdings, all: Want[], signal: AbortSignal): Promise<Set<string>> {
   const counts = new Map<string, number>();
   const size = new BatchSize();
   for (let wants = all; wants.length > 0; ) {
     signal.throwIfAborted();
-    const { intact, rest } = await size.time(() => witness.read(wants, size.bytes));
+    const { intact, rest } = await size.time(() => holdings.read(wants, size.bytes));
     for (const [id, count] of intact) counts.set(id, (counts.get(id) ?? 0) + count);
     wants = rest;
   }
@@ -94,8 +94,8 @@ export async function lossWithout(
   majority: number,
   signal: AbortSignal,
 ): Promise<Loss> {
-  const source = peerWitness(store, leaving);
-  const witnesses = [ownWitness(store), ...others.map((link) => peerWitness(store, link))];
+  const source = peerHoldings(store, leaving);
+  const remaining = [ownHoldings(store), ...others.map((link) => peerHoldings(store, link))];
   const loss = { lacking: 0, kept: 0 };
   for (let after: string | undefined = ''; after !== undefined; ) {
     const from: string = after;
@@ -103,33 +103,23 @@ export async function lossWithout(
     after = rows[limits.cataloguePage - 1]?.id;
     if (rows.length === 0) break;
 
-    const theirs = await allFinished(witnesses.map((witness) => rowsLike(witness, from, rows)));
+    const theirs = await allFinished(remaining.map((holdings) => rowsLike(holdings, from, rows)));
     const isDeleted = ({ id }: Row): boolean => theirs.some((found) => found.get(id)?.state === 'deleted');
     loss.lacking += rows.filter((row) => row.state === 'deleted' && !isDeleted(row)).length;
 
     // A damaged or half-fetched copy may still have the last intact piece. An upload's pieces are in the backlog.
     const unfinished = rows.filter(({ state }) => state === 'receiving').map(({ id }) => id);
     const completed = new Set(
-      (await allFinished([source, ...witnesses].map((one) => one.completed(unfinished)))).flat(),
+      (await allFinished([source, ...remaining].map((one) => one.completed(unfinished)))).flat(),
     );
     const stored = rows.filter(({ id, state }) => state === 'complete' || completed.has(id));
-    const records = await findFiles(
-      store,
-      stored.map(({ id }) => id),
-    );
+    const records = await readFiles(store, idsOf(stored));
     const wants = stored.flatMap(({ id, digest }): Want[] => {
       const total = records.get(id)?.total;
       return total ? [{ id, digest, first: 1, last: total }] : [];
     });
-    const intact = await allFinished(
-      witnesses.map((witness, i) =>
-        intactAt(
-          witness,
-          wants.filter(({ id }) => theirs[i]?.get(id)?.state === 'complete'),
-          signal,
-        ),
-      ),
-    );
+    const completeAt = (i: number): Want[] => wants.filter(({ id }) => theirs[i]?.get(id)?.state === 'complete');
+    const intact = await allFinished(remaining.map((holdings, i) => intactAt(holdings, completeAt(i), signal)));
     const copiesOf = ({ id }: Row): number => intact.filter((ids) => ids.has(id)).length;
     loss.lacking += stored.filter((row) => !isDeleted(row) && copiesOf(row) < majority).length;
 

@@ -1,18 +1,19 @@
-import type { NodeContext } from '../../node/context.ts';
 import { type App, createApp } from '../../shared/http/server/app.ts';
+import type { HttpContext } from '../../shared/http/server/routes.ts';
 import { serveService } from '../../shared/http/server/rpc.ts';
 import { membersService } from '../../shared/protocol/members-service.ts';
 import { backlogFor } from '../../shared/store/read-fragments.ts';
 import { peerNames } from '../../shared/store/store.ts';
+import type { MembersContext } from './admit.ts';
 import { admit } from './admit.ts';
 import { retire } from './retire.ts';
 
 /** Takes nodes into the mesh, and retires them. */
-export function createMembers(node: NodeContext): App {
+export function createMembers(node: HttpContext & MembersContext): App {
   const app = createApp(node.log);
   serveService(app, node, membersService, {
     join: (applicant) => admit(node, applicant),
-    retire: (wish, { signal }) => retire(node, wish, signal),
+    retire: (request, { signal }) => retire(node, request, signal),
     async backlog() {
       const store = await node.database.open();
       return backlogFor(store, peerNames(store));

@@ -1,15 +1,14 @@
-import type { NodeContext } from '../../node/context.ts';
 import { sum } from '../../shared/base/arrays.ts';
 import { DropmeshError, messageOf } from '../../shared/base/errors.ts';
 import { limits } from '../../shared/base/limits.ts';
 import { greet, greetAll } from '../../shared/mesh/greet.ts';
-import { Link } from '../../shared/mesh/link.ts';
 import { membersService } from '../../shared/protocol/members-service.ts';
 import type { Received } from '../../shared/protocol/service.ts';
 import { Status } from '../../shared/protocol/status.ts';
 import { checkMember, mergeRoster, retiredNames } from '../../shared/store/members.ts';
 import { peersInOrder } from '../../shared/store/peer-state.ts';
 import { majorityOf } from '../../shared/store/store.ts';
+import type { MembersContext } from './admit.ts';
 import { lossWithout } from './coverage.ts';
 
 type Retire = (typeof membersService)['methods']['retire'];
@@ -19,10 +18,10 @@ function refuse(reason: string): never {
 }
 
 /** Refuses unless the mesh would lose nothing with that node. */
-async function checkCovered(node: NodeContext, name: string, signal: AbortSignal): Promise<void> {
+async function checkCovered(node: MembersContext, name: string, signal: AbortSignal): Promise<void> {
   const silent = await greetAll(node);
   const store = await node.database.open();
-  const leaving = Link.to(node, store, name, signal);
+  const leaving = node.peers.linkByName(store, name, signal);
   const unasked = (error: unknown): never => refuse(`node ${name} cannot be asked what it holds (${messageOf(error)})`);
   await leaving.mesh.greet(null).catch(unasked);
   const others = store.peers.filter((peer) => peer.name !== name);
@@ -30,7 +29,7 @@ async function checkCovered(node: NodeContext, name: string, signal: AbortSignal
   // Two names for one store count once, and the leaving store not at all.
   const counted = new Set([store.storeId, leaving.peer.storeId]);
   const asked = others.filter((peer) => !silent.includes(peer.name) && counted.size < counted.add(peer.storeId).size);
-  const links = asked.map((peer) => new Link(node, peer, signal));
+  const links = asked.map((peer) => node.peers.link(peer, signal));
   const { lacking, kept } = await lossWithout(store, leaving, links, majority, signal);
   const advice = silent.length > 0 ? `no answer from ${silent.join(', ')}` : 'stop sending to it, and let ticks run';
   if (lacking > 0)
@@ -47,20 +46,20 @@ async function checkCovered(node: NodeContext, name: string, signal: AbortSignal
 }
 
 export async function retire(
-  node: NodeContext,
-  wish: Received<Retire, 'input'>,
+  node: MembersContext,
+  request: Received<Retire, 'input'>,
   signal: AbortSignal,
 ): Promise<Received<Retire, 'output'>> {
-  const { name, force } = wish;
+  const { name, force } = request;
   const store = await node.database.open();
   checkMember(store);
   if (name === store.name) {
     // The decision has to be kept by a node that stays.
     const [other] = peersInOrder(store);
     if (!other) throw new DropmeshError('conflict', `node ${name} is the only member`);
-    return new Link(node, other, signal).service(membersService).retire(wish, { timeoutMs: limits.timerMs });
+    return node.peers.link(other, signal).service(membersService).retire(request, { timeoutMs: limits.timerMs });
   }
-  const leaving = retiredNames(store).includes(name) ? undefined : Link.to(node, store, name, signal);
+  const leaving = retiredNames(store).includes(name) ? undefined : node.peers.linkByName(store, name, signal);
   if (leaving && !force) await checkCovered(node, name, signal);
   signal.throwIfAborted();
   await mergeRoster(store, [{ name, urls: [], version: 0, retired: true }]);

@@ -1,10 +1,10 @@
-import type { NodeContext } from '../../node/context.ts';
+import type { EventContext } from '../../shared/events/destination.ts';
 import { readChannels } from '../../shared/events/status.ts';
 import type { Reading } from '../../shared/metrics/scrape.ts';
 import type { Channel } from '../../shared/protocol/events.ts';
 import type { Store } from '../../shared/store/store.ts';
 
-export async function channelGauges(node: NodeContext, store: Store): Promise<Reading[]> {
+export async function channelGauges(node: EventContext, store: Store): Promise<Reading[]> {
   const channels = await readChannels(node, store);
   const each = (read: (channel: Channel) => number | null): Reading[2] =>
     channels.map((channel) => [{ channel: channel.name }, read(channel) ?? undefined]);

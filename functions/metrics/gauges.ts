@@ -1,6 +1,7 @@
-import type { NodeContext } from '../../node/context.ts';
 import { groupBy } from '../../shared/base/arrays.ts';
 import { limits } from '../../shared/base/limits.ts';
+import type { EventContext } from '../../shared/events/destination.ts';
+import type { Uses } from '../../shared/mesh/context.ts';
 import { filesByState, type Reading } from '../../shared/metrics/scrape.ts';
 import type { Status } from '../../shared/protocol/status.ts';
 import { readOwnStatus } from '../../shared/status/own.ts';
@@ -121,7 +122,7 @@ function outboxGauges({ outbox: lines }: Status): Reading[] {
 }
 
 /** The node's state as its store has it, which is the same for every process of the node. */
-export async function readGauges(node: NodeContext): Promise<Reading[]> {
+export async function readGauges(node: Uses<'database'> & EventContext): Promise<Reading[]> {
   const { database } = node;
   const store = await database.open(limits.storeSelectMs);
   const [status, ...groups] = await Promise.all([

@@ -1,12 +1,15 @@
-import type { NodeContext } from '../../node/context.ts';
 import { pause } from '../../shared/base/alarm.ts';
 import { limits } from '../../shared/base/limits.ts';
-import { type App, classify, createApp } from '../../shared/http/server/app.ts';
+import type { EventContext } from '../../shared/events/destination.ts';
+import { type App, classify } from '../../shared/http/server/app.ts';
+import type { HttpContext } from '../../shared/http/server/routes.ts';
+import { serveRoutes } from '../../shared/http/server/routes.ts';
+import type { Uses } from '../../shared/mesh/context.ts';
 import { answerScrape, type Reading } from '../../shared/metrics/scrape.ts';
 import { readGauges } from './gauges.ts';
 
 /** The driver can take longer to give up on a frozen MongoDB than Prometheus waits for a scrape. */
-async function gaugesInTime(node: NodeContext): Promise<Reading[] | undefined> {
+async function gaugesInTime(node: Uses<'database' | 'log'> & EventContext): Promise<Reading[] | undefined> {
   const done = new AbortController();
   const reading = readGauges(node).catch((error) => void classify(error, node.log));
   const late = pause(limits.probeMs, done.signal).then(() => undefined);
@@ -14,13 +17,14 @@ async function gaugesInTime(node: NodeContext): Promise<Reading[] | undefined> {
 }
 
 /** Serves Prometheus. It answers without MongoDB too, since that is when an alert is wanted. */
-export function createMetrics(node: NodeContext): App {
-  return createApp(node.log).get('/metrics', async (c) => {
-    node.access.admit(c, 'read');
-    const gauges = await gaugesInTime(node);
-    return answerScrape(c, node.metrics.registry, [
-      ['dropmesh_store_up', 'Whether the store answered this scrape.', gauges !== undefined],
-      ...(gauges ?? []),
-    ]);
+export function createMetrics(node: HttpContext & Uses<'database'> & EventContext): App {
+  return serveRoutes(node, {
+    async getMetrics({ c }) {
+      const gauges = await gaugesInTime(node);
+      return answerScrape(c, node.metrics.registry, [
+        ['dropmesh_store_up', 'Whether the store answered this scrape.', gauges !== undefined],
+        ...(gauges ?? []),
+      ]);
+    },
   });
 }

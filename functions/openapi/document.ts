@@ -1,23 +1,10 @@
 import * as v from 'valibot';
 import { version } from '../../shared/base/version.ts';
+import { routeGroups } from '../../shared/protocol/routes/index.ts';
+import type { Route } from '../../shared/protocol/routes/route.ts';
+import { type Content, json, type Parameter } from '../../shared/protocol/routes/route.ts';
 import type { Right } from '../../shared/protocol/service.ts';
-import { eventOperations } from '../../shared/protocol/routes/events.ts';
-import { fileOperations } from '../../shared/protocol/routes/files.ts';
-import { lockOperations } from '../../shared/protocol/routes/locks.ts';
-import { nodeOperations } from '../../shared/protocol/routes/node.ts';
-import { type Content, json, type Operation, type Parameter } from '../../shared/protocol/routes/route.ts';
 import { componentSchemas, describeSchema, ErrorReply } from './schemas.ts';
-import { taskOperations } from '../../shared/protocol/routes/tasks.ts';
-import { transferOperations } from '../../shared/protocol/routes/transfer.ts';
-
-const groups = {
-  files: fileOperations,
-  node: nodeOperations,
-  locks: lockOperations,
-  tasks: taskOperations,
-  events: eventOperations,
-  transfer: transferOperations,
-};
 
 const tokens: Record<Right, string> = {
   read: 'a read token or the full token',
@@ -37,8 +24,8 @@ function describeParameter({ schema, description, ...place }: Parameter): object
   return { ...place, required, description: `${description} ${forms}`.trim(), schema: described };
 }
 
-function describeOperation({ id, summary, right, parameters, body, replies }: Operation, tag: string): object {
-  const all: Operation['replies'] = {
+function describeRoute(id: string, { summary, right, parameters, query, body, replies }: Route, tag: string): object {
+  const all: Route['replies'] = {
     default: ['A refusal or a failure. Go by `code`.', json(ErrorReply)],
     ...replies,
   };
@@ -51,7 +38,7 @@ function describeOperation({ id, summary, right, parameters, body, replies }: Op
     tags: [tag],
     summary,
     ...(right ? { description: `On a node with tokens, this needs ${tokens[right]}.` } : { security: [] }),
-    parameters: parameters?.map(describeParameter),
+    parameters: (parameters || query) && [...(parameters ?? []), ...(query?.parameters ?? [])].map(describeParameter),
     requestBody: body && { required: true, content: describeContent(body) },
     responses: Object.fromEntries(responses),
   };
@@ -59,10 +46,9 @@ function describeOperation({ id, summary, right, parameters, body, replies }: Op
 
 export function buildDocument(): object {
   const paths: Record<string, object> = {};
-  for (const [tag, operations] of Object.entries(groups)) {
-    for (const operation of operations) {
-      paths[operation.path] = { ...paths[operation.path], [operation.method]: describeOperation(operation, tag) };
-    }
+  for (const [tag, routes] of Object.entries(routeGroups)) {
+    for (const [id, route] of Object.entries<Route>(routes))
+      paths[route.path] = { ...paths[route.path], [route.method]: describeRoute(id, route, tag) };
   }
   return {
     openapi: '3.1.0',

@@ -1,9 +1,10 @@
-import type { NodeContext } from '../../node/context.ts';
-import { check } from '../../shared/base/values.ts';
-import { type App, createApp } from '../../shared/http/server/app.ts';
-import { queryOf } from '../../shared/http/server/routes.ts';
+import type { App } from '../../shared/http/server/app.ts';
+import type { HttpContext } from '../../shared/http/server/routes.ts';
+import { serveRoutes } from '../../shared/http/server/routes.ts';
+import type { Uses } from '../../shared/mesh/context.ts';
 import type { SearchPage } from '../../shared/protocol/listings.ts';
-import { SearchQuery } from '../../shared/protocol/queries.ts';
+import type { SearchQuery } from '../../shared/protocol/queries.ts';
+import type { SearchIndex } from '../../shared/search/search-index.ts';
 import { whyBehind } from '../../shared/store/behind.ts';
 import { listFiles } from '../../shared/store/select.ts';
 import type { Store } from '../../shared/store/store.ts';
@@ -16,12 +17,11 @@ async function searchNames(store: Store, query: SearchQuery): Promise<SearchPage
 }
 
 /** Finds files by their words, or without an index, by their names. */
-export function createSearch(node: NodeContext): App {
-  const { search } = node.extensions;
-  return createApp(node.log).get('/search', async (c) => {
-    node.access.admit(c, 'read');
-    const query = check(SearchQuery, queryOf(c));
-    const store = await node.database.open();
-    return c.json(await (search ? searchIndex(search, store, query) : searchNames(store, query)));
+export function createSearch(node: HttpContext & Uses<'database'> & { search?: SearchIndex }): App {
+  return serveRoutes(node, {
+    async search({ query }) {
+      const store = await node.database.open();
+      return node.search ? searchIndex(node.search, store, query) : searchNames(store, query);
+    },
   });
 }

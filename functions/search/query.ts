@@ -1,7 +1,7 @@
 import * as v from 'valibot';
 import { DropmeshError } from '../../shared/base/errors.ts';
 import { limits } from '../../shared/base/limits.ts';
-import { decodeCursor, encodeCursor } from '../../shared/base/paging.ts';
+import { decodeCursor, pageOf } from '../../shared/base/paging.ts';
 import { FileId } from '../../shared/protocol/file.ts';
 import type { FileInfo } from '../../shared/protocol/file-info.ts';
 import type { SearchPage } from '../../shared/protocol/listings.ts';
@@ -9,7 +9,7 @@ import type { SearchQuery } from '../../shared/protocol/queries.ts';
 import { noIndex } from '../../shared/search/engine.ts';
 import type { SearchIndex } from '../../shared/search/search-index.ts';
 import { markEnd, markStart, snippetOf } from '../../shared/search/snippets.ts';
-import { findFiles, infoOf } from '../../shared/store/file-docs.ts';
+import { readFiles } from '../../shared/store/files.ts';
 import type { Store } from '../../shared/store/store.ts';
 
 interface Hit {
@@ -68,20 +68,18 @@ export async function searchIndex(
   });
   if (!reply)
     throw new DropmeshError('search_unavailable', `there is no index ${alias}: start an indexer, and run a reindex`);
-  const hits = reply.hits.hits.slice(0, query.limit);
+  const { items: hits, next } = pageOf(reply.hits.hits, query.limit, ({ sort }) => sort);
+  const ids = hits.map(({ _id }) => _id);
   // The store knows of a deletion, and of further copies, before the index does.
-  const known = await findFiles(
-    store,
-    hits.map(({ _id }) => _id),
-  );
+  const known = await readFiles(store, ids);
   const files = hits.map(({ _id, _source, highlight }) => {
     const file = known.get(_id);
-    const info = file && (file.storedAt || file.deletedAt) ? infoOf(store, file) : _source.file;
+    const info = file && file.copy !== 'partial' ? file.info() : _source.file;
     return { ...info, snippets: (highlight?.text ?? []).map(snippetOf) };
   });
   return {
     files: files.filter(({ state }) => state !== 'deleted'),
-    next: reply.hits.hits.length > query.limit ? encodeCursor(hits.at(-1)?.sort ?? []) : null,
+    next,
     mode: 'index',
   };
 }

@@ -1,19 +1,22 @@
-import type { NodeContext } from '../../node/context.ts';
+import { limits } from '../../shared/base/limits.ts';
 import { check } from '../../shared/base/values.ts';
-import { type App, createApp } from '../../shared/http/server/app.ts';
-import { fragmentRoutes } from '../../shared/http/server/fragment-routes.ts';
+import type { App } from '../../shared/http/server/app.ts';
+import { serveFragments } from '../../shared/http/server/fragment-routes.ts';
+import type { HttpContext } from '../../shared/http/server/routes.ts';
 import { serveService } from '../../shared/http/server/rpc.ts';
+import type { Uses } from '../../shared/mesh/context.ts';
 import type { Part } from '../../shared/protocol/fragment.ts';
-import { hexRoute } from '../../shared/protocol/hex-envelope.ts';
 import { meshService } from '../../shared/protocol/mesh-service.ts';
 import { Sender } from '../../shared/protocol/queries.ts';
 import type { Reply } from '../../shared/protocol/reply.ts';
+import { routes } from '../../shared/protocol/routes/index.ts';
 import { checkMember } from '../../shared/store/members.ts';
 import { noteStoreId } from '../../shared/store/peer-state.ts';
 import { put } from '../../shared/store/put.ts';
+import type { MeshContext } from './mesh.ts';
 import { meshHandlers } from './mesh.ts';
 
-async function receive(node: NodeContext, parts: Part[], { from, storeId }: Sender): Promise<Reply> {
+async function receive(node: Uses<'database'>, parts: Part[], { from, storeId }: Sender): Promise<Reply> {
   const store = await node.database.open();
   // Else a node that has not heard of the retirement would count this copy.
   if (store.outside === 'retired') checkMember(store);
@@ -25,13 +28,15 @@ async function receive(node: NodeContext, parts: Part[], { from, storeId }: Send
 }
 
 /** Takes fragments from peers, never to be forwarded, and answers the peers' other calls. */
-export function createSyncReceive(node: NodeContext): App {
-  const routes = fragmentRoutes(node, {
-    right: 'full',
+export function createSyncReceive(node: HttpContext & MeshContext): App {
+  const app = serveFragments(node, {
+    native: routes.syncReceive,
+    hex: routes.syncReceiveHex,
+    // What a peer took must be taken here too, or it would be stuck in that peer's backlog.
+    maxFragmentBytes: limits.fragmentBytes,
     options: (c) => check(Sender, { ...c.req.query(), ...c.req.param() }),
     store: (parts, sender) => receive(node, parts, sender),
   });
-  const app = createApp(node.log).post('/sync-receive', routes.native).post(`${hexRoute}/sync/:from/:md5`, routes.hex);
   serveService(app, node, meshService, meshHandlers(node));
   return app;
 }

@@ -1,37 +1,33 @@
-import type { NodeContext } from '../../node/context.ts';
-import { limits } from '../../shared/base/limits.ts';
+import { idsOf } from '../../shared/base/arrays.ts';
+import type { EventContext } from '../../shared/events/destination.ts';
 import { standingOfEvents } from '../../shared/events/publish.ts';
 import { introduce } from '../../shared/mesh/greet.ts';
 import { encodeBatch } from '../../shared/protocol/batch.ts';
 import type { meshService } from '../../shared/protocol/mesh-service.ts';
 import type { Handlers } from '../../shared/protocol/service.ts';
-import { hasUnfinished, mend } from '../../shared/replication/mend.ts';
-import { digestOfRows, entryOf, merge, readRows } from '../../shared/store/catalogue.ts';
-import { describeFile, findFiles, layoutOf, readStates } from '../../shared/store/file-docs.ts';
-import { fileIdIn, keysOfFiles } from '../../shared/store/keys.ts';
+import type { MendContext } from '../../shared/replication/mend.ts';
+import { mend } from '../../shared/replication/mend.ts';
+import { digestOfRows, merge, readRows } from '../../shared/store/catalogue.ts';
+import { describeFile, readFiles, readStates } from '../../shared/store/files.ts';
+import type { JobContext } from '../../shared/store/jobs.ts';
 import { isTicking } from '../../shared/store/lease.ts';
 import { mergeRoster } from '../../shared/store/members.ts';
 import { noteIntroduction, noteStoreId } from '../../shared/store/peer-state.ts';
-import { listChecksums, loadWanted } from '../../shared/store/read-fragments.ts';
-import { pendingIndex } from '../../shared/store/setup.ts';
+import { inBacklog, listChecksums, loadWanted } from '../../shared/store/read-fragments.ts';
 import type { Store } from '../../shared/store/store.ts';
+import { peerNamed } from '../../shared/store/store.ts';
+import { hasUnfinished } from '../../shared/store/unfinished.ts';
 
 /** Those of the files that this node's next ticks will send fragments of to the peer. */
 async function owedTo(store: Store, name: string, ids: string[]): Promise<Set<string>> {
-  const owed = new Set<string>();
-  const peer = store.peers.find((candidate) => candidate.name === name);
-  if (!peer || peer.failures || peer.closed || !(await isTicking(store))) return owed;
-  for (;;) {
-    const rest = ids.filter((id) => !owed.has(id));
-    if (rest.length === 0) return owed;
-    const options = { hint: pendingIndex, limit: limits.page, projection: { _id: 1 } };
-    const records = await store.fragments.find({ pending: name, _id: keysOfFiles(rest) }, options).toArray();
-    for (const { _id } of records) owed.add(fileIdIn(_id));
-    if (records.length < limits.page) return owed;
-  }
+  const peer = peerNamed(store, name);
+  const willSend = peer && !peer.failures && !peer.closed && (await isTicking(store));
+  return willSend ? inBacklog(store, name, ids) : new Set();
 }
 
-export function meshHandlers(node: NodeContext): Handlers<typeof meshService> {
+export type MeshContext = MendContext & JobContext & EventContext;
+
+export function meshHandlers(node: MeshContext): Handlers<typeof meshService> {
   const { database } = node;
   return {
     async greet(caller) {
@@ -51,19 +47,14 @@ export function meshHandlers(node: NodeContext): Handlers<typeof meshService> {
 
     async exchange({ ids, entries, ...caller }) {
       const store = await database.open();
-      const { files, changed } = await merge(store, await noteStoreId(store, caller), ids, entries);
-      return { storeId: store.storeId, entries: [...files.values()].map(entryOf), changed };
+      return { storeId: store.storeId, ...(await merge(store, await noteStoreId(store, caller), ids, entries)) };
     },
 
     async offers({ node: name, ids }) {
       const store = await database.open();
-      const files = [...(await findFiles(store, ids)).values()].filter((file) => file.state !== 'deleted');
-      const owed = await owedTo(
-        store,
-        name,
-        files.map((file) => file._id),
-      );
-      return files.map((file) => ({ id: file._id, digest: layoutOf(file)?.digest ?? null, owed: owed.has(file._id) }));
+      const files = [...(await readFiles(store, ids)).values()].filter((file) => file.inMesh !== 'deleted');
+      const owed = await owedTo(store, name, idsOf(files));
+      return files.map(({ id, layout }) => ({ id, digest: layout?.digest ?? null, owed: owed.has(id) }));
     },
 
     checksums: async ({ id, after }) => listChecksums(await database.open(), id, after),
@@ -82,6 +73,6 @@ export function meshHandlers(node: NodeContext): Handlers<typeof meshService> {
 
     emitted: async ({ type, ids }) => standingOfEvents(node, await database.open(), type, ids),
 
-    mend: () => mend(node, node.stopping),
+    mend: () => mend(node),
   };
 }

@@ -11,7 +11,7 @@ import {
   rangesOf,
   type TaskDoc,
 } from '../../shared/tasks/documents.ts';
-import { Position, type Ticket } from './position.ts';
+import { type OpenItem, Position } from './position.ts';
 import { shortened } from './run.ts';
 
 function savable(item: unknown): Buffer | undefined {
@@ -24,7 +24,7 @@ function savable(item: unknown): Buffer | undefined {
 }
 
 /** The counts, failures and position of one range. A checkpoint has all three as of one moment. */
-export class Ledger {
+export class RangeProgress {
   readonly position: Position;
   /** By this holder. */
   handled = 0;
@@ -43,26 +43,26 @@ export class Ledger {
   }
 
   /** Shuts earlier holders out. Resolves with null if the range has ended, or a later holder has come. */
-  static async claim(store: Store, task: TaskDoc, range: number, fence: number): Promise<Ledger | null> {
+  static async open(store: Store, task: TaskDoc, range: number, fence: number): Promise<RangeProgress | null> {
     const fresh = { done: false, succeeded: 0, failed: 0, outcomes: [], active: 0, queued: 0, rate: 0, at: store.now };
     const doc = await rangesOf(store).findOneAndUpdate(
       { _id: rangeKey(task, range) },
       { $max: { fence }, $setOnInsert: fresh },
       { upsert: true, returnDocument: 'after', ...store.lazily },
     );
-    return doc && !doc.done && doc.fence === fence ? new Ledger(store, doc) : null;
+    return doc && !doc.done && doc.fence === fence ? new RangeProgress(store, doc) : null;
   }
 
-  succeed(ticket: Ticket, outcome: unknown): void {
+  succeed(opened: OpenItem, outcome: unknown): void {
     this.#doc.succeeded++;
-    this.#finish(ticket);
+    this.#finish(opened);
     if (typeof outcome !== 'string') return;
     const given = shortened(outcome);
     const word = this.#outcomes.has(given) || this.#outcomes.size < limits.taskOutcomes ? given : 'other';
     this.#outcomes.set(word, (this.#outcomes.get(word) ?? 0) + 1);
   }
 
-  fail(ticket: Ticket, key: string, item: unknown, error: unknown): void {
+  fail(opened: OpenItem, key: string, item: unknown, error: unknown): void {
     this.#failures.push({
       _id: failureKey(this.#doc._id, ++this.#doc.failed),
       fence: this.#doc.fence,
@@ -71,11 +71,11 @@ export class Ledger {
       item: savable(item),
       at: new Date(),
     });
-    this.#finish(ticket);
+    this.#finish(opened);
   }
 
-  #finish(ticket: Ticket): void {
-    this.position.finish(ticket);
+  #finish(opened: OpenItem): void {
+    this.position.finish(opened);
     this.handled++;
   }
 

@@ -1,13 +1,16 @@
-import type { NodeContext } from '../../node/context.ts';
-import { type App, createApp } from '../../shared/http/server/app.ts';
+import type { App } from '../../shared/http/server/app.ts';
+import type { HttpContext } from '../../shared/http/server/routes.ts';
+import { serveRoutes } from '../../shared/http/server/routes.ts';
 import type { TaskTickResult } from '../../shared/protocol/tick.ts';
 import type { Store } from '../../shared/store/store.ts';
 import { emitEvents } from './events.ts';
+import type { OutboxContext } from './outbox.ts';
 import { drainOutbox } from './outbox.ts';
+import type { TaskContext } from './run.ts';
 import { sampleChannels } from './samples.ts';
 import { taskWorker } from './tasks.ts';
 
-async function send(node: NodeContext, store: Store): Promise<Omit<TaskTickResult, 'handled'>> {
+async function send(node: OutboxContext, store: Store): Promise<Omit<TaskTickResult, 'handled'>> {
   const moreEvents = await emitEvents(node, store);
   // The new messages are due by a later reading of the clock.
   const { delivered, more } = await drainOutbox(node, store.emits ? await node.database.open() : store);
@@ -15,14 +18,15 @@ async function send(node: NodeContext, store: Store): Promise<Omit<TaskTickResul
 }
 
 /** The background work that is not replication. Its ticks may overlap: each piece of work has a lease of its own. */
-export function createTaskTick(node: NodeContext): App {
+export function createTaskTick(node: HttpContext & OutboxContext & TaskContext): App {
   const workOnTasks = taskWorker(node);
-  return createApp(node.log).post('/task-tick', async (c) => {
-    node.access.admit(c, 'full');
-    const store = await node.database.open();
-    const work = [send(node, store), workOnTasks(store), sampleChannels(node, store)] as const;
-    await Promise.allSettled(work);
-    const [{ delivered, more }, tasks] = await Promise.all(work);
-    return c.json({ delivered, handled: tasks.handled, more: more || tasks.more } satisfies TaskTickResult);
+  return serveRoutes(node, {
+    async taskTick() {
+      const store = await node.database.open();
+      const work = [send(node, store), workOnTasks(store), sampleChannels(node, store)] as const;
+      await Promise.allSettled(work);
+      const [{ delivered, more }, tasks] = await Promise.all(work);
+      return { delivered, handled: tasks.handled, more: more || tasks.more };
+    },
   });
 }

@@ -14,11 +14,11 @@ export interface Entry {
 }
 
 /** The items of one range, a page at a time. */
-export interface Source {
+export interface ItemReader {
   read(cursor: unknown, signal: AbortSignal): Promise<{ entries: Entry[]; next: unknown }>;
 }
 
-function typeSource(run: Run, bounds: unknown): Source {
+function typeItems(run: Run, bounds: unknown): ItemReader {
   const { type } = run;
   const keyOf = (item: unknown): string =>
     String(type.key?.(item) ?? (typeof item === 'string' ? item : JSON.stringify(item)));
@@ -32,7 +32,7 @@ function typeSource(run: Run, bounds: unknown): Source {
   };
 }
 
-function failureSource(run: Run, store: Store, ranges: [number, number]): Source {
+function failedItems(run: Run, store: Store, ranges: [number, number]): ItemReader {
   const fault = new DropmeshError('bad_request', 'the item could not be saved for a retry; start the task anew');
   return {
     async read(cursor) {
@@ -46,6 +46,6 @@ function failureSource(run: Run, store: Store, ranges: [number, number]): Source
   };
 }
 
-export function sourceOf(run: Run, store: Store, { bounds, retries }: Span, range: number): Source {
-  return retries === undefined ? typeSource(run, fromMsgpack(bounds)) : failureSource(run, store, [retries, range]);
+export function itemsOf(run: Run, store: Store, { bounds, retries }: Span, range: number): ItemReader {
+  return retries === undefined ? typeItems(run, fromMsgpack(bounds)) : failedItems(run, store, [retries, range]);
 }

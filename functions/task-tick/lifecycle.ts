@@ -1,7 +1,8 @@
-import type { NodeContext } from '../../node/context.ts';
 import { backoffMs } from '../../shared/base/backoff.ts';
 import { hasCode, messageOf } from '../../shared/base/errors.ts';
 import { limits } from '../../shared/base/limits.ts';
+import type { Uses } from '../../shared/mesh/context.ts';
+import { removeLeases } from '../../shared/store/lease.ts';
 import { later, type Store } from '../../shared/store/store.ts';
 import {
   below,
@@ -13,6 +14,7 @@ import {
   tasksOf,
 } from '../../shared/tasks/documents.ts';
 import { ending, planOf } from '../../shared/tasks/plan.ts';
+import type { TaskContext } from './run.ts';
 import { isLasting, isWait, shortened } from './run.ts';
 
 export function leaseKeyOf({ _id }: TaskDoc): string {
@@ -21,7 +23,7 @@ export function leaseKeyOf({ _id }: TaskDoc): string {
 
 /** Unless a retry has added a range meanwhile. */
 export async function finish(
-  node: NodeContext,
+  node: Uses<'database' | 'log'>,
   store: Store,
   { _id, type, run, spans = [] }: TaskDoc,
   failed: number,
@@ -36,7 +38,7 @@ export async function finish(
 }
 
 /** For a failure to split or to read. The task waits, and fails if that does not help, unless it is meant to wait. */
-export async function noteTrouble(node: NodeContext, task: TaskDoc, cause: unknown): Promise<void> {
+export async function noteTrouble(node: Uses<'database' | 'log'>, task: TaskDoc, cause: unknown): Promise<void> {
   const store = await node.database.open();
   const troubles = (task.troubles ?? 0) + 1;
   const error = shortened(messageOf(cause));
@@ -68,7 +70,7 @@ export async function wake(store: Store, task: TaskDoc): Promise<void> {
   const { _id, run, key, everyMs, wakeAt } = task;
   if (!everyMs) {
     await clearRuns(store, task);
-    await store.leases.deleteMany({ $or: [{ _id: leaseKeyOf(task) }, { _id: below(leaseKeyOf(task)) }] });
+    await removeLeases(store, leaseKeyOf(task));
     await tasksOf(store).deleteOne({ _id, wakeAt });
     return;
   }
@@ -85,9 +87,8 @@ export async function wake(store: Store, task: TaskDoc): Promise<void> {
 }
 
 /** Brings the standing scrub into line with --scrub-every. The first run comes one interval after a store's first tick. */
-export async function scheduleScrub({ settings, extensions }: NodeContext, store: Store): Promise<void> {
-  const type = extensions.taskTypes.get('scrub');
-  const { scrubEveryMs: everyMs } = settings;
+export async function scheduleScrub({ taskTypes, scrubEveryMs: everyMs }: TaskContext, store: Store): Promise<void> {
+  const type = taskTypes.get('scrub');
   const _id = standingScrubId;
   await setUpTasks(store);
   if (!type) return;

@@ -3,7 +3,7 @@ import { limits } from '../../shared/base/limits.ts';
 import { fromMsgpack, toMsgpack } from '../../shared/protocol/msgpack.ts';
 
 /** How far an unfinished item has come. */
-export interface Headway {
+export interface Attempts {
   tries: number;
   resume?: unknown;
 }
@@ -16,15 +16,15 @@ interface Page {
 }
 
 /** An item between its reading and its end. */
-export interface Ticket {
-  mark: string;
+export interface OpenItem {
+  keyHash: string;
   page: Page;
 }
 
 interface Saved {
   cursor?: unknown;
   finished: string[];
-  headway: [string, Headway][];
+  headway: [string, Attempts][];
 }
 
 /** A value as the next holder would get it. One that cannot be saved shows at once, and not at the next checkpoint. */
@@ -33,13 +33,13 @@ export function asSaved(value: unknown): unknown {
 }
 
 /**
- * Where a range stands. It is saved as the cursor of the oldest page with an unfinished item, and the marks of the
+ * Where a range stands. It is saved as the cursor of the oldest page with an unfinished item, and the hashes of the
  * items that are finished from there on. So the next holder misses none, and counts none twice.
  */
 export class Position {
   /** Of the page to be read next. */
   cursor: unknown;
-  readonly headway: Map<string, Headway>;
+  readonly headway: Map<string, Attempts>;
   readonly #pages: Page[] = [];
   /** Finished under an earlier holder, and not yet read again. */
   readonly #inherited: Set<string>;
@@ -66,13 +66,13 @@ export class Position {
     return this.#lead < limits.taskLead;
   }
 
-  /** Takes in a page. An item that is finished already gets no ticket. */
-  add(keys: string[], next: unknown): (Ticket | undefined)[] {
+  /** Takes in a page. An item that is finished already is left out. */
+  add(keys: string[], next: unknown): (OpenItem | undefined)[] {
     const page: Page = { cursor: this.cursor, open: 0, finished: [] };
-    const tickets = keys.map((key) => {
-      const mark = hash('sha256', key, 'base64').slice(0, 12);
-      if (!this.#inherited.delete(mark)) return { mark, page };
-      page.finished.push(mark);
+    const openItems = keys.map((key) => {
+      const keyHash = hash('sha256', key, 'base64').slice(0, 12);
+      if (!this.#inherited.delete(keyHash)) return { keyHash, page };
+      page.finished.push(keyHash);
       return undefined;
     });
     page.open = keys.length - page.finished.length;
@@ -81,12 +81,12 @@ export class Position {
     this.cursor = next;
     this.#readAll = next === undefined;
     this.#advance();
-    return tickets;
+    return openItems;
   }
 
-  finish({ mark, page }: Ticket): void {
-    this.headway.delete(mark);
-    page.finished.push(mark);
+  finish({ keyHash, page }: OpenItem): void {
+    this.headway.delete(keyHash);
+    page.finished.push(keyHash);
     page.open--;
     this.#lead++;
     this.#advance();
@@ -98,7 +98,7 @@ export class Position {
 
   toBytes(): Buffer {
     const [oldest = this] = this.#pages;
-    // A source that drains as it is handled never brings its items again, so the oldest marks have to go.
+    // A source that drains as it is handled never brings its items again, so the oldest hashes have to go.
     const finished = [
       ...[...this.#inherited].slice(-3 * limits.taskLead),
       ...this.#pages.flatMap((page) => page.finished),

@@ -7,17 +7,17 @@ import { limits } from '../../shared/base/limits.ts';
 import { TimeSlice } from '../../shared/base/time-slice.ts';
 import type { Store } from '../../shared/store/store.ts';
 import { tasksOf } from '../../shared/tasks/documents.ts';
-import type { Ledger } from './checkpoint.ts';
-import type { Entry, Source } from './items.ts';
-import { asSaved, type Ticket } from './position.ts';
+import type { RangeProgress } from './checkpoint.ts';
+import type { Entry, ItemReader } from './items.ts';
+import { asSaved, type OpenItem } from './position.ts';
 import { isLasting, isOutage, isWait, type Run } from './run.ts';
 
 /** One holder's work on one range: a reader, a bounded queue, a pool of workers, and a loop that saves checkpoints. */
 export class RangeWork {
   readonly #run: Run;
   readonly #store: Store;
-  readonly #source: Source;
-  readonly #ledger: Ledger;
+  readonly #items: ItemReader;
+  readonly #progress: RangeProgress;
   readonly #pool: PQueue;
   /** Breaks off the items that have begun, too. */
   readonly #abort: AbortController;
@@ -31,11 +31,11 @@ export class RangeWork {
   #successes = 0;
   #outage: unknown;
 
-  constructor(run: Run, store: Store, source: Source, ledger: Ledger, abort: AbortController) {
+  constructor(run: Run, store: Store, items: ItemReader, progress: RangeProgress, abort: AbortController) {
     this.#run = run;
     this.#store = store;
-    this.#source = source;
-    this.#ledger = ledger;
+    this.#items = items;
+    this.#progress = progress;
     this.#abort = abort;
     this.#queueLimit = run.task.queueLimit;
     this.#pool = new PQueue({ concurrency: run.task.concurrency });
@@ -58,7 +58,7 @@ export class RangeWork {
       await this.#pool.onIdle();
       idle.abort();
       await saving;
-      await this.#ledger.save({ active: 0, queued: 0 });
+      await this.#progress.save({ active: 0, queued: 0 });
     }
     if (this.#outage) throw this.#outage;
   }
@@ -73,7 +73,7 @@ export class RangeWork {
       this.#pool.concurrency = task.concurrency;
       this.#queueLimit = task.queueLimit;
       this.#room.ring();
-      await this.#ledger.save({ active: this.#pool.pending, queued: this.#pool.size });
+      await this.#progress.save({ active: this.#pool.pending, queued: this.#pool.size });
       await pause(limits.taskCheckpointMs, idle);
     }
   }
@@ -84,19 +84,19 @@ export class RangeWork {
   }
 
   async #read(): Promise<void> {
-    const { position } = this.#ledger;
+    const { position } = this.#progress;
     while (await this.#waitFor(() => position.mayRead)) {
       await this.#yield();
-      const { entries, next } = await this.#source.read(position.cursor, this.#abort.signal);
-      const tickets = position.add(
+      const { entries, next } = await this.#items.read(position.cursor, this.#abort.signal);
+      const openItems = position.add(
         entries.map(({ key }) => key),
         next,
       );
       if (position.isSettled) this.#gotOn = true;
-      for (const [i, ticket] of tickets.entries()) {
-        if (!ticket) continue;
+      for (const [i, opened] of openItems.entries()) {
+        if (!opened) continue;
         if (!(await this.#waitFor(() => this.#pool.size < this.#queueLimit))) return;
-        void this.#pool.add(() => this.#handle(entries[i] as Entry, ticket));
+        void this.#pool.add(() => this.#handle(entries[i] as Entry, opened));
       }
       if (next === undefined) return;
     }
@@ -115,31 +115,32 @@ export class RangeWork {
   }
 
   /** Never throws. An item that it leaves unfinished holds the checkpoint back, and is read again. */
-  async #handle({ key, item, fault }: Entry, ticket: Ticket): Promise<void> {
+  async #handle({ key, item, fault }: Entry, opened: OpenItem): Promise<void> {
     const { signal } = this.#abort;
-    const { headway } = this.#ledger.position;
+    const { headway } = this.#progress.position;
     const successes = this.#successes;
     while (!this.#isOver) {
       await this.#yield();
-      const { tries = 0, resume } = headway.get(ticket.mark) ?? {};
+      const { tries = 0, resume } = headway.get(opened.keyHash) ?? {};
       try {
         if (fault) throw fault;
         const outcome = await this.#run.call(signal, (run) => this.#run.type.handle(item, { ...run, resume }));
         this.#successes++;
-        if (typeof outcome !== 'object' || outcome?.resume === undefined) return this.#ledger.succeed(ticket, outcome);
-        headway.set(ticket.mark, { tries, resume: asSaved(outcome.resume) });
+        if (typeof outcome !== 'object' || outcome?.resume === undefined)
+          return this.#progress.succeed(opened, outcome);
+        headway.set(opened.keyHash, { tries, resume: asSaved(outcome.resume) });
       } catch (error) {
         if (signal.aborted) return;
         const isLast = isLasting(error) || tries + 1 >= limits.taskItemTries;
         // While nothing else gets through either, it is no fault of this item, and the next would fail as quickly.
         if (isWait(error) || (isLast && isOutage(error) && this.#successes === successes)) {
-          headway.set(ticket.mark, { tries: 0, resume });
+          headway.set(opened.keyHash, { tries: 0, resume });
           this.#outage = error;
           this.#halted = true;
           return;
         }
-        if (isLast) return this.#ledger.fail(ticket, key, item, error);
-        headway.set(ticket.mark, { tries: tries + 1, resume });
+        if (isLast) return this.#progress.fail(opened, key, item, error);
+        headway.set(opened.keyHash, { tries: tries + 1, resume });
         await pause(backoffMs(tries + 1), signal);
       } finally {
         this.#gotOn = true;

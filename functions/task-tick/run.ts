@@ -1,10 +1,17 @@
-import type { NodeContext } from '../../node/context.ts';
 import { DropmeshError, hasCode, messageOf } from '../../shared/base/errors.ts';
 import { limits } from '../../shared/base/limits.ts';
+import type { Uses } from '../../shared/mesh/context.ts';
+import type { JobContext } from '../../shared/store/jobs.ts';
 import type { Store } from '../../shared/store/store.ts';
 import { type TaskDoc, tasksOf } from '../../shared/tasks/documents.ts';
 import { inputOf } from '../../shared/tasks/plan.ts';
-import type { TaskRun, TaskType } from '../../shared/tasks/task-type.ts';
+import type { TaskRun, TaskType, TaskTypes } from '../../shared/tasks/task-type.ts';
+
+export interface TaskContext extends JobContext, Uses<'log'> {
+  taskTypes: TaskTypes;
+  /** 0 is never. */
+  scrubEveryMs: number;
+}
 
 /** As much of a text as a task keeps. */
 export function shortened(text: string): string {
@@ -31,7 +38,7 @@ export function isOutage(error: unknown): boolean {
 
 /** What one tick does for one task: it makes the calls to the task's type, and keeps what they have opened. */
 export class Run {
-  readonly node: NodeContext;
+  readonly node: TaskContext;
   readonly type: TaskType;
   readonly task: TaskDoc;
   readonly endsAt: number;
@@ -40,7 +47,7 @@ export class Run {
   readonly #opened = new Map<unknown, Promise<unknown>>();
   readonly #closers: (() => Promise<unknown>)[] = [];
 
-  constructor(node: NodeContext, store: Store, type: TaskType, task: TaskDoc, endsAt: number) {
+  constructor(node: TaskContext, store: Store, type: TaskType, task: TaskDoc, endsAt: number) {
     this.node = node;
     this.type = type;
     this.task = task;

@@ -1,9 +1,8 @@
-import type { NodeContext } from '../../node/context.ts';
 import { allFinished } from '../../shared/base/arrays.ts';
 import { messageOf } from '../../shared/base/errors.ts';
 import { limits } from '../../shared/base/limits.ts';
 import { channelsOf, pushed } from '../../shared/events/channels.ts';
-import type { Destination } from '../../shared/events/destination.ts';
+import type { Destination, EventContext } from '../../shared/events/destination.ts';
 import { MessageType } from '../../shared/protocol/events.ts';
 import { Lease } from '../../shared/store/lease.ts';
 import { later, type Store } from '../../shared/store/store.ts';
@@ -25,8 +24,6 @@ async function sample(store: Store, target: string, destination: Destination): P
 }
 
 /** Notes how far each topic and webhook has come, for rates and lags that any process of the node can show. */
-export async function sampleChannels(node: NodeContext, store: Store): Promise<void> {
-  await allFinished(
-    [...node.extensions.destinations].map(([target, destination]) => sample(store, target, destination)),
-  );
+export async function sampleChannels(node: EventContext, store: Store): Promise<void> {
+  await allFinished([...node.destinations].map(([target, destination]) => sample(store, target, destination)));
 }

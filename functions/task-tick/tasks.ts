@@ -1,19 +1,19 @@
 import * as v from 'valibot';
-import type { NodeContext } from '../../node/context.ts';
 import { allFinished, sum } from '../../shared/base/arrays.ts';
 import { hasCode } from '../../shared/base/errors.ts';
 import { limits } from '../../shared/base/limits.ts';
 import { check } from '../../shared/base/values.ts';
 import { ByteCount } from '../../shared/protocol/file.ts';
 import { toMsgpack } from '../../shared/protocol/msgpack.ts';
-import { withLease } from '../../shared/store/lease.ts';
+import { runJob } from '../../shared/store/jobs.ts';
 import type { Store } from '../../shared/store/store.ts';
 import { countFailed, readCheckpoints, type Span, type TaskDoc, tasksOf } from '../../shared/tasks/documents.ts';
 import type { TaskType } from '../../shared/tasks/task-type.ts';
-import { Ledger } from './checkpoint.ts';
-import { sourceOf } from './items.ts';
+import { RangeProgress } from './checkpoint.ts';
+import { itemsOf } from './items.ts';
 import { clearRuns, clearTrouble, finish, leaseKeyOf, noteTrouble, scheduleScrub, wake } from './lifecycle.ts';
 import { RangeWork } from './range.ts';
+import type { TaskContext } from './run.ts';
 import { Run } from './run.ts';
 
 interface Worked {
@@ -33,9 +33,8 @@ const Split = v.object({
 /** Resolves with false if another tick is at it. */
 async function split(run: Run, store: Store): Promise<boolean> {
   const { node, task, type, input } = run;
-  const job = { key: leaseKeyOf(task), leaseMs: node.settings.leaseMs, signal: node.stopping };
   const unsplit = { _id: task._id, run: task.run, spans: { $exists: false } };
-  const result = await withLease(store, job, async (_, signal) => {
+  const result = await runJob(node, store, leaseKeyOf(task), async ({ signal }) => {
     if (!(await tasksOf(store).findOne(unsplit))) return true;
     await clearRuns(store, task, task.run);
     const given = input.ranges?.map((bounds) => ({ bounds })) ?? (await run.call(signal, (call) => type.split(call)));
@@ -50,20 +49,19 @@ async function split(run: Run, store: Store): Promise<boolean> {
 async function workOnOne(run: Run, store: Store, open: [number, Span][], worked: Worked): Promise<boolean> {
   const { node, task } = run;
   for (const [range, span] of open) {
-    const job = { key: `${leaseKeyOf(task)}/${range}`, leaseMs: node.settings.leaseMs, signal: node.stopping };
-    const claimed = await withLease(store, job, async (lease, signal) => {
-      const ledger = await Ledger.claim(store, task, range, lease.fence);
-      if (!ledger) return true;
-      const work = new RangeWork(run, store, sourceOf(run, store, span, range), ledger, lease.ended).work();
-      const [result] = await Promise.allSettled([work]);
-      worked.handled += ledger.handled;
-      const fault = signal.aborted ? signal.reason : result.status === 'rejected' && result.reason;
-      if (!fault || ledger.handled > 0) await clearTrouble(store, task);
+    const result = await runJob(node, store, `${leaseKeyOf(task)}/${range}`, async ({ signal }, lease) => {
+      const progress = await RangeProgress.open(store, task, range, lease.fence);
+      if (!progress) return true;
+      const work = new RangeWork(run, store, itemsOf(run, store, span, range), progress, lease.ended).work();
+      const [settled] = await Promise.allSettled([work]);
+      worked.handled += progress.handled;
+      const fault = signal.aborted ? signal.reason : settled.status === 'rejected' && settled.reason;
+      if (!fault || progress.handled > 0) await clearTrouble(store, task);
       // A lost lease or a cancellation is no fault of the task.
       if (fault && !(signal.aborted && hasCode(fault, 'busy'))) throw fault;
       return !fault;
     });
-    if (claimed !== null) return claimed;
+    if (result !== null) return result;
   }
   return false;
 }
@@ -76,19 +74,15 @@ async function step(run: Run, store: Store, worked: Worked): Promise<boolean> {
   const open = [...task.spans.entries()].filter(([range]) => !checkpoints[range]?.done);
   if (open.length === 0) return finish(run.node, store, task, countFailed(task, checkpoints)).then(() => false);
   const stage = Math.min(...open.map(([, span]) => span.stage));
-  return workOnOne(
-    run,
-    store,
-    open.filter(([, span]) => span.stage === stage),
-    worked,
-  );
+  const current = open.filter(([, span]) => span.stage === stage);
+  return workOnOne(run, store, current, worked);
 }
 
-async function workOn(node: NodeContext, first: Store, type: TaskType, task: TaskDoc): Promise<Worked> {
+async function workOn(node: TaskContext, first: Store, type: TaskType, task: TaskDoc): Promise<Worked> {
   const worked = { handled: 0, more: false };
   let run: Run | undefined;
   try {
-    run = new Run(node, first, type, task, performance.now() + node.settings.tickMs);
+    run = new Run(node, first, type, task, performance.now() + node.tickMs);
     for (let store = first; await step(run, store, worked); ) {
       store = await node.database.open();
       const latest = await tasksOf(store).findOne({ _id: task._id, run: task.run, state: 'running' });
@@ -106,7 +100,7 @@ async function workOn(node: NodeContext, first: Store, type: TaskType, task: Tas
 }
 
 /** Works on all running tasks side by side, on one range of each at a time. */
-export function taskWorker(node: NodeContext): (store: Store) => Promise<Worked> {
+export function taskWorker(node: TaskContext): (store: Store) => Promise<Worked> {
   /** Ticks overlap, and without this each would add to a task's concurrency in this process. */
   const busy = new Set<string>();
   let scheduledFor: string | undefined;
@@ -116,15 +110,15 @@ export function taskWorker(node: NodeContext): (store: Store) => Promise<Worked>
     const due = await tasksOf(store)
       .find({ wakeAt: { $lte: store.now } })
       .toArray();
-    const lanes = due.map(async (task): Promise<Worked | undefined> => {
+    const working = due.map(async (task): Promise<Worked | undefined> => {
       if (task.endedAt) return wake(store, task).then(() => undefined);
       // Without the type here, it may be that another process of the node has it.
-      const type = node.extensions.taskTypes.get(task.type);
+      const type = node.taskTypes.get(task.type);
       if (!type || busy.has(task._id)) return undefined;
       busy.add(task._id);
       return workOn(node, store, type, task).finally(() => busy.delete(task._id));
     });
-    const results = await allFinished(lanes);
+    const results = await allFinished(working);
     return { handled: sum(results, (result) => result?.handled ?? 0), more: results.some((result) => result?.more) };
   };
 }

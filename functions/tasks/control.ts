@@ -1,12 +1,12 @@
 import { randomBytes } from 'node:crypto';
 import type * as v from 'valibot';
-import type { NodeContext } from '../../node/context.ts';
 import { DropmeshError, hasCode } from '../../shared/base/errors.ts';
 import { limits } from '../../shared/base/limits.ts';
 import type { TaskChange, TaskRequest } from '../../shared/protocol/tasks.ts';
 import type { Store } from '../../shared/store/store.ts';
 import { type Span, setUpTasks, standingScrubId, type TaskDoc, tasksOf } from '../../shared/tasks/documents.ts';
 import { ending, planOf } from '../../shared/tasks/plan.ts';
+import type { TaskTypes } from '../../shared/tasks/task-type.ts';
 import { infoOf } from './info.ts';
 
 const unfinished = { $in: ['running', 'paused'] } as const;
@@ -30,11 +30,10 @@ async function unlessTwin(store: Store, { key }: TaskDoc, write: Promise<unknown
 }
 
 export async function start(
-  node: NodeContext,
+  taskTypes: TaskTypes,
   store: Store,
   { type: name, params, ranges, every: everyMs, concurrency, queueLimit }: v.InferOutput<typeof TaskRequest>,
 ): Promise<TaskDoc> {
-  const { taskTypes } = node.extensions;
   const type = taskTypes.get(name);
   if (!type) throw new DropmeshError('bad_request', `type must be one of ${[...taskTypes.keys()].join(', ')}`);
   if (typeof (params ?? {}) !== 'object' || Array.isArray(params))

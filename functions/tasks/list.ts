@@ -1,14 +1,14 @@
 import * as v from 'valibot';
-import type { NodeContext } from '../../node/context.ts';
-import { decodeCursor, encodeCursor } from '../../shared/base/paging.ts';
+import { decodeCursor, pageOf } from '../../shared/base/paging.ts';
 import { epochMs } from '../../shared/base/values.ts';
 import type { PageQuery } from '../../shared/protocol/queries.ts';
 import type { TaskFailuresPage, TasksPage } from '../../shared/protocol/tasks.ts';
 import type { Store } from '../../shared/store/store.ts';
 import { readCheckpoints, readFailures, standingScrubId, type TaskDoc, tasksOf } from '../../shared/tasks/documents.ts';
+import type { TaskTypes } from '../../shared/tasks/task-type.ts';
 import { infoOf } from './info.ts';
 
-export async function listTasks(node: NodeContext, store: Store, { limit, cursor }: PageQuery): Promise<TasksPage> {
+export async function listTasks(taskTypes: TaskTypes, store: Store, { limit, cursor }: PageQuery): Promise<TasksPage> {
   const [time, id] = cursor ? decodeCursor(v.strictTuple([epochMs, v.string()]), cursor) : [];
   const at = new Date(time ?? 0);
   const behind = cursor ? { $or: [{ startedAt: { $lt: at } }, { startedAt: at, _id: { $lt: id } }] } : {};
@@ -16,12 +16,12 @@ export async function listTasks(node: NodeContext, store: Store, { limit, cursor
   const found = await tasksOf(store)
     .find({ run: { $gt: 0 }, ...behind }, options)
     .toArray();
-  const last = found.length > limit ? found[limit - 1] : undefined;
+  const { items, next } = pageOf(found, limit, (last) => [last.startedAt.getTime(), last._id]);
   const scrub = await tasksOf(store).findOne({ _id: standingScrubId });
   return {
-    tasks: await Promise.all(found.slice(0, limit).map((task) => infoOf(store, task))),
-    next: last ? encodeCursor([last.startedAt.getTime(), last._id]) : null,
-    types: [...node.extensions.taskTypes.values()].map(({ name, description = '' }) => ({ name, description })),
+    tasks: await Promise.all(items.map((task) => infoOf(store, task))),
+    next,
+    types: [...taskTypes.values()].map(({ name, description = '' }) => ({ name, description })),
     nextScrubAt: scrub?.everyMs && scrub.endedAt ? (scrub.wakeAt?.toISOString() ?? null) : null,
   };
 }
@@ -38,8 +38,6 @@ export async function listFailures(
   const first = retries.findLast((range) => checkpoints[range]?.done) ?? 0;
   const end = retries.find((range) => range > first) ?? checkpoints.length;
   const found = await readFailures(store, checkpoints.slice(first, end), after, limit + 1);
-  return {
-    failures: found.slice(0, limit).map(({ key, error, at }) => ({ item: key, error, at: at.toISOString() })),
-    next: found.length > limit ? encodeCursor([found[limit - 1]?._id]) : null,
-  };
+  const { items, next } = pageOf(found, limit, ({ _id }) => [_id]);
+  return { failures: items.map(({ key, error, at }) => ({ item: key, error, at: at.toISOString() })), next };
 }

@@ -9,6 +9,10 @@ export function groupBy<T, K>(items: Iterable<T>, keyOf: (item: T) => K): Map<K,
   return groups;
 }
 
+export function idsOf(items: Iterable<{ id: string }>): string[] {
+  return Array.from(items, ({ id }) => id);
+}
+
 export function chunk<T>(items: T[], length: number): T[][] {
   return Array.from({ length: Math.ceil(items.length / length) }, (_, i) => items.slice(i * length, (i + 1) * length));
 }

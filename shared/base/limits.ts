@@ -176,6 +176,8 @@ export const limits = {
   newsWaitMs: 60_000,
   idleUploadMs: 10 * 60_000,
   reportEveryMs: 10_000,
+  /** The default of --min-free. */
+  minFreeBytes: 1024 * MiB,
   rememberedStarts: 100,
   reportStaleMs: 60_000,
   lockStaleMs: 6000,

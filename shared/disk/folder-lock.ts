@@ -1,3 +1,4 @@
+import { hash } from 'node:crypto';
 import {
   existsSync,
   readdirSync,
@@ -13,7 +14,6 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { DropmeshError, hasCode } from '../base/errors.ts';
 import { limits } from '../base/limits.ts';
-import { sha256 } from '../protocol/file.ts';
 
 // A lock is an empty file whose name says who owns it, so it can be made on a full disk. Each contender makes its own
 // and then looks for others: two can never both find none.
@@ -22,8 +22,11 @@ const beatMs = 1000;
 
 /** Equal for processes that can see each other's ids: not so across machines, boots or containers. */
 function processScope(): string {
-  if (process.platform !== 'linux') return sha256(hostname()).slice(0, 8);
-  return sha256(readFileSync('/proc/sys/kernel/random/boot_id') + readlinkSync('/proc/self/ns/pid')).slice(0, 8);
+  if (process.platform !== 'linux') return hash('sha256', hostname()).slice(0, 8);
+  return hash('sha256', readFileSync('/proc/sys/kernel/random/boot_id') + readlinkSync('/proc/self/ns/pid')).slice(
+    0,
+    8,
+  );
 }
 
 /** What tells a process from a later one with its id; undefined if it is not running. */

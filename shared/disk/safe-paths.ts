@@ -1,9 +1,9 @@
+import { hash } from 'node:crypto';
 import { createReadStream, type Stats } from 'node:fs';
 import { lstat, mkdir } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { DropmeshError, type ErrorCode, hasCode } from '../base/errors.ts';
 import { limits, MiB } from '../base/limits.ts';
-import { sha256 } from '../protocol/file.ts';
 
 // How stored files are written into a local folder: no name leaves it, no link is followed, and a file is a draft until it is whole.
 
@@ -31,7 +31,7 @@ export function faultOf(name: string): string | undefined {
 
 /** Beside the final path, so that a rename finishes it, and the same in every run, so that a later one resumes it. */
 export function draftPathOf(id: string, path: string): string {
-  return join(dirname(path), `.dropmesh-${sha256(id + basename(path)).slice(0, 32)}.part`);
+  return join(dirname(path), `.dropmesh-${hash('sha256', id + basename(path)).slice(0, 32)}.part`);
 }
 
 export function entryAt(path: string): Promise<Stats | undefined> {

@@ -3,7 +3,8 @@ import { groupBy } from '../base/arrays.ts';
 import { limits } from '../base/limits.ts';
 import type { Message } from '../outbox/messages.ts';
 import type { Channel, FileEvent } from '../protocol/events.ts';
-import type { Collections, Store } from '../store/store.ts';
+import type { Store } from '../store/store.ts';
+import { ownCollection } from '../store/store.ts';
 import type { Destination, Totals } from './destination.ts';
 
 /** What is shown of a topic or a webhook. Its loss costs only figures. */
@@ -18,8 +19,8 @@ export interface ChannelDoc {
   sampleError?: string | null;
 }
 
-export function channelsOf({ db }: Collections): Collection<ChannelDoc> {
-  return db.collection('channels');
+export function channelsOf(store: Store): Collection<ChannelDoc> {
+  return ownCollection(store, 'channels');
 }
 
 export function pushed<T>(items: T[]): { $each: T[]; $position: 0; $slice: number } {

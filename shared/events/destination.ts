@@ -1,4 +1,4 @@
-import type { Courier } from '../outbox/target.ts';
+import type { Target } from '../outbox/target.ts';
 import type { MessageType } from '../protocol/events.ts';
 import type { Store } from '../store/store.ts';
 
@@ -8,8 +8,13 @@ export interface Totals {
   consumers: { name: string; consumed: number; lag: number }[];
 }
 
+export interface EventContext {
+  /** By their targets in the outbox. */
+  destinations: Map<string, Destination>;
+}
+
 /** Where events go: one webhook, or one Kafka cluster. */
-export interface Destination extends Courier {
+export interface Destination extends Target {
   /** Fit to show: it has no credentials and no path. */
   address: string;
   /** The topic, or the webhook, that takes the messages of a type. */

@@ -1,12 +1,11 @@
-import type { NodeContext } from '../../node/context.ts';
 import { groupBy, sum } from '../base/arrays.ts';
 import { limits } from '../base/limits.ts';
 import { outboxOf } from '../outbox/messages.ts';
 import { readOutbox } from '../outbox/summary.ts';
 import { type Channel, MessageType } from '../protocol/events.ts';
-import { outboxIndex } from '../store/setup.ts';
-import { later, type Store } from '../store/store.ts';
+import { later, outboxIndex, type Store } from '../store/store.ts';
 import { type ChannelDoc, channelsOf } from './channels.ts';
+import type { EventContext } from './destination.ts';
 
 function flowOf(
   store: Store,
@@ -29,7 +28,7 @@ function flowOf(
 }
 
 /** Each topic and webhook, from the store alone: a broker that is away does not hold this up. */
-export async function readChannels({ extensions: { destinations } }: NodeContext, store: Store): Promise<Channel[]> {
+export async function readChannels({ destinations }: EventContext, store: Store): Promise<Channel[]> {
   if (destinations.size === 0) return [];
   const [docs, outbox] = await Promise.all([channelsOf(store).find().toArray(), readOutbox(store, 1)]);
   const lists = [...destinations].map(async ([target, { address, channelOf }]) => {

@@ -3,7 +3,7 @@ import { limits } from '../base/limits.ts';
 import { Client } from '../http/client/client.ts';
 import type { Foreign } from '../http/client/external-url.ts';
 import { type Failure, outboxOf } from '../outbox/messages.ts';
-import { outboxIndex } from '../store/setup.ts';
+import { outboxIndex } from '../store/store.ts';
 import { channelsOf, eventIn, noteDelivered } from './channels.ts';
 import type { Destination } from './destination.ts';
 import { signedHeaders } from './signature.ts';

@@ -2,14 +2,14 @@ import type { IHasher } from 'hash-wasm';
 import { resumeHash } from '../base/resumable-hash.ts';
 import type { Reader } from './reader.ts';
 
-export interface PassState {
+export interface FileHashState {
   next: number;
   offset: number;
   hash: Uint8Array;
 }
 
-/** One reading of a file from its first byte to its last, in steps between which the process may change. */
-export class Pass {
+/** The SHA-256 of a stored file, in steps between which the process may change. */
+export class FileHash {
   /** The fragment to be read next, and the bytes before it. */
   next = 1;
   offset = 0;
@@ -19,9 +19,10 @@ export class Pass {
     this.#hash = hash;
   }
 
-  static async from(state: PassState | undefined): Promise<Pass> {
+  /** A state that another version of the hash library has saved is of no use. The file then starts over. */
+  static async from(state: FileHashState | undefined): Promise<FileHash> {
     const { hash, resumed } = await resumeHash(state?.hash);
-    return Object.assign(new Pass(hash), resumed && state && { next: state.next, offset: state.offset });
+    return Object.assign(new FileHash(hash), resumed && state && { next: state.next, offset: state.offset });
   }
 
   /** Reads on for about `maxBytes`, and hands each run to `take` with its offset. */
@@ -45,11 +46,11 @@ export class Pass {
     this.next++;
   }
 
-  save(): PassState {
+  save(): FileHashState {
     return { next: this.next, offset: this.offset, hash: this.#hash.save() };
   }
 
-  /** Ends the pass. */
+  /** Nothing can be added after this. */
   sha256(): string {
     return this.#hash.digest();
   }

@@ -1,18 +1,19 @@
 import * as v from 'valibot';
-import type { NodeContext } from '../../node/context.ts';
-import { chunk } from '../base/arrays.ts';
+import { chunk, idsOf } from '../base/arrays.ts';
 import { DropmeshError } from '../base/errors.ts';
 import { limits } from '../base/limits.ts';
 import { decodeCursor, encodeCursor } from '../base/paging.ts';
 import { epochMs } from '../base/values.ts';
+import type { Answers } from '../mesh/ask.ts';
 import { askAll, askStates } from '../mesh/ask.ts';
+import type { Uses } from '../mesh/context.ts';
 import type { Link } from '../mesh/link.ts';
 import { NodeName } from '../protocol/file.ts';
 import type { FileInfo } from '../protocol/file-info.ts';
 import { type Behind, FilesPage } from '../protocol/listings.ts';
 import type { FilesQuery } from '../protocol/queries.ts';
-import { missingFiles, whyBehind } from '../store/behind.ts';
-import { findFiles, infoOf } from '../store/file-docs.ts';
+import { whyBehind } from '../store/behind.ts';
+import { readFiles } from '../store/files.ts';
 import { listFiles } from '../store/select.ts';
 import { majorityOf, type Store } from '../store/store.ts';
 
@@ -28,9 +29,10 @@ export function askForPage(link: Link, { scope: _, since, ...query }: FilesQuery
 
 /**
  * Throws unless the nodes that answer know of every stored file: this one or another was up to date when the rest fell
- * silent, or they are so many that each majority has one of them. `peers` is what those say of themselves.
+ * silent, or they are so many that each majority has one of them.
  */
-export async function checkEnough(store: Store, peers: (Behind | null | undefined)[], silent: string[]): Promise<void> {
+export async function checkEnough(store: Store, { found, silent }: Answers<{ behind?: Behind | null }>): Promise<void> {
+  const peers = found.map(({ behind }) => behind);
   const own = silent.length > 0 ? await whyBehind(store) : null;
   if (!own || own.cause === 'missing' || peers.includes(null)) return;
   const settled = [own, ...peers].filter((behind) => behind?.cause !== 'new').length;
@@ -40,20 +42,20 @@ export async function checkEnough(store: Store, peers: (Behind | null | undefine
 
 /** Those of the peers' files that this node's own pages may lack, as this node describes them if it can. */
 async function additions(store: Store, theirs: FileInfo[], query: FilesQuery, startedAt: number): Promise<FileInfo[]> {
-  const known = await findFiles(store, [...new Set(theirs.map(({ id }) => id))]);
+  const known = await readFiles(store, [...new Set(idsOf(theirs))]);
   // A write can become visible a while after the time that it carries.
   const listedUntil = Math.max(startedAt - limits.requestMs, query.since ?? 0);
   return theirs.flatMap((info) => {
-    const file = known.get(info.id);
-    if (file?.state === 'deleted' && query.state !== 'deleted') return [];
-    const listedAt = query.state === 'deleted' ? file?.deletedAt : file?.storedAt;
-    if (!file || !listedAt) return [info];
-    return listedAt.getTime() < listedUntil ? [] : [infoOf(store, file)];
+    const own = known.get(info.id)?.info();
+    if (own?.deletedAt && query.state !== 'deleted') return [];
+    const listedAt = query.state === 'deleted' ? own?.deletedAt : own?.storedAt;
+    if (!own || !listedAt) return [info];
+    return Date.parse(listedAt) < listedUntil ? [] : [own];
   });
 }
 
 /** One page of the stored files, or of the deleted ones, of all nodes. `limit` holds for each node. */
-export async function listMesh(node: NodeContext, store: Store, query: FilesQuery): Promise<FilesPage> {
+export async function listMesh(node: Uses<'peers'>, store: Store, query: FilesQuery): Promise<FilesPage> {
   if (query.state === 'receiving') throw new DropmeshError('bad_request', 'unfinished files are listed by node only');
   const [startedAt, absent, positions] = query.cursor
     ? decodeCursor(Position, query.cursor)
@@ -66,26 +68,17 @@ export async function listMesh(node: NodeContext, store: Store, query: FilesQuer
   });
   if (query.cursor && answers.silent.length > 0)
     throw new DropmeshError('busy', `${answers.silent.join(', ')} stopped answering during the listing; start again`);
-  await checkEnough(
-    store,
-    answers.found.map(({ behind }) => behind),
-    answers.silent,
-  );
+  await checkEnough(store, answers);
 
   const silent = [...absent, ...answers.silent];
   const away = store.peers.filter(({ name }) => silent.includes(name));
   const present = store.peers.filter((peer) => !away.includes(peer));
   // What only the silent nodes hold is listed too, so that nobody takes it for gone.
-  const unreachable = away.length > 0 && query.state === 'complete' ? missingFiles(away) : undefined;
   const own = cursors.has(store.name)
-    ? await listFiles(store, { ...query, cursor: cursors.get(store.name) }, unreachable)
+    ? await listFiles(store, { ...query, cursor: cursors.get(store.name) }, away)
     : { files: [], next: null };
-  const added = await additions(
-    store,
-    answers.found.flatMap(({ files }) => files),
-    query,
-    startedAt,
-  );
+  const theirs = answers.found.flatMap(({ files }) => files);
+  const added = await additions(store, theirs, query, startedAt);
   const files = new Map([...own.files, ...added].map((file) => [file.id, file]));
   if (query.state === 'complete' && !store.noDelete) {
     for (const ids of chunk([...files.keys()], limits.page)) {

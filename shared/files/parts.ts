@@ -1,20 +1,20 @@
-import type { NodeContext } from '../../node/context.ts';
 import { DropmeshError } from '../base/errors.ts';
 import { GroupCommit } from '../base/group-commit.ts';
 import { limits } from '../base/limits.ts';
+import type { Uses } from '../mesh/context.ts';
 import type { Part } from '../protocol/fragment.ts';
 import type { Outcome, Reply } from '../protocol/reply.ts';
-import { ingest, type Wish } from './ingest.ts';
+import { type CopyRule, ingest } from './ingest.ts';
 
 /** Stores one part of a file that this node cuts itself. */
 export type StorePart = (part: Part) => Promise<Outcome>;
 
 /** Gives the StorePart for a file of some size. A small file shares its journal writes with others that wait. */
-export function partStorer(node: NodeContext): (size: number, wish: Wish) => StorePart {
+export function partStorer(node: Uses<'database' | 'peers'>): (size: number, rule: CopyRule) => StorePart {
   const smallFiles = new GroupCommit<Part, Reply>();
-  return (size, wish) => async (part) => {
-    if (size > limits.unmeteredBodyBytes) return (await ingest(node, [part], wish)).files[0] as Outcome;
-    const { result, position } = await smallFiles.join(JSON.stringify(wish), part, (all) => ingest(node, all, wish));
+  return (size, rule) => async (part) => {
+    if (size > limits.unmeteredBodyBytes) return (await ingest(node, [part], rule)).files[0] as Outcome;
+    const { result, position } = await smallFiles.join(JSON.stringify(rule), part, (all) => ingest(node, all, rule));
     return result.files[position] as Outcome;
   };
 }

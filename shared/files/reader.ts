@@ -1,19 +1,19 @@
-import type { NodeContext } from '../../node/context.ts';
 import { DropmeshError, messageOf } from '../base/errors.ts';
 import { limits } from '../base/limits.ts';
-import { Link } from '../mesh/link.ts';
+import type { Uses } from '../mesh/context.ts';
 import type { FileHead } from '../protocol/file.ts';
 import type { Layout } from '../protocol/file-info.ts';
+import type { Part } from '../protocol/fragment.ts';
 import { type Fragment, unpackIfIntact } from '../protocol/fragment.ts';
-import { pull } from '../replication/pull.ts';
+import { pull, storePulled } from '../replication/pull.ts';
 import { markDamaged } from '../store/damage.ts';
-import { keysBetween } from '../store/keys.ts';
 import { peersInOrder } from '../store/peer-state.ts';
-import { put } from '../store/put.ts';
-import { findRecords, withBytes } from '../store/read-fragments.ts';
+import { readFragments } from '../store/read-fragments.ts';
 import type { Store } from '../store/store.ts';
 
-export interface Source {
+export type ReadContext = Uses<'peers' | 'log' | 'metrics'>;
+
+export interface FileToRead {
   id: string;
   head: FileHead;
   layout: Layout;
@@ -25,30 +25,30 @@ export interface Source {
 export class Reader {
   /** Whether it has met damage in this store. */
   metDamage = false;
-  readonly #node: NodeContext;
+  readonly #node: ReadContext;
   readonly #store: Store;
-  readonly #source: Source;
+  readonly #file: FileToRead;
   /** Where the last run began. In a file without a stride, a later call goes on from there. */
-  #landmark = { index: 1, position: 0 };
+  #lastRun = { index: 1, position: 0 };
 
-  constructor(node: NodeContext, store: Store, source: Source) {
+  constructor(node: ReadContext, store: Store, file: FileToRead) {
     this.#node = node;
     this.#store = store;
-    this.#source = source;
+    this.#file = file;
   }
 
   /** The bytes from `start` up to `end`, checked. It throws rather than end short. `ahead` is as for `runs`. */
   async *bytes(start: number, end: number, ahead: number): AsyncGenerator<Buffer> {
-    const { head, layout } = this.#source;
+    const { head, layout } = this.#file;
     const { stride } = layout;
     // Where fragments differ in size, a position is only found by reading up to it.
-    const known = this.#landmark.position <= start ? this.#landmark : { index: 1, position: 0 };
+    const known = this.#lastRun.position <= start ? this.#lastRun : { index: 1, position: 0 };
     let index = stride ? Math.min(Math.floor(start / stride) + 1, head.total) : known.index;
     let position = stride ? (index - 1) * stride : known.position;
     const last = stride ? Math.min(Math.ceil(end / stride), head.total) : head.total;
     if (position >= end) return;
     for await (const run of this.runs(index, last, ahead)) {
-      this.#landmark = { index, position };
+      this.#lastRun = { index, position };
       const pieces = run.map((plain) => {
         if (stride && index < head.total && plain.length !== stride) throw this.#damaged(index);
         const piece = plain.subarray(Math.max(start - position, 0), Math.max(end - position, 0));
@@ -65,7 +65,7 @@ export class Reader {
 
   /** The fragments in order, a run at a time. So many later runs are fetched while the caller is at work on one. */
   async *runs(next: number, last: number, runsAhead = 1): AsyncGenerator<Buffer[]> {
-    const { stride } = this.#source.layout;
+    const { stride } = this.#file.layout;
     const runBytes = limits.readRunBytes * (runsAhead > 1 ? 2 : 1);
     const length = stride ? Math.min(Math.floor(runBytes / stride) || 1, limits.page) : limits.page;
     // Without a stride, where a run starts is known only once the one before it has come.
@@ -103,7 +103,7 @@ export class Reader {
   #leading(fragments: Fragment[], first: number): Buffer[] {
     const run: Buffer[] = [];
     for (const fragment of fragments) {
-      const plain = fragment.index === first + run.length && unpackIfIntact(this.#source.id, fragment);
+      const plain = fragment.index === first + run.length && unpackIfIntact(this.#file.id, fragment);
       if (!plain) break;
       run.push(plain);
     }
@@ -112,15 +112,10 @@ export class Reader {
 
   /** At least the fragment `first`. */
   async #run(first: number, last: number, maxBytes: number): Promise<Buffer[]> {
-    const { id, local } = this.#source;
+    const { id, local } = this.#file;
     if (!local) return this.#fromPeers(first, last, maxBytes, false);
-    const selection = {
-      filter: { _id: keysBetween(id, first, last) },
-      maxBytes,
-      batchSize: limits.filePage,
-    };
-    const { records } = await findRecords(this.#store, selection);
-    const run = this.#leading(await withBytes(this.#store, records), first);
+    const fragments = await readFragments(this.#store, id, first, last, { maxBytes, batchSize: limits.filePage });
+    const run = this.#leading(fragments, first);
     if (run.length > 0) return run;
     this.#node.log.warn({ id }, `fragment ${first} is damaged`);
     this.metDamage = true;
@@ -129,10 +124,10 @@ export class Reader {
   }
 
   async #fromPeers(first: number, last: number, maxBytes: number, repair: boolean): Promise<Buffer[]> {
-    const { id, head, layout } = this.#source;
+    const { id, head, layout } = this.#file;
     const wants = [{ id, digest: layout.digest, first, last }];
     for (const peer of peersInOrder(this.#store)) {
-      const pulled = await new Link(this.#node, peer).attempt(this.#store, (link) => pull(link, wants, maxBytes));
+      const pulled = await this.#node.peers.link(peer).attempt(this.#store, (link) => pull(link, wants, maxBytes));
       const fragments = pulled?.parts[0]?.fragments ?? [];
       const run = this.#leading(fragments, first);
       if (run.length === 0) continue;
@@ -143,9 +138,8 @@ export class Reader {
   }
 
   /** The reader gets its bytes even if they cannot be written back; the damage stays marked for a tick. */
-  async #repair(part: { id: string; head: FileHead; fragments: Fragment[] }, peer: string): Promise<void> {
-    await put(this.#store, [part], { syncedFromConsumer: peer, trusted: new Set([part.id]) }).then(
-      () => this.#node.metrics.repairs.inc(part.fragments.length),
+  async #repair(part: Part, peer: string): Promise<void> {
+    await storePulled(this.#node, this.#store, [part], { syncedFromConsumer: peer, trusted: new Set([part.id]) }).catch(
       (error) => this.#node.log.warn({ id: part.id }, `a repair failed: ${messageOf(error)}`),
     );
   }

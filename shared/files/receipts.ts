@@ -1,12 +1,13 @@
-import type { NodeContext } from '../../node/context.ts';
 import { allFinished } from '../base/arrays.ts';
 import { limits } from '../base/limits.ts';
-import { Link } from '../mesh/link.ts';
+import type { Uses } from '../mesh/context.ts';
+import type { Link } from '../mesh/link.ts';
 import { isWhole, type Part } from '../protocol/fragment.ts';
 import type { Holder, Outcome } from '../protocol/reply.ts';
+import { push } from '../replication/deliver.ts';
 import { Deliveries } from '../store/deliveries.ts';
 import { peersInOrder } from '../store/peer-state.ts';
-import { inRanges, loadParts } from '../store/read-fragments.ts';
+import { loadRanges } from '../store/read-fragments.ts';
 import type { Store } from '../store/store.ts';
 import { deletedError } from '../store/tombstones.ts';
 
@@ -22,13 +23,6 @@ interface Progress {
   obstacles: string[];
 }
 
-/** Sends the parts, and returns the outcome of each. */
-async function send(store: Store, link: Link, parts: Part[], deliveries: Deliveries): Promise<[Holder, Outcome[]]> {
-  const reply = await link.send(store, parts);
-  deliveries.add(link.peer.name, parts, reply);
-  return [{ node: link.peer.name, storeId: reply.storeId }, reply.files];
-}
-
 /** One batch of what the peer said it lacks, so that a receipt never waits for a tick. */
 async function missingParts(store: Store, behind: { part: Part; outcome: Outcome }[]): Promise<Part[]> {
   const wants = behind.flatMap(({ part: { id }, outcome: { missing = [] } }) =>
@@ -36,17 +30,13 @@ async function missingParts(store: Store, behind: { part: Part; outcome: Outcome
   );
   if (wants.length === 0) return [];
   const manifests = new Map(behind.map(({ part }) => [part.id, part.manifest]));
-  const { parts } = await loadParts(store, { filter: inRanges(wants.slice(0, limits.filePage)) });
+  const { parts } = await loadRanges(store, wants.slice(0, limits.filePage));
   return parts.map((part) => ({ ...part, manifest: manifests.get(part.id) }));
 }
 
 async function copyTo(store: Store, link: Link, wanting: Progress[], deliveries: Deliveries): Promise<true> {
-  const [holder, outcomes] = await send(
-    store,
-    link,
-    wanting.map(({ part }) => part),
-    deliveries,
-  );
+  const parts = wanting.map(({ part }) => part);
+  const [holder, outcomes] = await push(store, link, parts, deliveries);
   const results = wanting.map((progress, i) => ({
     progress,
     part: progress.part,
@@ -56,7 +46,7 @@ async function copyTo(store: Store, link: Link, wanting: Progress[], deliveries:
 
   const catchUp = await missingParts(store, results);
   if (catchUp.length > 0) {
-    const [holder, outcomes] = await send(store, link, catchUp, deliveries);
+    const [holder, outcomes] = await push(store, link, catchUp, deliveries);
     catchUp.forEach(({ id, fragments }, i) => {
       const result = results.find(({ part }) => part.id === id && part.manifest);
       if (!result) return;
@@ -75,7 +65,12 @@ async function copyTo(store: Store, link: Link, wanting: Progress[], deliveries:
   return true;
 }
 
-function outcomeOf(store: Store, { local, stores, pushed, deleted, obstacles }: Progress, copies: number): Outcome {
+/** A receipt is given here, and only if `copies` distinct stores have confirmed the whole file. */
+function receiptOrRefusal(
+  store: Store,
+  { local, stores, pushed, deleted, obstacles }: Progress,
+  copies: number,
+): Outcome {
   const { receipt, ...rest } = local;
   if (deleted && !store.noDelete) return { id: local.id, state: 'deleted', error: deletedError().body };
   if (local.error) return local;
@@ -96,7 +91,7 @@ export function firstWave(store: Store, copies: number): string[] {
 
 /** Brings what this store took to `copies` distinct stores, asking as few peers as will do, several at a time. */
 export async function forward(
-  node: NodeContext,
+  node: Uses<'peers'>,
   store: Store,
   parts: Part[],
   outcomes: Outcome[],
@@ -122,11 +117,11 @@ export async function forward(
     const wave = peers.splice(0, copies - Math.min(...wanting.map(({ stores }) => stores.size)));
     await allFinished(
       wave.map(async (peer) => {
-        if (await new Link(node, peer).attempt(store, (link) => copyTo(store, link, wanting, deliveries))) return;
+        if (await node.peers.link(peer).attempt(store, (link) => copyTo(store, link, wanting, deliveries))) return;
         for (const { obstacles } of wanting) obstacles.push(`${peer.name}: ${peer.closed ?? peer.lastError}`);
       }),
     );
   }
   await deliveries.record(store);
-  return all.map((progress) => outcomeOf(store, progress, copies));
+  return all.map((progress) => receiptOrRefusal(store, progress, copies));
 }

@@ -1,12 +1,12 @@
-import type { NodeContext } from '../../node/context.ts';
 import { allFinished } from '../base/arrays.ts';
 import { hasCode } from '../base/errors.ts';
 import { limits } from '../base/limits.ts';
 import type { Description, States } from '../protocol/mesh-service.ts';
-import { readStates } from '../store/file-docs.ts';
+import { readStates } from '../store/files.ts';
 import { isAble, isBackedOff, peersInOrder } from '../store/peer-state.ts';
 import type { Peer, Store } from '../store/store.ts';
-import { Link } from './link.ts';
+import type { Uses } from './context.ts';
+import type { Link } from './link.ts';
 
 export interface Answers<T> {
   found: T[];
@@ -16,7 +16,7 @@ export interface Answers<T> {
 
 /** Asks the peers side by side. One that has just kept this node waiting in vain is passed over, as silent. */
 export async function askAll<T>(
-  node: NodeContext,
+  node: Uses<'peers'>,
   store: Store,
   peers: Peer[],
   ask: (link: Link) => Promise<T>,
@@ -26,7 +26,7 @@ export async function askAll<T>(
   const ifServed = (link: Link): Promise<T | undefined> =>
     ask(link).catch((error) => (hasCode(error, 'not_found') ? undefined : Promise.reject(error)));
   const answers = await allFinished(
-    peers.map(async (peer) => (hangs(peer) ? undefined : new Link(node, peer).attempt(store, ifServed))),
+    peers.map(async (peer) => (hangs(peer) ? undefined : node.peers.link(peer).attempt(store, ifServed))),
   );
   return {
     found: answers.filter((answer) => answer !== undefined),
@@ -35,13 +35,13 @@ export async function askAll<T>(
 }
 
 /** What each peer knows of a file. */
-export async function askPeers(node: NodeContext, store: Store, id: string): Promise<Answers<Description>> {
+export async function askPeers(node: Uses<'peers'>, store: Store, id: string): Promise<Answers<Description>> {
   const { found, silent } = await askAll(node, store, peersInOrder(store), ({ mesh }) => mesh.describe({ id }));
   return { found: found.filter((description) => description !== null), silent };
 }
 
 /** Which of up to a page of files this store, and each of these peers that can say so, holds or has deleted. */
-export async function askStates(node: NodeContext, store: Store, peers: Peer[], ids: string[]): Promise<States[]> {
+export async function askStates(node: Uses<'peers'>, store: Store, peers: Peer[], ids: string[]): Promise<States[]> {
   const able = peers.filter((peer) => isAble(peer, 'states'));
   const [own, { found }] = await Promise.all([
     readStates(store, ids),

@@ -1,4 +1,3 @@
-import type { NodeContext } from '../../node/context.ts';
 import { allFinished } from '../base/arrays.ts';
 import { DropmeshError } from '../base/errors.ts';
 import { abilities, type Greeting, type Introduction, protocolVersion } from '../protocol/mesh-service.ts';
@@ -6,11 +5,13 @@ import { countUntold, isEmpty, sweptWith } from '../store/behind.ts';
 import { mergeRoster } from '../store/members.ts';
 import { noteIntroduction } from '../store/peer-state.ts';
 import type { Store } from '../store/store.ts';
-import { Link } from './link.ts';
+import { peerNamed } from '../store/store.ts';
+import type { Uses } from './context.ts';
+import type { Link } from './link.ts';
 
 /** What this node says of itself to the node with that name. */
 export async function introduce(store: Store, name: string | undefined): Promise<Introduction> {
-  const peer = store.peers.find((candidate) => candidate.name === name);
+  const peer = peerNamed(store, name);
   return {
     node: store.name,
     storeId: store.storeId,
@@ -32,11 +33,11 @@ export async function greet(store: Store, link: Link, own?: Introduction): Promi
 }
 
 /** Greets every peer now, without waiting for a tick. Resolves with the names of those that did not answer. */
-export async function greetAll(node: NodeContext): Promise<string[]> {
+export async function greetAll(node: Uses<'database' | 'peers' | 'stopping'>): Promise<string[]> {
   const store = await node.database.open();
   const silent = await allFinished(
     store.peers.map((peer) =>
-      greet(store, new Link(node, peer, node.stopping)).then(
+      greet(store, node.peers.link(peer, node.stopping)).then(
         () => [],
         (error) => (error instanceof DropmeshError ? [peer.name] : Promise.reject(error)),
       ),

@@ -1,47 +1,39 @@
 import type * as v from 'valibot';
-import type { NodeContext } from '../../node/context.ts';
 import { DropmeshError } from '../base/errors.ts';
+import type { Logger } from '../base/log.ts';
 import { check } from '../base/values.ts';
 import { type Call, type Client, readReply } from '../http/client/client.ts';
 import { type PackedCall, type ServiceClient, serviceClient } from '../http/client/rpc.ts';
+import type { NodeMetrics } from '../metrics/node-metrics.ts';
 import { type Part, packedBytesOf } from '../protocol/fragment.ts';
 import { parseJson } from '../protocol/json.ts';
 import { meshService } from '../protocol/mesh-service.ts';
 import type { Reply } from '../protocol/reply.ts';
 import type { Service } from '../protocol/service.ts';
 import { notePeerAnswer, notePeerFailure } from '../store/peer-state.ts';
-import type { Peer, PeerAddress, Store } from '../store/store.ts';
+import type { Peer, Store } from '../store/store.ts';
+import type { PeerConnections } from './connections.ts';
+
+interface Observers {
+  log: Logger;
+  metrics: NodeMetrics;
+}
 
 /** Calls to one peer, for the length of one request. */
 export class Link {
   readonly peer: Peer;
-  readonly #node: NodeContext;
+  readonly #node: Observers;
+  readonly #connections: PeerConnections;
   readonly #signal: AbortSignal | undefined;
   /** The errors of this link's calls, as against those of this node's own work in between. */
   readonly #failures = new WeakSet<object>();
   #mesh: ServiceClient<typeof meshService> | undefined;
 
-  constructor(node: NodeContext, peer: Peer, signal?: AbortSignal) {
+  constructor(node: Observers, connections: PeerConnections, peer: Peer, signal?: AbortSignal) {
     this.peer = peer;
     this.#node = node;
+    this.#connections = connections;
     this.#signal = signal;
-  }
-
-  /** To the member with this name, which may be this node itself. */
-  static to(node: NodeContext, store: Store, name: string, signal?: AbortSignal): Link {
-    if (name === store.name && node.url) {
-      // A node calls itself with its own token, whatever it shows to its peers.
-      const settings = { ...node.database.settingsOf(name), token: undefined };
-      return new Link(node, { name, urls: [node.url], settings }, signal);
-    }
-    const peer = store.peers.find((candidate) => candidate.name === name);
-    if (!peer) throw new DropmeshError('unknown_node', `node ${store.name} knows no node named ${name}`);
-    return new Link(node, peer, signal);
-  }
-
-  /** To a node that is no peer yet. */
-  static at(node: NodeContext, address: PeerAddress, signal?: AbortSignal): Link {
-    return new Link(node, { ...address, settings: node.database.settingsOf(address.name) }, signal);
   }
 
   /** Made when asked for, since most links only send. */
@@ -74,9 +66,8 @@ export class Link {
   }
 
   async #timed<T>(label: string, call: (client: Client, url: string) => Promise<T>): Promise<T> {
-    const { channels, metrics } = this.#node;
     try {
-      return await metrics.timePeerCall(this.peer.name, label, () => channels.use(this.peer, call));
+      return await this.#node.metrics.timePeerCall(this.peer.name, label, () => this.#connections.use(this.peer, call));
     } catch (error) {
       if (error instanceof DropmeshError) this.#failures.add(error);
       throw error;

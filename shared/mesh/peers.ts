@@ -1,52 +1,54 @@
 import { DropmeshError } from '../base/errors.ts';
-import { limits } from '../base/limits.ts';
-import { Client, isSilence, wasNeverSent } from '../http/client/client.ts';
+import { Client } from '../http/client/client.ts';
 import { Pool } from '../http/client/transport.ts';
-import type { Peer } from '../store/store.ts';
+import type { AllPeerSettings } from '../store/members.ts';
+import { settingsOf } from '../store/members.ts';
+import type { Peer, PeerAddress, PeerSettings, Store } from '../store/store.ts';
+import { peerNamed } from '../store/store.ts';
+import { PeerConnections } from './connections.ts';
+import type { Uses } from './context.ts';
+import { Link } from './link.ts';
 
-interface Channel {
-  client: Client;
-  turn: number;
-  /** By URL: until when it is asked last, since it did not answer. */
-  avoided: Map<string, number>;
+interface PeersOptions extends Uses<'log' | 'metrics'> {
+  settings: AllPeerSettings;
+  /** This node's full token, and where this process reaches its own node, if it knows. */
+  token?: string;
+  url?: string;
 }
 
-/** This process's connections to each peer. */
-export class Channels {
-  readonly #ownToken: string | undefined;
-  readonly #channels = new Map<string, Channel>();
+/** The one client for calls to other nodes. */
+export class Peers {
+  readonly #options: PeersOptions;
+  readonly #connections = new Map<string, PeerConnections>();
 
-  constructor(ownToken?: string) {
-    this.#ownToken = ownToken;
+  constructor(options: PeersOptions) {
+    this.#options = options;
   }
 
-  #channelTo({ name, settings: { token = this.#ownToken, pool } }: Peer): Channel {
-    const channel = this.#channels.get(name) ?? {
-      client: new Client(token, new Pool(pool)),
-      turn: 0,
-      avoided: new Map(),
-    };
-    this.#channels.set(name, channel);
-    return channel;
+  settingsOf(name: string): PeerSettings {
+    return settingsOf(this.#options.settings, name);
   }
 
-  /** Makes a call at the peer's next URL. Only a call that never left goes on to another: it cannot run twice. */
-  async use<T>(peer: Peer, call: (client: Client, url: string) => Promise<T>): Promise<T> {
-    if (peer.closed) throw new DropmeshError('peer_disabled', peer.closed);
-    const channel = this.#channelTo(peer);
-    const isAvoided = (url: string): number => Number((channel.avoided.get(url) ?? 0) > performance.now());
-    const first = channel.turn++ % peer.urls.length;
-    const urls = [...peer.urls.slice(first), ...peer.urls.slice(0, first)].sort((a, b) => isAvoided(a) - isAvoided(b));
-    for (;;) {
-      const url = urls.shift() as string;
-      try {
-        return await call(channel.client, url);
-      } catch (error) {
-        if (!(error instanceof DropmeshError)) throw error;
-        if (isSilence(error) || error.code === 'timeout')
-          channel.avoided.set(url, performance.now() + limits.avoidUrlMs);
-        if (urls.length === 0 || !wasNeverSent(error)) throw error;
-      }
-    }
+  link(peer: Peer, signal?: AbortSignal): Link {
+    const { token = this.#options.token, pool } = peer.settings;
+    const connections = this.#connections.get(peer.name) ?? new PeerConnections(new Client(token, new Pool(pool)));
+    this.#connections.set(peer.name, connections);
+    return new Link(this.#options, connections, peer, signal);
+  }
+
+  /** To the member with this name, which may be this node itself. */
+  linkByName(store: Store, name: string, signal?: AbortSignal): Link {
+    const { url } = this.#options;
+    // A node calls itself with its own token, whatever it shows to its peers.
+    if (name === store.name && url)
+      return this.link({ name, urls: [url], settings: { ...this.settingsOf(name), token: undefined } }, signal);
+    const peer = peerNamed(store, name);
+    if (!peer) throw new DropmeshError('unknown_node', `node ${store.name} knows no node named ${name}`);
+    return this.link(peer, signal);
+  }
+
+  /** To a node that is no peer yet. */
+  linkByAddress(address: PeerAddress, signal?: AbortSignal): Link {
+    return this.link({ ...address, settings: this.settingsOf(address.name) }, signal);
   }
 }

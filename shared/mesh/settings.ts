@@ -2,26 +2,7 @@ import * as v from 'valibot';
 import { limits } from '../base/limits.ts';
 import { duration, integer, section } from '../base/values.ts';
 import { NodeName, NodeUrls, Secret } from '../protocol/file.ts';
-
-/** How this node calls one peer. They are this node's own business, and never travel. */
-export interface PeerSettings {
-  /** A peer that is not enabled is never called. It stays a member, and counts in the majority. */
-  enabled: boolean;
-  /** Left out, this node's own full token. */
-  token?: string;
-  /** Idle connections that are kept for each URL. */
-  pool: number;
-  timeoutMs: number;
-  /** With `announce`, the peer is not called before it has called this node. */
-  connect: 'start' | 'announce';
-  /** Of a lock that lives there, unless the request names one. */
-  lockLeaseMs: number;
-}
-
-export interface AllPeerSettings {
-  defaults: PeerSettings;
-  byName: Map<string, Partial<PeerSettings>>;
-}
+import type { PeerSettings } from '../store/store.ts';
 
 export const defaultPeerSettings: PeerSettings = {
   enabled: true,
@@ -54,8 +35,3 @@ const PeerConfig = v.pipe(
 
 /** The section `peers` of the configuration file. */
 export const PeersConfig = v.optional(v.record(NodeName, PeerConfig), {});
-
-export function settingsOf({ defaults, byName }: AllPeerSettings, name: string): PeerSettings {
-  const own = byName.get(name);
-  return own ? { ...defaults, ...own } : defaults;
-}

@@ -1,7 +1,8 @@
+import type { HttpBindings } from '@hono/node-server';
+import type { Context } from 'hono';
 import { matchedRoutes } from 'hono/route';
 import { Counter, Histogram } from 'prom-client';
 import { DropmeshError } from '../base/errors.ts';
-import type { RequestContext } from '../http/server/app.ts';
 import type { Method } from '../protocol/service.ts';
 import { processRegistry } from './process.ts';
 import { Traffic } from './traffic.ts';
@@ -56,7 +57,10 @@ export class NodeMetrics {
   });
 
   /** A middleware. A request that no route takes counts under this middleware's own pattern. */
-  readonly timeRequest = async (c: RequestContext, next: () => Promise<void>): Promise<void> => {
+  readonly timeRequest = async (
+    c: Context<{ Bindings: Partial<HttpBindings> }>,
+    next: () => Promise<void>,
+  ): Promise<void> => {
     const started = performance.now();
     const { incoming, outgoing } = c.env ?? {};
     if (incoming?.socket) this.#traffic.follow(incoming.socket);

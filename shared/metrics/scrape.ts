@@ -1,5 +1,5 @@
+import type { Context } from 'hono';
 import { Gauge, Registry } from 'prom-client';
-import type { RequestContext } from '../http/server/app.ts';
 import type { Report } from '../protocol/uploads-service.ts';
 
 /** A value that is not known is left out, since 0 would read as good news. */
@@ -16,7 +16,7 @@ export function filesByState(report: Partial<Report>, labels: Record<string, str
 }
 
 /** The reply to a scrape: what the process has counted, and the readings. */
-export async function answerScrape(c: RequestContext, counted: Registry, readings: Reading[]): Promise<Response> {
+export async function answerScrape(c: Context, counted: Registry, readings: Reading[]): Promise<Response> {
   const read = new Registry();
   for (const [name, help, values] of readings) {
     const series: Series[] = Array.isArray(values) ? values : [[{}, values]];

@@ -3,12 +3,13 @@ import { backoffMs } from '../base/backoff.ts';
 import { limits } from '../base/limits.ts';
 import type { OutboxChoice } from '../protocol/calls-service.ts';
 import { insertNew } from '../store/insert.ts';
-import type { Collections, Store } from '../store/store.ts';
+import type { Store } from '../store/store.ts';
+import { ownCollection } from '../store/store.ts';
 
 export interface Message {
   /** The receiver gets it too, or of an event its last part, and can tell a repeat by it. */
   _id: string;
-  /** Such as `node:b`. What stands before the colon picks the courier. */
+  /** Such as `node:b`. What stands before the colon is its kind. */
   target: string;
   /** For a call, `service.method`; for an event, `file.` and its type. */
   topic: string;
@@ -25,8 +26,8 @@ export interface OutboxDoc extends Message {
   size: number;
 }
 
-export function outboxOf({ db }: Collections): Collection<OutboxDoc> {
-  return db.collection('outbox');
+export function outboxOf(store: Store): Collection<OutboxDoc> {
+  return ownCollection(store, 'outbox');
 }
 
 /** Resolves, with how many are new, once the journal has them. One whose id is waiting already is passed over. */

@@ -1,3 +1,4 @@
+import { readGrant } from '../store/lease.ts';
 import type { Store } from '../store/store.ts';
 
 /** Why, and until when, a target that was away is left alone. It is kept as a cursor of the target's lease. */
@@ -12,8 +13,6 @@ export function leaseKeyOf(target: string): string {
 }
 
 export async function readPauses(store: Store, targets: string[]): Promise<Map<string, Pause | undefined>> {
-  if (targets.length === 0) return new Map();
-  const leases = await store.leases.find({ _id: { $in: targets.map(leaseKeyOf) } }).toArray();
-  const pauseOf = (target: string): unknown => leases.find(({ _id }) => _id === leaseKeyOf(target))?.cursors?.pause;
-  return new Map(targets.map((target) => [target, (pauseOf(target) ?? undefined) as Pause | undefined]));
+  const grants = await Promise.all(targets.map((target) => readGrant(store, leaseKeyOf(target))));
+  return new Map(targets.map((target, i) => [target, (grants[i]?.cursors?.pause ?? undefined) as Pause | undefined]));
 }

@@ -1,7 +1,7 @@
 import { limits } from '../base/limits.ts';
 import type { OutboxStatus, ParkedMessage } from '../protocol/status.ts';
-import { outboxIndex } from '../store/setup.ts';
 import type { Store } from '../store/store.ts';
+import { outboxIndex } from '../store/store.ts';
 import { outboxOf, targetsOf } from './messages.ts';
 import { readPauses } from './pauses.ts';
 

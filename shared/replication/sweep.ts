@@ -1,11 +1,12 @@
-import { chunk } from '../base/arrays.ts';
+import { chunk, idsOf } from '../base/arrays.ts';
 import { limits } from '../base/limits.ts';
 import type { Link } from '../mesh/link.ts';
 import type { Row } from '../protocol/mesh-service.ts';
 import { type SweepCursor, sweepCursorName } from '../store/behind.ts';
 import { digestOfRows, readRows, rowText } from '../store/catalogue.ts';
 import { recordNews } from '../store/holders.ts';
-import type { Shift } from '../store/jobs.ts';
+import type { Job } from '../store/jobs.ts';
+import type { Lease } from '../store/lease.ts';
 import { noteCompared } from '../store/peer-state.ts';
 import type { Store } from '../store/store.ts';
 import { exchange } from './exchange.ts';
@@ -20,12 +21,7 @@ async function forgetVoidHolders(store: Store, rows: (Row & { holders: string[] 
   const isVoid = (storeId: string): boolean => !store.peers.some((peer) => peer.storeId === storeId);
   const stale = rows.filter((row) => row.holders.some(isVoid));
   const lacking = [...new Set(stale.flatMap((row) => row.holders.filter(isVoid)))];
-  await recordNews(
-    store,
-    stale.map((row) => row.id),
-    'complete',
-    { lacking },
-  );
+  await recordNews(store, idsOf(stale), 'complete', { lacking });
 }
 
 async function sweepPage(
@@ -62,22 +58,23 @@ async function sweepPage(
  * store is swept when things are not `calm`.
  */
 export async function sweep(
-  shift: Shift,
+  job: Job,
+  lease: Lease,
   link: Link,
   storeId: string,
   calm: boolean,
   counts: { swept: number },
 ): Promise<void> {
   const name = sweepCursorName(link.peer.name);
-  const saved = shift.lease.cursor<SweepCursor>(name);
+  const saved = lease.cursor<SweepCursor>(name);
   let cursor = saved?.storeId === storeId ? saved : { storeId, after: '', firstLap: true };
   if (!calm && !cursor.firstLap) return;
-  await shift.repeat(async (store) => {
+  await job.repeat(async (store) => {
     const { end, changed, work } = await sweepPage(store, link, cursor);
     const wrapped = end === undefined && cursor.after !== '';
     counts.swept += changed;
     cursor = { storeId, after: end ?? '', firstLap: cursor.firstLap && end !== undefined };
-    await shift.lease.saveCursor(name, cursor);
+    await lease.saveCursor(name, cursor);
     if (!cursor.firstLap) await noteCompared(store, link.peer);
     return cursor.firstLap || (work && (end !== undefined || wrapped));
   });

@@ -1,12 +1,12 @@
 import type { Collection } from 'mongodb';
-import type { NodeContext } from '../../node/context.ts';
 import { allFinished } from '../base/arrays.ts';
 import { DropmeshError } from '../base/errors.ts';
 import { limits } from '../base/limits.ts';
-import { Link } from '../mesh/link.ts';
+import type { Uses } from '../mesh/context.ts';
+import type { Link } from '../mesh/link.ts';
 import { protocolVersion } from '../protocol/mesh-service.ts';
 import { type Finding, type PeerStatus, Status } from '../protocol/status.ts';
-import { later, type Peer, type Store } from '../store/store.ts';
+import { later, ownCollection, type Peer, type Store } from '../store/store.ts';
 import { findingsOf, problemsFirst } from './findings.ts';
 import { readOwnStatus } from './own.ts';
 
@@ -15,8 +15,8 @@ interface Summary extends Pick<PeerStatus, 'filesMissing' | 'outbox' | 'parked'>
   findings: Finding[];
 }
 
-function summariesOf({ db }: Store): Collection<{ _id: string; at: Date; summary: Summary }> {
-  return db.collection('peerStatus');
+function summariesOf(store: Store): Collection<{ _id: string; at: Date; summary: Summary }> {
+  return ownCollection(store, 'peerStatus');
 }
 
 function finding(store: Store, { name }: Peer, level: Finding['level'], kind: string, message: string): Finding {
@@ -62,7 +62,7 @@ function merged(own: Status, others: Finding[], now: Date): Finding[] {
 }
 
 /** This node's status, with the findings of all nodes. A peer is called only if no tick has asked it lately. */
-export async function readMeshStatus(node: NodeContext, store: Store): Promise<Status> {
+export async function readMeshStatus(node: Uses<'database' | 'peers'>, store: Store): Promise<Status> {
   const recent = await summariesOf(store)
     .find({ at: { $gt: later(store, -limits.tickingMs), $lte: later(store, limits.tickingMs) } })
     .toArray();
@@ -70,7 +70,7 @@ export async function readMeshStatus(node: NodeContext, store: Store): Promise<S
     // That it fails is a finding already.
     if (peer.failures && !peer.closed) return { findings: [] };
     const saved = peer.closed ? undefined : recent.find(({ _id }) => _id === peer.name);
-    return saved?.summary ?? askForSummary(store, new Link(node, peer), limits.briefMs);
+    return saved?.summary ?? askForSummary(store, node.peers.link(peer), limits.briefMs);
   };
   const [own, summaries] = await Promise.all([
     readOwnStatus(node.database, store),

@@ -1,16 +1,18 @@
 import { sum } from '../base/arrays.ts';
 import { limits } from '../base/limits.ts';
 import type { FolderStatus, ProducerStatus } from '../protocol/status.ts';
-import type { ReportDoc } from '../store/documents.ts';
+import { readSenders } from '../store/read-stats.ts';
+import type { SavedReport } from '../store/reports.ts';
 import { readReports } from '../store/reports.ts';
 import type { Store } from '../store/store.ts';
+import { hasDeletionSince } from '../store/tombstones.ts';
 
 type Verdict = Pick<FolderStatus, 'safeToWipe' | 'reason'>;
 
 /** A held original is among them: it has yet to pass its last checks. */
 const unsafe = ['waiting', 'sending', 'held', 'stuck', 'skipped'] as const;
 
-async function verdictOf(store: Store, producer: string, { at, report, from }: ReportDoc): Promise<Verdict> {
+async function verdictOf(store: Store, producer: string, { at, report, from }: SavedReport): Promise<Verdict> {
   const unknown = (reason: string): Verdict => ({ safeToWipe: 'unknown', reason });
   const { error, scanAgeMs, kept } = report;
   const ageMs = store.now.getTime() - at.getTime();
@@ -25,14 +27,14 @@ async function verdictOf(store: Store, producer: string, { at, report, from }: R
     return unknown('there is no recent, complete scan');
   // A watcher of the first release never looks at its kept files again.
   const checkedAt = new Date(from ? at.getTime() - scanAgeMs : 0);
-  if (kept > 0 && (await store.files.findOne({ producer, state: 'deleted', at: { $gte: checkedAt } }))) {
+  if (kept > 0 && (await hasDeletionSince(store, producer, checkedAt))) {
     const why = from ? 'has not checked its kept files since' : 'is too old a release to check its kept files';
     return unknown(`a file of this producer was deleted from the mesh, and its watcher ${why}`);
   }
   return { safeToWipe: 'yes', reason: null };
 }
 
-async function folderOf(store: Store, producer: string, doc: ReportDoc): Promise<FolderStatus> {
+async function folderOf(store: Store, producer: string, doc: SavedReport): Promise<FolderStatus> {
   const {
     at,
     from,
@@ -74,18 +76,9 @@ function producerOf(name: string, folders: FolderStatus[], sentAt = ''): Produce
 
 /** Watchers report; other producers are known from the fragments that they sent. */
 export async function readProducers(store: Store): Promise<ProducerStatus[]> {
-  const [senders, reports] = await Promise.all([
-    store.stats
-      .aggregate<{ _id: string; at: Date }>([
-        { $sort: { producer: -1, at: -1 } },
-        { $group: { _id: '$producer', at: { $first: '$at' } } },
-        { $limit: limits.page },
-      ])
-      .toArray(),
-    readReports(store),
-  ]);
+  const [senders, reports] = await Promise.all([readSenders(store), readReports(store)]);
   const producers = new Map<string, ProducerStatus>();
-  for (const { _id: name, at } of senders)
+  for (const { producer: name, at } of senders)
     producers.set(name, { name, lastSeen: at.toISOString(), reportedAt: null, safeToWipe: 'unknown' });
   for (const [name, docs] of reports) {
     const folders = await Promise.all(docs.map((doc) => folderOf(store, name, doc)));

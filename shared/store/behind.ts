@@ -1,6 +1,7 @@
 import type { Filter } from 'mongodb';
 import { limits } from '../base/limits.ts';
 import type { Behind } from '../protocol/listings.ts';
+import { core } from './collections.ts';
 import type { FileDoc } from './documents.ts';
 import { tickLeaseKey } from './lease.ts';
 import { idIndex, missingIndex, pendingIndex } from './setup.ts';
@@ -22,18 +23,18 @@ export function sweepCursorName(peer: string): string {
 
 /** The peer's store with which this node's sweep has been through the whole catalogue, if any. */
 export async function sweptWith(store: Store, { name }: Peer): Promise<string | undefined> {
-  const lease = await store.leases.findOne({ _id: tickLeaseKey });
+  const lease = await store[core].leases.findOne({ _id: tickLeaseKey });
   const cursor = lease?.cursors?.[sweepCursorName(name)] as SweepCursor | undefined;
   return cursor?.firstLap ? undefined : cursor?.storeId;
 }
 
 export async function isEmpty(store: Store): Promise<boolean> {
-  return (await store.files.findOne({}, { hint: idIndex, projection: { _id: 1 } })) === null;
+  return (await store[core].files.findOne({}, { hint: idIndex, projection: { _id: 1 } })) === null;
 }
 
 /** The completions and deletions that the peer has yet to be told of, up to a page. */
 export function countUntold(store: Store, { name }: Peer): Promise<number> {
-  return store.files.countDocuments({ pending: name }, { hint: pendingIndex, limit: limits.page });
+  return store[core].files.countDocuments({ pending: name }, { hint: pendingIndex, limit: limits.page });
 }
 
 /** Files that a peer holds whole, and that this store has never completed. */
@@ -62,6 +63,9 @@ export async function whyBehind(store: Store): Promise<Behind | null> {
   if (why) return behind('new', why);
   const ahead = store.peers.find(({ untold }) => untold);
   if (ahead) return behind('untold', `it has yet to hear the latest changes of node ${ahead.name}`);
-  const missing = await store.files.findOne(missingFiles(store.peers), { hint: missingIndex, projection: { _id: 1 } });
+  const missing = await store[core].files.findOne(missingFiles(store.peers), {
+    hint: missingIndex,
+    projection: { _id: 1 },
+  });
   return missing && behind('missing', 'it has yet to fetch files that its peers hold');
 }

@@ -1,11 +1,13 @@
 import { randomBytes } from 'node:crypto';
 import * as v from 'valibot';
+import { idsOf } from '../base/arrays.ts';
 import { DropmeshError } from '../base/errors.ts';
 import { limits } from '../base/limits.ts';
 import { decodeCursor, encodeCursor } from '../base/paging.ts';
 import { ByteCount } from '../protocol/file.ts';
 import type { ChangesPage } from '../protocol/listings.ts';
 import type { ChangesQuery } from '../protocol/queries.ts';
+import { core } from './collections.ts';
 import type { ChangeEntry, ChangePageDoc } from './documents.ts';
 import { fileIn, findFiles, infoOf } from './file-docs.ts';
 import { insertNew } from './insert.ts';
@@ -28,7 +30,8 @@ async function appendPage(store: Store, last: ChangePageDoc): Promise<void> {
   for (const { type, mark } of kinds) {
     // Cleared here and not by the page's writer, so that its crash cannot log a change twice.
     const ids = last.entries.filter((entry) => entry.type === type).map((entry) => entry.id);
-    if (ids.length > 0) await store.files.updateMany({ _id: { $in: ids }, [mark]: true }, { $unset: { [mark]: 1 } });
+    if (ids.length > 0)
+      await store[core].files.updateMany({ _id: { $in: ids }, [mark]: true }, { $unset: { [mark]: 1 } });
   }
   for (const { type, mark, time } of kinds) {
     const options = {
@@ -37,7 +40,7 @@ async function appendPage(store: Store, last: ChangePageDoc): Promise<void> {
       projection: { [time]: 1, storedAt: 1, unloggedCompletion: 1 },
     } as const;
     const logged = new Set(entries.map((entry) => entry.id));
-    for (const file of await store.files.find({ [mark]: true }, options).toArray()) {
+    for (const file of await store[core].files.find({ [mark]: true }, options).toArray()) {
       // A deletion never overtakes its file's completion.
       if (type === 'deleted' && file.unloggedCompletion && !logged.has(file._id)) continue;
       entries.push({ id: file._id, type, at: new Date(Math.max(Number(file[time]), Number(file.storedAt ?? 0))) });
@@ -45,11 +48,11 @@ async function appendPage(store: Store, last: ChangePageDoc): Promise<void> {
   }
   if (entries.length === 0) return;
   const oldest = entries.sort((a, b) => a.at.getTime() - b.at.getTime()).slice(0, limits.page);
-  await insertNew(store.changes, [{ _id: last._id + 1, nonce: randomBytes(6).toString('hex'), entries: oldest }]);
+  await insertNew(store[core].changes, [{ _id: last._id + 1, nonce: randomBytes(6).toString('hex'), entries: oldest }]);
 }
 
 async function pageAfter(store: Store, page: ChangePageDoc): Promise<ChangePageDoc | null> {
-  const find = (): Promise<ChangePageDoc | null> => store.changes.findOne({ _id: page._id + 1 });
+  const find = (): Promise<ChangePageDoc | null> => store[core].changes.findOne({ _id: page._id + 1 });
   return (await find()) ?? appendPage(store, page).then(find);
 }
 
@@ -57,7 +60,7 @@ async function positionOf(store: Store, cursor?: string): Promise<{ page: Change
   const start = { _id: 0, nonce: '', entries: [] };
   if (!cursor) return { page: start, offset: 0 };
   const [storeId, number, nonce, offset] = decodeCursor(Position, cursor);
-  const page = number === 0 ? start : await store.changes.findOne({ _id: number });
+  const page = number === 0 ? start : await store[core].changes.findOne({ _id: number });
   if (storeId === store.storeId && page?.nonce === nonce) return { page, offset };
   throw new DropmeshError('bad_cursor', 'the cursor is from another store, or from before this one was restored');
 }
@@ -74,12 +77,9 @@ export async function listChanges(store: Store, { after, limit }: ChangesQuery):
     page = next;
     offset = 0;
   }
-  const files = await findFiles(
-    store,
-    entries.map((entry) => entry.id),
-  );
+  const files = await findFiles(store, idsOf(entries));
   // The reader acts on these, so they must outlive a crash even if another reader's insert is still in flight.
-  if (entries.length > 0) await store.changes.updateOne({ _id: page._id }, { $set: { nonce: page.nonce } });
+  if (entries.length > 0) await store[core].changes.updateOne({ _id: page._id }, { $set: { nonce: page.nonce } });
   return {
     changes: entries.map(({ id, type, at }) => ({
       id,

@@ -5,10 +5,11 @@ import { limits } from '../base/limits.ts';
 import type { Layout } from '../protocol/file-info.ts';
 import { type Range, rangesOf } from '../protocol/ranges.ts';
 import type { Holder } from '../protocol/reply.ts';
+import { core } from './collections.ts';
 import { markDamaged, markMismatch } from './damage.ts';
 import type { FileDoc } from './documents.ts';
 import { findFiles } from './file-docs.ts';
-import { type Finding, survey } from './gaps.ts';
+import { findGaps, type Gaps } from './gaps.ts';
 import { turnAfter } from './pending-events.ts';
 import { findDamage } from './read-fragments.ts';
 import { idIndex } from './setup.ts';
@@ -20,11 +21,11 @@ export interface Standing {
   missing: Range[];
 }
 
-export interface SealOptions {
+export interface CompleteOptions {
   /** The files whose gaps the caller wants named. */
   thorough(file: FileDoc): boolean;
-  /** Findings that need no survey, because the caller has just written every fragment. */
-  known?: Map<string, Finding>;
+  /** Files that need no search for gaps, because the caller has just written every fragment. */
+  known?: Map<string, Gaps>;
   /** A peer that is known to hold the file whole. */
   holderOf?(file: FileDoc): Holder | undefined;
 }
@@ -74,7 +75,7 @@ async function apply(store: Store, changes: Change[]): Promise<boolean> {
     return { updateMany: { filter, update, hint: idIndex } };
   });
   if (operations.length === 0) return true;
-  return (await store.files.bulkWrite(operations, { ordered: false })).matchedCount === changes.length;
+  return (await store[core].files.bulkWrite(operations, { ordered: false })).matchedCount === changes.length;
 }
 
 /** A damaged record looks like other bytes, until its CRC is checked. */
@@ -89,15 +90,19 @@ async function explainMismatch(store: Store, file: FileDoc): Promise<Standing> {
 }
 
 /** Completes those of the files that are whole, and says where each stands. */
-export async function seal(store: Store, files: FileDoc[], options: SealOptions): Promise<Map<string, Standing>> {
+export async function completeFiles(
+  store: Store,
+  files: FileDoc[],
+  options: CompleteOptions,
+): Promise<Map<string, Standing>> {
   const standings = new Map<string, Standing>();
   let { known } = options;
   for (let round = 0; round < 5; round++) {
     const unknown = files.filter((file) => file.state !== 'deleted' && !known?.has(file._id));
-    const findings = await survey(store, unknown, options.thorough);
+    const gapsById = await findGaps(store, unknown, options.thorough);
     const changes: Change[] = [];
     for (const file of files) {
-      const { missing = [], layout } = known?.get(file._id) ?? findings.get(file._id) ?? {};
+      const { missing = [], layout } = known?.get(file._id) ?? gapsById.get(file._id) ?? {};
       const { manifest } = file;
       const standing: Standing = { file, missing };
       standings.set(file._id, standing);

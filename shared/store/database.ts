@@ -2,11 +2,11 @@ import { MongoClient, ReadConcern } from 'mongodb';
 import { DropmeshError } from '../base/errors.ts';
 import { limits } from '../base/limits.ts';
 import { formatSize } from '../base/values.ts';
-import { type PeerSettings, settingsOf } from '../mesh/settings.ts';
+import { collectionsOf, core } from './collections.ts';
 import { formatVersion, type MetaDoc } from './documents.ts';
 import { type MeshOptions, meshOf } from './members.ts';
 import { setUpStore } from './setup.ts';
-import { type Collections, collectionsOf, type Store } from './store.ts';
+import type { OpenDatabase, Store } from './store.ts';
 
 export interface DatabaseOptions extends MeshOptions {
   uri: string;
@@ -26,7 +26,7 @@ const spaceValidMs = 1000;
 export class Database {
   readonly #options: DatabaseOptions;
   readonly #client: MongoClient;
-  #connecting: Promise<Collections> | undefined;
+  #connecting: Promise<OpenDatabase> | undefined;
   #settingUp: Promise<void> | undefined;
   #isSetUp = false;
   #space: { at: number; freeBytes: number } | undefined;
@@ -45,7 +45,7 @@ export class Database {
     });
   }
 
-  async #connect(): Promise<Collections> {
+  async #connect(): Promise<OpenDatabase> {
     await this.#client.connect();
     const hello = await this.#client.db('admin').command({ hello: 1 });
     const named = /^[^/]+\/\/[^/]+\/[^?]/.test(this.#options.uri);
@@ -54,7 +54,7 @@ export class Database {
     if (hello.setName === undefined && !hello.isreplicaset && hello.msg !== 'isdbgrid') {
       // Not "majority": on a standalone 8.0 that can acknowledge before the journal (SERVER-139311).
       const db = this.#client.db(dbName, { writeConcern: { w: 1, journal: true } });
-      return collectionsOf(db, { w: 1, journal: false }, {});
+      return { [core]: collectionsOf(db), lazily: { writeConcern: { w: 1, journal: false } }, indexing: {} };
     }
     // Reading only what a majority has keeps a receipt from resting on a write that is later rolled back.
     const writeConcern = { w: 'majority', journal: true, wtimeoutMS: limits.storeWriteMs } as const;
@@ -64,7 +64,7 @@ export class Database {
       readPreference: 'primary',
     });
     // By default an index waits for every voting member, so one that is down would keep the node from starting.
-    return collectionsOf(db, writeConcern, { commitQuorum: 'majority' });
+    return { [core]: collectionsOf(db), lazily: { writeConcern }, indexing: { commitQuorum: 'majority' } };
   }
 
   /** Reads the store's identity afresh each time, so a wiped database is a new store from its next request on. */
@@ -73,8 +73,8 @@ export class Database {
       this.#connecting = undefined;
       throw error;
     });
-    const collections = await this.#connecting;
-    const docs = await collections.meta
+    const connection = await this.#connecting;
+    const docs = await connection[core].meta
       .aggregate<MetaDoc & { now: Date }>([{ $set: { now: '$$NOW' } }], { timeoutMS })
       .toArray();
     const own = docs.find((doc) => doc._id === 'store');
@@ -83,7 +83,7 @@ export class Database {
       throw new DropmeshError('store_format', `${found}: upgrade dropmesh`);
     }
     if (!own?.storeId || !this.#isSetUp) {
-      this.#settingUp ??= setUpStore(collections, this.#options.emits).finally(() => {
+      this.#settingUp ??= setUpStore(connection, this.#options.emits).finally(() => {
         this.#settingUp = undefined;
       });
       await this.#settingUp;
@@ -93,7 +93,7 @@ export class Database {
     const { name, noDelete, emits } = this.#options;
     const mesh = meshOf(this.#options, docs);
     return {
-      ...collections,
+      ...connection,
       ...mesh,
       name,
       noDelete,
@@ -104,16 +104,12 @@ export class Database {
     };
   }
 
-  settingsOf(name: string): PeerSettings {
-    return settingsOf(this.#options.peerSettings, name);
-  }
-
   /** Has the next `open` make sure of the indexes, which a restore can leave out. */
   recheckSetUp(): void {
     this.#isSetUp = false;
   }
 
-  async space({ db }: Store): Promise<Space> {
+  async space({ [core]: { db } }: Store): Promise<Space> {
     const stats = await db.command({ dbStats: 1 });
     const shards: (typeof stats)[] = stats.raw ? Object.values(stats.raw) : [stats];
     // The fullest disk decides. A shard that has none of this database yet gives a size of 0. What MongoDB keeps of

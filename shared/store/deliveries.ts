@@ -1,11 +1,12 @@
-import { groupBy } from '../base/arrays.ts';
+import { groupBy, idsOf } from '../base/arrays.ts';
 import type { FileHead } from '../protocol/file.ts';
 import type { Part } from '../protocol/fragment.ts';
 import type { Holder, Outcome, Reply } from '../protocol/reply.ts';
+import { core } from './collections.ts';
 import { recordConflicts, recordNews } from './holders.ts';
 import { fragmentKey } from './keys.ts';
 import type { Store } from './store.ts';
-import { bury } from './tombstones.ts';
+import { writeTombstones } from './tombstones.ts';
 
 export function tookFragment({ error, refused }: Outcome, index: number): boolean {
   if (error?.code === 'conflict') return refused !== undefined && !refused.includes(index);
@@ -68,22 +69,18 @@ export class Deliveries {
   }
 
   async record(store: Store): Promise<void> {
-    await bury(store, this.#deleted);
+    await writeTombstones(store, this.#deleted);
     for (const [peer, parts] of this.#presumed) {
       const filter = { _id: { $in: keysOf([...parts]) } };
-      if (parts.size > 0) await store.fragments.updateMany(filter, { $addToSet: { pending: peer } }, store.lazily);
+      if (parts.size > 0)
+        await store[core].fragments.updateMany(filter, { $addToSet: { pending: peer } }, store.lazily);
     }
     for (const [peer, group] of groupBy(this.#conflicts, (conflict) => conflict.peer)) {
-      await recordConflicts(
-        store,
-        group.map(({ id }) => id),
-        peer,
-        true,
-      );
+      await recordConflicts(store, idsOf(group), peer, true);
     }
     for (const group of groupBy(this.#fragments, ([, state]) => JSON.stringify(state)).values()) {
       const [[, { took, settled }]] = group;
-      await store.fragments.updateMany(
+      await store[core].fragments.updateMany(
         { _id: { $in: group.map(([key]) => key) } },
         { $addToSet: { instancesSynced: { $each: took } }, $pullAll: { pending: settled }, $unset: { notBefore: 1 } },
         store.lazily,

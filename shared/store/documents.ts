@@ -36,7 +36,7 @@ export interface FileDoc extends FileHead {
   /** Ticks do not announce the completion until then, since its ingest request is forwarding the file. */
   notBefore?: Date;
 
-  // Marks of work to do; each has an index that holds only the marked files.
+  // Work to do. Each field has an index that holds only the files that have it.
   unhashed?: true;
   hashing?: { next: number; state: Buffer };
   purgeAt?: Date;

@@ -1,9 +1,10 @@
 import type { AnyBulkWriteOperation } from 'mongodb';
 import { DropmeshError } from '../base/errors.ts';
-import { type FileState, headOf, type Manifest } from '../protocol/file.ts';
+import { headOf, type Manifest } from '../protocol/file.ts';
 import type { FileInfo, Layout } from '../protocol/file-info.ts';
 import type { Part } from '../protocol/fragment.ts';
-import type { Description, States } from '../protocol/mesh-service.ts';
+import type { FileMention } from '../protocol/status.ts';
+import { core } from './collections.ts';
 import type { FileDoc } from './documents.ts';
 import { insertNew } from './insert.ts';
 import type { Store } from './store.ts';
@@ -12,7 +13,7 @@ export type FileMap = Map<string, FileDoc>;
 
 export async function findFiles(store: Store, ids: string[]): Promise<FileMap> {
   if (ids.length === 0) return new Map();
-  const docs = await store.files.find({ _id: { $in: ids } }, { batchSize: ids.length + 1 }).toArray();
+  const docs = await store[core].files.find({ _id: { $in: ids } }, { batchSize: ids.length + 1 }).toArray();
   return new Map(docs.map((doc) => [doc._id, doc]));
 }
 
@@ -23,22 +24,23 @@ export function fileIn(files: FileMap, id: string): FileDoc {
   return file;
 }
 
-type Claim = Pick<Part, 'id' | 'head' | 'manifest'> & Pick<FileDoc, 'holders'>;
+/** What a request says of a file. */
+type Arrival = Pick<Part, 'id' | 'head' | 'manifest'> & Pick<FileDoc, 'holders'>;
 
 /**
- * Makes sure that each file has a record, with the claim's manifest if it had none, and returns the records.
- * The first claim fixes a file's total; the caller compares its own with the record. `files` are those of the records
+ * Makes sure that each file has a record, with the arrival's manifest if it had none, and returns the records.
+ * The first arrival fixes a file's total; the caller compares its own with the record. `files` are those of the records
  * that the caller has just found.
  */
-export async function openFiles(store: Store, claims: Claim[], files: FileMap): Promise<FileMap> {
+export async function openFiles(store: Store, arrivals: Arrival[], files: FileMap): Promise<FileMap> {
   const fresh: FileDoc[] = [];
-  for (const { id, head, manifest, holders } of claims) {
+  for (const { id, head, manifest, holders } of arrivals) {
     if (files.has(id)) continue;
     const doc: FileDoc = { _id: id, ...headOf(head), manifest, holders, state: 'receiving', at: store.now };
     files.set(id, doc);
     fresh.push(doc);
   }
-  const taken = await insertNew(store.files, fresh);
+  const taken = await insertNew(store[core].files, fresh);
   const refresh = async (ids: string[]): Promise<void> => {
     for (const id of ids) files.delete(id);
     for (const [id, doc] of await findFiles(store, ids)) files.set(id, doc);
@@ -47,7 +49,7 @@ export async function openFiles(store: Store, claims: Claim[], files: FileMap): 
 
   const stale = new Set<string>();
   const manifests: AnyBulkWriteOperation<FileDoc>[] = [];
-  for (const { id, head, manifest } of claims) {
+  for (const { id, head, manifest } of arrivals) {
     if (!manifest || files.get(id)?.manifest) continue;
     const filter = {
       _id: id,
@@ -59,13 +61,13 @@ export async function openFiles(store: Store, claims: Claim[], files: FileMap): 
     manifests.push({ updateOne: { filter, update: { $set: { manifest } } } });
     stale.add(id);
   }
-  if (manifests.length > 0) await store.files.bulkWrite(manifests, { ordered: false });
+  if (manifests.length > 0) await store[core].files.bulkWrite(manifests, { ordered: false });
   await refresh([...stale]);
   return files;
 }
 
-/** Why a claim cannot be about the same bytes as the record, if so. */
-export function contradiction(file: FileDoc, { head, manifest }: Omit<Claim, 'id'>): string | undefined {
+/** Why an arrival cannot be about the same bytes as the record, if so. */
+export function contradiction(file: FileDoc, { head, manifest }: Omit<Arrival, 'id'>): string | undefined {
   if (file.total !== head.total) return `total is ${head.total}, but this file has ${file.total} fragments`;
   if (file.bare !== head.bare) return `this file was begun ${file.bare ? 'without' : 'with'} a manifest`;
   const known = file.manifest;
@@ -110,15 +112,6 @@ export function infoOf(store: Store, file: FileDoc): FileInfo {
   };
 }
 
-/** Those of the files that this store holds whole, and those that it has deleted. */
-export async function readStates(store: Store, ids: string[]): Promise<States> {
-  const options = { projection: { state: 1 }, batchSize: ids.length + 1 };
-  const found = await store.files.find({ _id: { $in: ids } }, options).toArray();
-  const idsIn = (state: FileState): string[] => found.filter((file) => file.state === state).map(({ _id }) => _id);
-  return { storeId: store.storeId, complete: idsIn('complete'), deleted: idsIn('deleted') };
-}
-
-export async function describeFile(store: Store, id: string): Promise<Description | null> {
-  const file = await store.files.findOne({ _id: id });
-  return file && { head: headOf(file), info: infoOf(store, file), layout: layoutOf(file) };
+export function mentionOf({ _id: id, producer, filename }: FileDoc): FileMention {
+  return { id, producer, filename };
 }

@@ -1,48 +1,74 @@
-import type { NodeContext } from '../../node/context.ts';
 import { limits } from '../base/limits.ts';
-import type { Lease } from './lease.ts';
+import type { Database } from './database.ts';
+import { Lease, leaseLost } from './lease.ts';
 import type { Store } from './store.ts';
 
-/** A stretch of background work under a lease, done in bounded steps. */
-export class Shift<L = Lease> {
+export interface JobContext {
+  database: Database;
+  leaseMs: number;
+  /** A job starts no new step after this long. */
+  tickMs: number;
+  /** Aborts when the process is told to stop. */
+  stopping: AbortSignal;
+}
+
+/** Background work that is done in bounded steps, until its time is up. */
+export class Job {
   /** Set when time ran out before some work did. */
   more = false;
-  readonly node: NodeContext;
-  readonly lease: L;
   readonly signal: AbortSignal;
   readonly endsAt: number;
+  readonly #database: Database;
   #opened: { store: Store; at: number };
 
-  constructor(
-    node: NodeContext,
-    store: Store,
-    lease: L,
-    signal: AbortSignal,
-    endsAt = performance.now() + node.settings.tickMs,
-  ) {
+  constructor(database: Database, store: Store, signal: AbortSignal, endsAt: number) {
+    this.#database = database;
     this.#opened = { store, at: performance.now() };
-    this.node = node;
-    this.lease = lease;
     this.signal = signal;
     this.endsAt = endsAt;
-  }
-
-  /** Steps in quick succession share one look at the store's identity and clock. */
-  async #store(): Promise<Store> {
-    if (performance.now() - this.#opened.at > limits.storeViewMs) {
-      this.#opened = { store: await this.node.database.open(), at: performance.now() };
-    }
-    return this.#opened.store;
   }
 
   /** Repeats `step` while it says that there is more. It runs at least once, so no job starves behind another. */
   async repeat(step: (store: Store) => Promise<boolean>): Promise<void> {
     for (;;) {
       this.signal.throwIfAborted();
-      if (!(await step(await this.#store()))) return;
+      // Steps in quick succession share one look at the store's identity and clock.
+      if (performance.now() - this.#opened.at > limits.storeViewMs)
+        this.#opened = { store: await this.#database.open(), at: performance.now() };
+      if (!(await step(this.#opened.store))) return;
       if (performance.now() < this.endsAt) continue;
       this.more = true;
       return;
     }
+  }
+}
+
+/** Runs `work` under the lease of `key` and renews that meanwhile, or returns null if another holds it. */
+export async function runJob<T>(
+  { database, leaseMs, tickMs, stopping }: JobContext,
+  store: Store,
+  key: string,
+  work: (job: Job, lease: Lease) => Promise<T>,
+): Promise<T | null> {
+  const lease = await Lease.take(store, key, leaseMs);
+  if (!lease) return null;
+  const { ended } = lease;
+  const stop = (): void => ended.abort(stopping.reason);
+  stopping.addEventListener('abort', stop);
+  if (stopping.aborted) stop();
+  let renewing = Promise.resolve();
+  const timer = setInterval(() => {
+    renewing = renewing.then(async () => {
+      if (!ended.signal.aborted && !(await lease.renew(leaseMs).catch(() => false))) ended.abort(leaseLost());
+    });
+  }, leaseMs / 3);
+  try {
+    return await work(new Job(database, store, ended.signal, performance.now() + tickMs), lease);
+  } finally {
+    clearInterval(timer);
+    stopping.removeEventListener('abort', stop);
+    await renewing;
+    // A lease that cannot be given up runs out by itself.
+    await lease.release().catch(() => undefined);
   }
 }

@@ -2,10 +2,12 @@ import { randomUUID } from 'node:crypto';
 import type { Filter } from 'mongodb';
 import { DropmeshError, hasCode } from '../base/errors.ts';
 import { limits } from '../base/limits.ts';
+import { core } from './collections.ts';
 import type { LeaseDoc } from './documents.ts';
 import { later, type Store } from './store.ts';
 
-type Holder = Pick<LeaseDoc, '_id' | 'owner' | 'fence'>;
+/** Who has a key, or had it last. */
+export type Grant = Omit<LeaseDoc, '_id' | 'requests'>;
 
 /** A grant that was given up stays so, even if the clock is set back. */
 const isLive = { $and: [{ $gt: ['$expiresAt', '$$NOW'] }, { $ne: ['$count', 0] }] };
@@ -32,12 +34,12 @@ export class Lease {
   /** Aborts once the lease is known to be lost. */
   readonly ended = new AbortController();
   readonly #store: Store;
-  readonly #grant: Holder & Pick<LeaseDoc, 'cursors'>;
+  readonly #grant: Pick<LeaseDoc, '_id' | 'owner' | 'fence' | 'cursors'>;
 
   /** Stands for a grant that was made earlier. Each use checks that it still holds. */
-  constructor(store: Store, grant: Holder) {
+  constructor(store: Store, key: string, grant: Pick<Grant, 'owner' | 'fence' | 'cursors'>) {
     this.#store = store;
-    this.#grant = grant;
+    this.#grant = { ...grant, _id: key };
   }
 
   /** Takes the key if it is free, or enters again if `owner` has it. Resolves with the grant, whoever has it. */
@@ -56,7 +58,7 @@ export class Lease {
       ...choose('count', 1, count),
       ...choose('requests', requestId === undefined ? '$$REMOVE' : { $literal: [`1:${requestId}`] }, requests),
     };
-    const grant = await store.leases
+    const grant = await store[core].leases
       .findOneAndUpdate({ _id: key }, [{ $set }], { upsert: true, returnDocument: 'after' })
       // Another request made the document in the same moment.
       .catch((error) => (hasCode(error, '11000') ? null : Promise.reject(error)));
@@ -66,7 +68,7 @@ export class Lease {
   static async take(store: Store, key: string, leaseMs: number): Promise<Lease | null> {
     const owner = randomUUID();
     const grant = await Lease.enter(store, key, leaseMs, owner);
-    return grant.owner === owner ? new Lease(store, grant) : null;
+    return grant.owner === owner ? new Lease(store, key, grant) : null;
   }
 
   get fence(): number {
@@ -81,13 +83,13 @@ export class Lease {
   /** This and `release` resolve with the grant as it is then, or with null if it had ended. */
   renew(leaseMs: number): Promise<LeaseDoc | null> {
     const update = [{ $set: { expiresAt: extended(leaseMs) } }];
-    return this.#store.leases.findOneAndUpdate(this.#stillOurs, update, { returnDocument: 'after' });
+    return this.#store[core].leases.findOneAndUpdate(this.#stillOurs, update, { returnDocument: 'after' });
   }
 
   /** The key is free once the owner has left as often as it entered. */
   async release(requestId?: string): Promise<LeaseDoc | null> {
     const { _id, owner, fence } = this.#grant;
-    const { leases } = this.#store;
+    const { leases } = this.#store[core];
     const ended = { expiresAt: { $cond: [{ $gt: ['$count', 0] }, '$expiresAt', '$$NOW'] } };
     const update = [{ $set: counted(-1, requestId) }, { $set: ended }];
     const grant = await leases.findOneAndUpdate(this.#stillOurs, update, { returnDocument: 'after' });
@@ -103,50 +105,35 @@ export class Lease {
 
   async saveCursor(name: string, value: unknown): Promise<void> {
     const update = { $set: { [`cursors.${name}`]: value } };
-    const { matchedCount } = await this.#store.leases.updateOne(this.#stillOurs, update, this.#store.lazily);
+    const { matchedCount } = await this.#store[core].leases.updateOne(this.#stillOurs, update, this.#store.lazily);
     if (matchedCount === 0) this.ended.abort(leaseLost());
     this.ended.signal.throwIfAborted();
   }
 }
 
-function leaseLost(): DropmeshError {
+export function leaseLost(): DropmeshError {
   return new DropmeshError('busy', 'the lease ended before the work did');
 }
 
-/** Runs `work` under the lease and renews it meanwhile, or returns null if another holds it. */
-export async function withLease<T>(
-  store: Store,
-  { key, leaseMs, signal }: { key: string; leaseMs: number; signal: AbortSignal },
-  work: (lease: Lease, signal: AbortSignal) => Promise<T>,
-): Promise<T | null> {
-  const lease = await Lease.take(store, key, leaseMs);
-  if (!lease) return null;
-  const { ended } = lease;
-  const stop = (): void => ended.abort(signal.reason);
-  signal.addEventListener('abort', stop);
-  if (signal.aborted) stop();
-  let renewing = Promise.resolve();
-  const timer = setInterval(() => {
-    renewing = renewing.then(async () => {
-      if (!ended.signal.aborted && !(await lease.renew(leaseMs).catch(() => false))) ended.abort(leaseLost());
-    });
-  }, leaseMs / 3);
-  try {
-    return await work(lease, ended.signal);
-  } finally {
-    clearInterval(timer);
-    signal.removeEventListener('abort', stop);
-    await renewing;
-    // A lease that cannot be given up runs out by itself.
-    await lease.release().catch(() => undefined);
-  }
+export function readGrant(store: Store, key: string): Promise<Grant | null> {
+  return store[core].leases.findOne({ _id: key });
+}
+
+/** Removes this key's lease and those of the keys below it. Their fences start again, so none may be used any more. */
+export async function removeLeases(store: Store, key: string): Promise<void> {
+  await store[core].leases.deleteMany({ $or: [{ _id: key }, { _id: { $gt: `${key}/`, $lt: `${key}0` } }] });
 }
 
 export const tickLeaseKey = 'mesh/sync-tick';
 
+export async function noteTick(store: Store): Promise<void> {
+  await store[core].meta.updateOne({ _id: 'store' }, { $currentDate: { lastSync: true } }, store.lazily);
+}
+
 /** Whether a scheduler calls this node. */
 export async function isTicking(store: Store): Promise<boolean> {
   return (
-    (await store.leases.findOne({ _id: tickLeaseKey, expiresAt: { $gt: later(store, -limits.tickingMs) } })) !== null
+    (await store[core].leases.findOne({ _id: tickLeaseKey, expiresAt: { $gt: later(store, -limits.tickingMs) } })) !==
+    null
   );
 }

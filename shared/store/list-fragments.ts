@@ -1,5 +1,5 @@
 import * as v from 'valibot';
-import { decodeCursor, encodeCursor } from '../base/paging.ts';
+import { decodeCursor, pageOf } from '../base/paging.ts';
 import { Index } from '../protocol/file.ts';
 import type { FileInfo } from '../protocol/file-info.ts';
 import type { FragmentsPage } from '../protocol/listings.ts';
@@ -16,10 +16,11 @@ export async function listFragments(
 ): Promise<FragmentsPage> {
   const [after] = cursor ? decodeCursor(v.strictTuple([Index]), cursor) : [0];
   const found = await listRecords(store, info.id, after, limit + 1);
+  const { items, next } = pageOf(found, limit, ({ _id }) => [indexIn(_id)]);
   const holders = info.heldBy.filter((name) => name !== store.name);
   const takers = ({ instancesSynced = [], pending }: FragmentDoc): string[] =>
     [...new Set([...instancesSynced, ...(pending ? holders : [])])].sort();
-  const fragments = found.slice(0, limit).map((record) => ({
+  const fragments = items.map((record) => ({
     index: indexIn(record._id),
     size: record.size,
     checksum: record.checksum,
@@ -28,5 +29,5 @@ export async function listFragments(
     instancesSynced: takers(record),
     syncedFromConsumer: record.syncedFromConsumer ?? null,
   }));
-  return { fragments, next: found.length > limit ? encodeCursor([fragments.at(-1)?.index]) : null };
+  return { fragments, next };
 }

@@ -1,11 +1,21 @@
 import { DropmeshError } from '../base/errors.ts';
 import { limits } from '../base/limits.ts';
-import { type AllPeerSettings, settingsOf } from '../mesh/settings.ts';
 import type { Member } from '../protocol/members-service.ts';
+import { core } from './collections.ts';
 import type { MetaDoc } from './documents.ts';
 import { insertNew } from './insert.ts';
 import { pendingIndex } from './setup.ts';
-import type { Peer, PeerAddress, Store } from './store.ts';
+import type { Peer, PeerAddress, PeerSettings, Store } from './store.ts';
+
+export interface AllPeerSettings {
+  defaults: PeerSettings;
+  byName: Map<string, Partial<PeerSettings>>;
+}
+
+export function settingsOf({ defaults, byName }: AllPeerSettings, name: string): PeerSettings {
+  const own = byName.get(name);
+  return own ? { ...defaults, ...own } : defaults;
+}
 
 export interface MeshOptions {
   name: string;
@@ -61,7 +71,7 @@ function beats(news: Member, known: Member): boolean {
     : news.version > known.version;
 }
 
-async function saveMember({ meta }: Store, member: Member, moved: boolean): Promise<void> {
+async function saveMember({ [core]: { meta } }: Store, member: Member, moved: boolean): Promise<void> {
   const _id = `member:${member.name}`;
   while ((await insertNew(meta, [{ _id, member }])).size > 0) {
     const stored = (await meta.findOne({ _id }))?.member;
@@ -95,19 +105,19 @@ export function retiredNames({ roster }: Store): string[] {
   return roster.filter(({ retired }) => retired).map(({ name }) => name);
 }
 
-/** Takes one page of work for retired nodes off the books. Resolves with whether there may be more. */
+/** Drops one page of what was still to be sent to retired nodes. Resolves with whether there may be more. */
 export async function forgetRetired(store: Store): Promise<boolean> {
   const names = retiredNames(store);
   if (names.length === 0) return false;
   let more = false;
-  for (const { collectionName } of [store.fragments, store.files]) {
-    const collection = store.db.collection<{ _id: string; pending: string[] }>(collectionName);
+  for (const { collectionName } of [store[core].fragments, store[core].files]) {
+    const collection = store[core].db.collection<{ _id: string; pending: string[] }>(collectionName);
     const options = { hint: pendingIndex, limit: limits.page, projection: { _id: 1 } };
     const ids = (await collection.find({ pending: { $in: names } }, options).toArray()).map(({ _id }) => _id);
     if (ids.length > 0)
       await collection.updateMany({ _id: { $in: ids } }, { $pullAll: { pending: names } }, store.lazily);
     more ||= ids.length === limits.page;
   }
-  await store.files.updateMany({ conflicts: { $in: names } }, { $pullAll: { conflicts: names } }, store.lazily);
+  await store[core].files.updateMany({ conflicts: { $in: names } }, { $pullAll: { conflicts: names } }, store.lazily);
   return more;
 }

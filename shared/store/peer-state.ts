@@ -2,8 +2,9 @@ import { isDeepStrictEqual } from 'node:util';
 import { limits } from '../base/limits.ts';
 import type { Ability, Introduction } from '../protocol/mesh-service.ts';
 import type { Holder } from '../protocol/reply.ts';
+import { core } from './collections.ts';
 import type { PeerState } from './documents.ts';
-import { later, type Peer, type Store } from './store.ts';
+import { later, type Peer, peerNamed, type Store } from './store.ts';
 
 /** Writes the fields that differ from what is known. One that is undefined is removed. */
 async function save(store: Store, peer: Peer, state: PeerState): Promise<void> {
@@ -13,7 +14,7 @@ async function save(store: Store, peer: Peer, state: PeerState): Promise<void> {
     changes.flatMap(([key, value]) => (value === undefined ? [[key, 1 as const]] : [])),
   );
   const update = { $set: Object.fromEntries(changes), $unset };
-  await store.meta.updateOne({ _id: `peer:${peer.name}` }, update, { upsert: true, ...store.lazily });
+  await store[core].meta.updateOne({ _id: `peer:${peer.name}` }, update, { upsert: true, ...store.lazily });
   Object.assign(peer, state);
 }
 
@@ -34,7 +35,7 @@ export async function noteStoreId(store: Store, { node, storeId }: Holder): Prom
 
 /** Records what a peer says of itself in a greeting, whichever side has called. */
 export async function noteIntroduction(store: Store, name: string, introduction: Introduction): Promise<void> {
-  const peer = store.peers.find((candidate) => candidate.name === name);
+  const peer = peerNamed(store, name);
   if (!peer) return;
   const { storeId, protocol, abilities, untold, empty, sweptWith } = introduction;
   await save(store, peer, { storeId, protocol, abilities, untold });

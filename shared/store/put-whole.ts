@@ -1,20 +1,21 @@
 import { groupBy } from '../base/arrays.ts';
 import { headOf } from '../protocol/file.ts';
 import { isWhole, type Part } from '../protocol/fragment.ts';
+import { core } from './collections.ts';
 import { completion } from './complete.ts';
 import type { FileDoc } from './documents.ts';
 import type { FileMap } from './file-docs.ts';
-import { findingOf } from './gaps.ts';
+import { gapsOf } from './gaps.ts';
 import { insertNew } from './insert.ts';
+import { purgeAgain } from './purge-deleted.ts';
 import { countStored } from './stats.ts';
 import type { Store } from './store.ts';
-import { purgeAgain } from './tombstones.ts';
 import { type Origin, writeFragments } from './write-fragments.ts';
 
 /** The record that a file gets once its fragments are stored, if they add up to its manifest. */
 function completeRecord(store: Store, part: Part, { holder, forwarding }: Origin): FileDoc | undefined {
   const { id, head, manifest } = part;
-  const { layout } = findingOf(part);
+  const { layout } = gapsOf(part);
   if (!layout || layout.digest !== manifest?.digest || layout.size !== manifest.size) return undefined;
   const file: FileDoc = { _id: id, ...headOf(head), manifest, state: 'receiving', at: store.now };
   return Object.assign(file, completion(store, file, layout, holder), { notBefore: forwarding?.until });
@@ -26,7 +27,7 @@ function completeRecord(store: Store, part: Part, { holder, forwarding }: Origin
  * the sender's next try adopts and a tombstone purges. Returns the parts that are now complete; the others, and any
  * that lost a race, must take the long way.
  */
-export async function putNewcomers(store: Store, parts: Part[], known: FileMap, origin: Origin): Promise<Set<Part>> {
+export async function putWhole(store: Store, parts: Part[], known: FileMap, origin: Origin): Promise<Set<Part>> {
   const records = new Map<Part, FileDoc>();
   for (const [id, [part, twin]] of groupBy(parts, (part) => part.id)) {
     const record = !twin && !known.has(id) && isWhole(part) && completeRecord(store, part, origin);
@@ -35,7 +36,7 @@ export async function putNewcomers(store: Store, parts: Part[], known: FileMap, 
   const tried = [...records.keys()];
   const writes = await writeFragments(store, tried, origin);
   for (const { part, result } of writes) if (result === 'refused') records.delete(part);
-  const taken = await insertNew(store.files, [...records.values()]);
+  const taken = await insertNew(store[core].files, [...records.values()]);
   const completed = new Set([...records.keys()].filter((_, position) => !taken.has(position)));
   await purgeAgain(
     store,

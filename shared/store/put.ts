@@ -3,15 +3,16 @@ import type { ErrorBody } from '../base/errors.ts';
 import type { Part } from '../protocol/fragment.ts';
 import { describeRanges, rangesOf } from '../protocol/ranges.ts';
 import type { Outcome } from '../protocol/reply.ts';
-import { type Standing, seal } from './complete.ts';
+import { completeFiles, type Standing } from './complete.ts';
 import { markMended } from './damage.ts';
 import type { FileDoc } from './documents.ts';
 import { contradiction, type FileMap, fileIn, findFiles, openFiles } from './file-docs.ts';
-import { type Finding, findingOf } from './gaps.ts';
-import { putNewcomers } from './put-whole.ts';
+import { type Gaps, gapsOf } from './gaps.ts';
+import { purgeAgain } from './purge-deleted.ts';
+import { putWhole } from './put-whole.ts';
 import { countStored } from './stats.ts';
 import type { Store } from './store.ts';
-import { deletedError, purgeAgain } from './tombstones.ts';
+import { deletedError } from './tombstones.ts';
 import { type Origin, type Write, writeFragments } from './write-fragments.ts';
 
 function refusalOf(file: FileDoc, part: Part): ErrorBody | undefined {
@@ -80,10 +81,10 @@ async function putStepwise(store: Store, parts: Part[], found: FileMap, origin: 
 
   // A file that came whole is completed by a conditional write, which notices a tombstone by itself.
   // The others are read again, as a tombstone or a manifest may have arrived while their bytes were written.
-  const known = new Map<string, Finding>();
+  const known = new Map<string, Gaps>();
   for (const part of accepted) {
     const whole = part.fragments.length === part.head.total && (part.manifest || part.head.bare);
-    if (whole && !refused.has(part) && !mended.has(part.id)) known.set(part.id, findingOf(part));
+    if (whole && !refused.has(part) && !mended.has(part.id)) known.set(part.id, gapsOf(part));
   }
   const touched = new Set([...accepted].map((part) => part.id));
   const written = new Set(writes.map((write) => write.part.id));
@@ -95,7 +96,7 @@ async function putStepwise(store: Store, parts: Part[], found: FileMap, origin: 
     .map((id) => fileIn(files, id))
     .filter((file) => asked.has(file._id) || (file.state === 'receiving' && (file.manifest || file.bare)));
   const thorough = (file: FileDoc): boolean => asked.has(file._id);
-  const standings = await seal(store, candidates, {
+  const standings = await completeFiles(store, candidates, {
     known,
     thorough,
     holderOf: (file) => (thorough(file) ? holder : undefined),
@@ -114,7 +115,7 @@ async function putStepwise(store: Store, parts: Part[], found: FileMap, origin: 
 /** The one way into a store. A receipt in an outcome names this store alone. */
 export async function put(store: Store, parts: Part[], origin: Origin): Promise<Outcome[]> {
   const found = await findFiles(store, [...new Set(parts.map((part) => part.id))]);
-  const completed = await putNewcomers(store, parts, found, origin);
+  const completed = await putWhole(store, parts, found, origin);
   const others = parts.filter((part) => !completed.has(part));
   const outcomes = await putStepwise(store, others, found, origin);
   return parts.map((part) => outcomes.get(part) ?? receiptFor(store, part));

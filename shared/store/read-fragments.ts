@@ -5,14 +5,15 @@ import { headerBytesOf } from '../protocol/batch.ts';
 import { headOf } from '../protocol/file.ts';
 import { crcMatches, type Fragment, type Part } from '../protocol/fragment.ts';
 import type { Cut, Want } from '../protocol/mesh-service.ts';
+import { core } from './collections.ts';
 import { markDamaged } from './damage.ts';
 import type { FragmentDoc } from './documents.ts';
 import { findFiles, layoutOf, manifestOf } from './file-docs.ts';
-import { blobKey, fileIdIn, indexIn, keysBetween } from './keys.ts';
+import { blobKey, fileIdIn, indexIn, keysBetween, keysOfFiles } from './keys.ts';
 import { idIndex, pendingIndex } from './setup.ts';
 import { isFresh, type Store } from './store.ts';
 
-export interface Selection {
+interface Selection {
   filter: Filter<FragmentDoc>;
   hint?: Hint;
   maxCount?: number;
@@ -22,7 +23,7 @@ export interface Selection {
 }
 
 /** The first records in key order, as many as make one batch. `full` says that there may be more. */
-export async function findRecords(
+async function findRecords(
   store: Store,
   { filter, hint = idIndex, maxCount = limits.page, maxBytes = limits.batchBytes, batchSize }: Selection,
 ): Promise<{ records: FragmentDoc[]; full: boolean }> {
@@ -30,7 +31,7 @@ export async function findRecords(
   let stored = 0;
   let plain = 0;
   const options = { sort: { _id: 1 }, hint, limit: maxCount, batchSize } as const;
-  for await (const record of store.fragments.find(filter, options)) {
+  for await (const record of store[core].fragments.find(filter, options)) {
     stored += record.length;
     plain += record.size;
     if (records.length > 0 && (stored > maxBytes || plain > 4 * maxBytes)) return { records, full: true };
@@ -42,13 +43,27 @@ export async function findRecords(
 /** The records with their bytes, unchecked. Bytes that are gone come as empty ones, which fail any check. */
 export async function withBytes(store: Store, records: FragmentDoc[]): Promise<Fragment[]> {
   const keys = records.filter((record) => !record.data).map((record) => blobKey(record._id, record));
-  const found = keys.length > 0 ? await store.blobs.find({ _id: { $in: keys } }).toArray() : [];
+  const found = keys.length > 0 ? await store[core].blobs.find({ _id: { $in: keys } }).toArray() : [];
   const blobs = new Map(found.map((blob) => [blob._id, blob.data]));
   return records.map((record) => {
     const { _id, size, checksum, codec, crc } = record;
     const data = record.data ?? blobs.get(blobKey(_id, record));
     return { index: indexIn(_id), size, checksum, codec, crc, data: Buffer.isBuffer(data) ? data : Buffer.alloc(0) };
   });
+}
+
+/** The first of these fragments that make one batch, unchecked. */
+export async function readFragments(
+  store: Store,
+  id: string,
+  first: number,
+  last: number,
+  size?: Pick<Selection, 'maxBytes' | 'batchSize'>,
+): Promise<Fragment[]> {
+  return withBytes(
+    store,
+    (await findRecords(store, { filter: { _id: keysBetween(id, first, last) }, ...size })).records,
+  );
 }
 
 export interface Outgoing {
@@ -95,6 +110,19 @@ export async function loadParts(store: Store, selection: Selection): Promise<Out
   return { ...outgoing, cut: full ? last : undefined };
 }
 
+/** One batch of the fragments that producers gave to this node, and that the peer has yet to be sent. */
+export function loadBacklog(store: Store, peer: string, maxCount: number, maxBytes: number): Promise<Outgoing> {
+  const filter = { pending: peer, notBefore: { $not: { $gt: store.now } } };
+  return loadParts(store, { filter, hint: pendingIndex, maxCount, maxBytes });
+}
+
+export function loadRanges(store: Store, wants: Omit<Want, 'digest'>[], maxBytes?: number): Promise<Outgoing> {
+  const spans = wants.map(({ id, first, last }) => keysBetween(id, first, last));
+  const singles = spans.filter((span) => span.$gte === span.$lte).map((span) => span.$gte);
+  const longer = spans.filter((span) => span.$gte !== span.$lte).map((_id) => ({ _id }));
+  return loadParts(store, { filter: { $or: [{ _id: { $in: singles } }, ...longer] }, maxBytes });
+}
+
 /** One batch of what a peer wants, of the files that this store may give it. */
 export async function loadWanted(store: Store, wants: Want[], maxBytes?: number): Promise<{ parts: Part[]; cut: Cut }> {
   const files = await findFiles(store, [...new Set(wants.map((want) => want.id))]);
@@ -102,40 +130,43 @@ export async function loadWanted(store: Store, wants: Want[], maxBytes?: number)
     const file = files.get(id);
     return file && (digest === null || digest === layoutOf(file)?.digest);
   });
-  const { parts, cut } = await loadParts(store, { filter: inRanges(granted), maxBytes });
+  const { parts, cut } = await loadRanges(store, granted, maxBytes);
   return { parts, cut: cut ? { id: fileIdIn(cut), index: indexIn(cut) } : null };
 }
 
 /** Reads the file until it meets fragments that fail their CRC, and returns their indexes. */
 export async function findDamage(store: Store, id: string, total: number): Promise<number[]> {
   for (let first = 1; ; ) {
-    const { records, full } = await findRecords(store, { filter: { _id: keysBetween(id, first, total) } });
-    const fragments = await withBytes(store, records);
+    const fragments = await readFragments(store, id, first, total);
     const damaged = fragments.filter((fragment) => !crcMatches(id, fragment)).map(({ index }) => index);
-    if (damaged.length > 0 || !full) return damaged;
+    if (damaged.length > 0 || fragments.length === 0) return damaged;
     first = (fragments.at(-1)?.index ?? total) + 1;
   }
 }
 
-export function inRanges(wants: { id: string; first: number; last: number }[]): Filter<FragmentDoc> {
-  const spans = wants.map(({ id, first, last }) => keysBetween(id, first, last));
-  const singles = spans.filter((span) => span.$gte === span.$lte).map((span) => span.$gte);
-  return {
-    $or: [{ _id: { $in: singles } }, ...spans.filter((span) => span.$gte !== span.$lte).map((_id) => ({ _id }))],
-  };
+/** Those of the files that have a fragment in the backlog for this peer. */
+export async function inBacklog(store: Store, peer: string, ids: string[]): Promise<Set<string>> {
+  const found = new Set<string>();
+  for (let rest = ids; rest.length > 0; rest = rest.filter((id) => !found.has(id))) {
+    const options = { hint: pendingIndex, limit: limits.page, projection: { _id: 1 } };
+    const records = await store[core].fragments.find({ pending: peer, _id: keysOfFiles(rest) }, options).toArray();
+    for (const { _id } of records) found.add(fileIdIn(_id));
+    if (records.length < limits.page) break;
+  }
+  return found;
 }
 
 /** How many fragments have yet to be sent to any of these peers. */
 export async function backlogFor(store: Store, names: string[], limit?: number): Promise<number> {
   return names.length > 0
-    ? store.fragments.countDocuments({ pending: { $in: names } }, { hint: pendingIndex, limit })
+    ? store[core].fragments.countDocuments({ pending: { $in: names } }, { hint: pendingIndex, limit })
     : 0;
 }
 
 /** One page of a file's records, without their bytes. */
 export function listRecords(store: Store, id: string, after: number, limit: number): Promise<FragmentDoc[]> {
   const filter = { _id: keysBetween(id, after + 1, limits.fileFragments) };
-  return store.fragments.find(filter, { sort: { _id: 1 }, limit, projection: { data: 0 } }).toArray();
+  return store[core].fragments.find(filter, { sort: { _id: 1 }, limit, projection: { data: 0 } }).toArray();
 }
 
 export async function listChecksums(

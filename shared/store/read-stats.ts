@@ -3,6 +3,7 @@ import { DropmeshError } from '../base/errors.ts';
 import { limits } from '../base/limits.ts';
 import type { StatsQuery } from '../protocol/queries.ts';
 import type { Stats } from '../protocol/status.ts';
+import { core } from './collections.ts';
 import type { Store } from './store.ts';
 
 const dayMs = 24 * 3_600_000;
@@ -12,7 +13,7 @@ function compactDate(time: number): string {
 }
 
 async function busiest(store: Store, match: Document, field: string, top: number): Promise<string[]> {
-  const rows = await store.stats
+  const rows = await store[core].stats
     .aggregate<{ _id: string }>([
       { $match: match },
       { $group: { _id: field, count: { $sum: '$count' } } },
@@ -28,6 +29,18 @@ async function nameBy(store: Store, match: Document, field: string, top: number)
   return { $cond: [{ $in: [field, { $literal: await busiest(store, match, field, top) }] }, field, null] };
 }
 
+/** When each producer last had a fragment stored. */
+export function readSenders(store: Store): Promise<{ producer: string; at: Date }[]> {
+  return store[core].stats
+    .aggregate<{ producer: string; at: Date }>([
+      { $sort: { producer: -1, at: -1 } },
+      { $group: { _id: '$producer', at: { $first: '$at' } } },
+      { $limit: limits.page },
+      { $set: { producer: '$_id' } },
+    ])
+    .toArray();
+}
+
 /** Intervals in which nothing was stored are left out. */
 export async function readStats(store: Store, query: StatsQuery): Promise<Stats> {
   const { interval, producer, consumer, by, top, to = store.now.getTime(), from = to - dayMs } = query;
@@ -39,7 +52,7 @@ export async function readStats(store: Store, query: StatsQuery): Promise<Stats>
     start: { $subtract: [time, { $mod: [time, interval] }] },
     name: by && (await nameBy(store, match, `$${by}`, top)),
   };
-  const rows = await store.stats
+  const rows = await store[core].stats
     .aggregate<{ _id: { start: number; name?: string | null }; count: number }>([
       { $match: match },
       { $group: { _id: key, count: { $sum: '$count' } } },

@@ -3,10 +3,13 @@ import { groupBy } from '../base/arrays.ts';
 import { hasCode } from '../base/errors.ts';
 import { limits } from '../base/limits.ts';
 import type { Report, Reporter, Starts } from '../protocol/uploads-service.ts';
+import { core } from './collections.ts';
 import type { ReportDoc } from './documents.ts';
 import { later, type Store } from './store.ts';
 
 // Each start of a watcher has a report of its own, which replaces those of the earlier starts in the same folder.
+
+export type SavedReport = Pick<ReportDoc, 'at' | 'report' | 'from'>;
 
 function reportsOf(producer: string): Filter<ReportDoc> {
   return { $or: [{ producer }, { _id: producer }] };
@@ -33,7 +36,7 @@ export async function saveReport(
   from?: Reporter,
   after: Starts = [],
 ): Promise<void> {
-  const { reports } = store;
+  const { reports } = store[core];
   const _id = from ? JSON.stringify([producer, from.startId]) : producer;
   if (from && !(await reports.findOne({ _id }, { projection: { _id: 1 } })))
     await reports.deleteMany({ $and: [reportsOf(producer), predecessorsOf(from, after)] }, store.lazily);
@@ -46,12 +49,12 @@ export async function saveReport(
 
 export async function forgetReports(store: Store, producer: string): Promise<number> {
   const ended = { $or: [{ 'from.stopped': true }, { at: { $lt: later(store, -limits.reportStaleMs) } }] };
-  return (await store.reports.deleteMany({ $and: [reportsOf(producer), ended] })).deletedCount;
+  return (await store[core].reports.deleteMany({ $and: [reportsOf(producer), ended] })).deletedCount;
 }
 
 /** By producer. One whose reports do not all fit the page is left out. */
-export async function readReports(store: Store): Promise<Map<string, ReportDoc[]>> {
-  const docs = await store.reports.find({}, { sort: { _id: 1 }, limit: limits.page + 1 }).toArray();
+export async function readReports(store: Store): Promise<Map<string, SavedReport[]>> {
+  const docs = await store[core].reports.find({}, { sort: { _id: 1 }, limit: limits.page + 1 }).toArray();
   const producerOf = ({ producer, _id }: ReportDoc): string => producer ?? _id;
   const reports = groupBy(docs, producerOf);
   const beyond = docs[limits.page];

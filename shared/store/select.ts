@@ -1,33 +1,103 @@
 import type { Filter, Hint } from 'mongodb';
 import * as v from 'valibot';
-import { decodeCursor, encodeCursor } from '../base/paging.ts';
+import { decodeCursor, pageOf } from '../base/paging.ts';
 import { epochMs } from '../base/values.ts';
-import { FileId } from '../protocol/file.ts';
+import { FileId, type FileKey } from '../protocol/file.ts';
 import type { FilesPage } from '../protocol/listings.ts';
 import type { FilesQuery } from '../protocol/queries.ts';
+import type { FileMention } from '../protocol/status.ts';
+import { missingFiles } from './behind.ts';
+import { core } from './collections.ts';
 import type { FileDoc } from './documents.ts';
-import { infoOf } from './file-docs.ts';
+import { infoOf, mentionOf } from './file-docs.ts';
+import type { FileRecord } from './files.ts';
 import { damagedFiles, damagedIndex } from './setup.ts';
-import type { Store } from './store.ts';
+import type { Peer, Store } from './store.ts';
 
 function literally(text: string): string {
   return text.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&');
 }
 
-export function withPrefix(prefix: string | undefined): Filter<FileDoc> {
+function withPrefix(prefix: string | undefined): Filter<FileDoc> {
   return prefix ? { filename: { $regex: `^${literally(prefix)}` } } : {};
 }
 
-/** Files that this store has completed, those too that damage has put back into `receiving`. */
-export const everStored: Filter<FileDoc> = {
-  $or: [{ state: 'complete' }, damagedFiles],
-};
+/** Among the files that this store has ever completed. The times are of when it did. */
+export interface FileSelection {
+  producer?: string;
+  prefix?: string;
+  since?: number;
+  until?: number;
+  /** A task leaves out what has come after its start. */
+  startedAt: Date;
+  withDeleted?: boolean;
+}
 
-/** One page of this store's files, and of those that match `also`. A damaged copy still counts as complete. */
+function filterOf({ producer, prefix, since, until, startedAt, withDeleted }: FileSelection): Filter<FileDoc> {
+  const states: Filter<FileDoc>[] = [
+    { state: 'complete' },
+    damagedFiles,
+    ...(withDeleted ? [{ state: 'deleted' } as const] : []),
+  ];
+  const [$gte, $lt] = [since, until].map((time) => (time === undefined ? undefined : new Date(time)));
+  return { $or: states, ...withPrefix(prefix), producer, at: { $gte, $lt, $lte: startedAt } };
+}
+
+/** How many there are for each first digit of the id. */
+export function countSelected(store: Store, selection: FileSelection): Promise<{ digit: string; total: number }[]> {
+  const $group = { _id: { $substrBytes: ['$_id', 0, 1] }, total: { $sum: 1 } };
+  const pipeline = [{ $match: filterOf(selection) }, { $group }, { $sort: { _id: 1 } }, { $set: { digit: '$_id' } }];
+  return store[core].files.aggregate<{ digit: string; total: number }>(pipeline).toArray();
+}
+
+/** One page, in order of id. */
+export async function listSelected(
+  store: Store,
+  selection: FileSelection,
+  { after, before, limit }: { after: string; before?: string; limit: number },
+): Promise<FileMention[]> {
+  const options = { sort: { _id: 1 }, limit, projection: { producer: 1, filename: 1 } } as const;
+  const filter = { ...filterOf(selection), _id: { $gt: after, $lt: before } };
+  return (await store[core].files.find(filter, options).toArray()).map(mentionOf);
+}
+
+/** The name of a selected file that one of these peers holds, and this store has yet to fetch. */
+export async function findMissing(
+  store: Store,
+  peers: Peer[],
+  { producer, prefix, startedAt }: FileSelection,
+): Promise<string | undefined> {
+  const filter = { ...missingFiles(peers), ...withPrefix(prefix), producer, at: { $lte: startedAt } };
+  return (await store[core].files.findOne(filter))?.filename;
+}
+
+async function hasVersion(store: Store, { producer, filename }: FileKey, filter: Filter<FileDoc>): Promise<boolean> {
+  return (await store[core].files.findOne({ $and: [filter], producer, filename })) !== null;
+}
+
+export function hasNewerVersion(store: Store, file: FileKey, selection: FileSelection): Promise<boolean> {
+  return hasVersion(store, file, { ...filterOf(selection), timestamp: { $gt: file.timestamp } });
+}
+
+export function hasOlderVersionWith(store: Store, file: FileKey, sha256: string): Promise<boolean> {
+  return hasVersion(store, file, { 'manifest.sha256': sha256, timestamp: { $lt: file.timestamp } });
+}
+
+/** Whether a version with other bytes has the same size, and this mtime. */
+export function hasLookalike(store: Store, file: FileRecord, mtime: number): Promise<boolean> {
+  const { size, digest } = file.manifest ?? {};
+  return hasVersion(store, file, {
+    'manifest.size': size,
+    'manifest.mtime': mtime,
+    'manifest.digest': { $ne: digest },
+  });
+}
+
+/** One page of this store's files, and of those that it lacks and `holders` have. A damaged copy counts as complete. */
 export async function listFiles(
   store: Store,
   { producer, filename, prefix, q, since, state, limit, cursor }: FilesQuery,
-  also?: Filter<FileDoc>,
+  holders: Peer[] = [],
 ): Promise<FilesPage> {
   const conditions: Filter<FileDoc>[] = [{ producer, filename }, withPrefix(prefix)];
   if (q) conditions.push({ filename: { $regex: literally(q), $options: 'i' } });
@@ -38,16 +108,16 @@ export async function listFiles(
     conditions.push({ at: { $lte: at } }, { $or: [{ at: { $lt: at } }, { _id: { $lt: id } }] });
   }
   const find = (kind: Filter<FileDoc>, hint?: Hint): Promise<FileDoc[]> =>
-    store.files.find({ $and: [kind, ...conditions] }, { sort: { at: -1, _id: -1 }, limit: limit + 1, hint }).toArray();
+    store[core].files
+      .find({ $and: [kind, ...conditions] }, { sort: { at: -1, _id: -1 }, limit: limit + 1, hint })
+      .toArray();
   // One after the other, and the damaged ones twice: a file that is damaged or repaired meanwhile is still seen.
   const damaged = async (): Promise<FileDoc[]> => (state === 'complete' ? find(damagedFiles, damagedIndex) : []);
-  const all = [also ? await find(also) : [], await damaged(), await find({ state }), await damaged()].flat();
+  const elsewhere = holders.length > 0 && state === 'complete' ? await find(missingFiles(holders)) : [];
+  const all = [elsewhere, await damaged(), await find({ state }), await damaged()].flat();
   const found = [...new Map(all.map((file) => [file._id, file])).values()].sort(
     (a, b) => b.at.getTime() - a.at.getTime() || (a._id < b._id ? 1 : -1),
   );
-  const last = found.length > limit ? found[limit - 1] : undefined;
-  return {
-    files: found.slice(0, limit).map((file) => infoOf(store, file)),
-    next: last ? encodeCursor([last.at.getTime(), last._id]) : null,
-  };
+  const { items, next } = pageOf(found, limit, ({ at, _id }) => [at.getTime(), _id]);
+  return { files: items.map((file) => infoOf(store, file)), next };
 }

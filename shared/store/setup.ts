@@ -2,9 +2,11 @@ import { randomUUID } from 'node:crypto';
 import { type Db, type IndexDescription, MongoServerError } from 'mongodb';
 import { hasCode } from '../base/errors.ts';
 import { limits } from '../base/limits.ts';
+import { core } from './collections.ts';
 import { formatVersion } from './documents.ts';
 import { insertNew } from './insert.ts';
-import type { Collections } from './store.ts';
+import type { OpenDatabase } from './store.ts';
+import { outboxIndex } from './store.ts';
 
 /** Matches an array with a name in it, and no empty one, so an index with this filter holds only open work. */
 export const anyName = { $gt: '' } as const;
@@ -13,8 +15,6 @@ export const anyName = { $gt: '' } as const;
 export const idIndex = { _id: 1 } as const;
 
 export const pendingIndex = { pending: 1, _id: 1 } as const;
-
-export const outboxIndex = { target: 1, dueAt: 1, topic: 1 } as const;
 
 /** Files that were complete here, until damage was found. They would be slow to pick out during a refill. */
 export const damagedFiles = { state: 'receiving', storedAt: { $exists: true } } as const;
@@ -56,8 +56,8 @@ async function createBlobs(db: Db): Promise<void> {
 }
 
 /** Makes an empty database a store, and adds what an existing one lacks. Several processes may do so at once. */
-export async function setUpStore(collections: Collections, emits: boolean): Promise<void> {
-  const { db, files, fragments, stats, meta, indexing } = collections;
+export async function setUpStore({ [core]: collections, indexing }: OpenDatabase, emits: boolean): Promise<void> {
+  const { db, files, fragments, stats, meta } = collections;
   await createBlobs(db);
   await files.createIndexes(emits ? [...fileIndexes, ...eventIndexes] : fileIndexes, indexing);
   await fragments.createIndexes([{ key: pendingIndex, partialFilterExpression: { pending: anyName } }], indexing);

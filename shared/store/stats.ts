@@ -1,4 +1,5 @@
 import { groupBy } from '../base/arrays.ts';
+import { core } from './collections.ts';
 import type { Store } from './store.ts';
 import type { Origin, Write } from './write-fragments.ts';
 
@@ -14,5 +15,5 @@ export async function countStored(store: Store, writes: Write[], origin: Origin)
       upsert: true,
     },
   }));
-  if (operations.length > 0) await store.stats.bulkWrite(operations, { ordered: false, ...store.lazily });
+  if (operations.length > 0) await store[core].stats.bulkWrite(operations, { ordered: false, ...store.lazily });
 }

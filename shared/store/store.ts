@@ -1,22 +1,28 @@
-import type { Collection, CreateIndexesOptions, Db, WriteConcernSettings } from 'mongodb';
+import type { Collection, CreateIndexesOptions, Document, WriteConcernSettings } from 'mongodb';
 import { limits } from '../base/limits.ts';
-import type { PeerSettings } from '../mesh/settings.ts';
 import type { Member } from '../protocol/members-service.ts';
-import type {
-  BlobDoc,
-  ChangePageDoc,
-  FileDoc,
-  FragmentDoc,
-  LeaseDoc,
-  MetaDoc,
-  PeerState,
-  ReportDoc,
-  StatsDoc,
-} from './documents.ts';
+import type { Collections } from './collections.ts';
+import { core } from './collections.ts';
+import type { PeerState } from './documents.ts';
 
 export interface PeerAddress {
   name: string;
   urls: string[];
+}
+
+/** How this node calls one peer. They are this node's own business, and never travel. */
+export interface PeerSettings {
+  /** A peer that is not enabled is never called. It stays a member, and counts in the majority. */
+  enabled: boolean;
+  /** Left out, this node's own full token. */
+  token?: string;
+  /** Idle connections that are kept for each URL. */
+  pool: number;
+  timeoutMs: number;
+  /** With `announce`, the peer is not called before it has called this node. */
+  connect: 'start' | 'announce';
+  /** Of a lock that lives there, unless the request names one. */
+  lockLeaseMs: number;
 }
 
 export interface Peer extends PeerAddress, PeerState {
@@ -25,17 +31,8 @@ export interface Peer extends PeerAddress, PeerState {
   closed?: string;
 }
 
-/** A write through these waits for the journal, unless it passes `lazily`. */
-export interface Collections {
-  db: Db;
-  files: Collection<FileDoc>;
-  fragments: Collection<FragmentDoc>;
-  blobs: Collection<BlobDoc>;
-  meta: Collection<MetaDoc>;
-  leases: Collection<LeaseDoc>;
-  stats: Collection<StatsDoc>;
-  reports: Collection<ReportDoc>;
-  changes: Collection<ChangePageDoc>;
+export interface OpenDatabase {
+  [core]: Collections;
   /** For bookkeeping whose loss only repeats some work. */
   lazily: { writeConcern: WriteConcernSettings };
   /** For every createIndexes. */
@@ -43,7 +40,7 @@ export interface Collections {
 }
 
 /** The store as one request, or one step of a tick, finds it. Never keep one for longer. */
-export interface Store extends Collections {
+export interface Store extends OpenDatabase {
   name: string;
   storeId: string;
   /** The database's clock. */
@@ -59,20 +56,15 @@ export interface Store extends Collections {
   emits: boolean;
 }
 
-export function collectionsOf(db: Db, lazy: WriteConcernSettings, indexing: CreateIndexesOptions): Collections {
-  return {
-    db,
-    files: db.collection('files'),
-    fragments: db.collection('fragments'),
-    blobs: db.collection('blobs'),
-    meta: db.collection('meta'),
-    leases: db.collection('leases'),
-    stats: db.collection('stats'),
-    reports: db.collection('reports'),
-    changes: db.collection('changes'),
-    lazily: { writeConcern: lazy },
-    indexing,
-  };
+type OwnName = 'outbox' | 'channels' | 'tasks' | 'taskRanges' | 'taskFailures' | 'exportFolders' | 'peerStatus';
+
+/** A collection that belongs to one of the optional parts, which alone knows its documents. */
+export function ownCollection<Doc extends Document>(store: Store, name: OwnName): Collection<Doc> {
+  return store[core].db.collection(name);
+}
+
+export function peerNamed(store: Store, name: string | undefined): Peer | undefined {
+  return store.peers.find((peer) => peer.name === name);
 }
 
 export function peerNames(store: Store): string[] {
@@ -91,3 +83,5 @@ export function isFresh(store: Store, at: Date): boolean {
 export function later(store: Store, ms: number): Date {
   return new Date(store.now.getTime() + ms);
 }
+
+export const outboxIndex = { target: 1, dueAt: 1, topic: 1 } as const;

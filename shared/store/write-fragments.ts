@@ -1,6 +1,7 @@
 import { limits } from '../base/limits.ts';
 import { type Fragment, isWhole, type Part, unpackIfIntact } from '../protocol/fragment.ts';
 import type { Holder } from '../protocol/reply.ts';
+import { core } from './collections.ts';
 import type { FragmentDoc } from './documents.ts';
 import { insertNew } from './insert.ts';
 import { blobKey, fragmentKey } from './keys.ts';
@@ -57,8 +58,8 @@ export async function writeFragments(store: Store, parts: Part[], origin: Origin
     return { _id: key, ...contentOf(fragment), creationDate: store.now, ...bookkeepingOf(store, part, origin) };
   });
   // A crash between these two leaves bytes without a record, which the sender's next try adopts.
-  const oldBlobs = await insertNew(store.blobs, blobs);
-  const oldRecords = await insertNew(store.fragments, records);
+  const oldBlobs = await insertNew(store[core].blobs, blobs);
+  const oldRecords = await insertNew(store[core].fragments, records);
   const repeats = writes.filter((_, position) => oldRecords.has(position));
   for (const write of repeats) write.result = 'same';
   const doubtful = new Set([...repeats, ...large.filter((_, position) => oldBlobs.has(position))]);
@@ -72,7 +73,7 @@ function isSameFragment(record: FragmentDoc, fragment: Fragment): boolean {
 }
 
 async function compareWithStored(store: Store, writes: Write[], trusted?: Set<string>): Promise<void> {
-  const found = await store.fragments.find({ _id: { $in: writes.map((write) => write.key) } }).toArray();
+  const found = await store[core].fragments.find({ _id: { $in: writes.map((write) => write.key) } }).toArray();
   const records = new Map(found.map((record) => [record._id, record]));
   const equal = writes.flatMap(({ key, fragment }) => {
     const record = records.get(key);
@@ -95,13 +96,17 @@ async function compareWithStored(store: Store, writes: Write[], trusted?: Set<st
     const keys = [fragment, record].flatMap((content) => (content ? [blobKey(key, content)] : []));
     unused.push(...keys.filter((candidate) => !kept || candidate !== blobKey(key, kept)));
   }
-  if (unused.length > 0) await store.blobs.deleteMany({ _id: { $in: unused } }, store.lazily);
+  if (unused.length > 0) await store[core].blobs.deleteMany({ _id: { $in: unused } }, store.lazily);
 }
 
 async function replace(store: Store, write: Write): Promise<void> {
   const { key, fragment } = write;
   const inline = isInline(fragment);
-  if (!inline) await store.blobs.replaceOne({ _id: blobKey(key, fragment) }, { data: fragment.data }, { upsert: true });
-  await store.fragments.updateOne({ _id: key }, { $set: contentOf(fragment), $unset: inline ? {} : { data: true } });
+  if (!inline)
+    await store[core].blobs.replaceOne({ _id: blobKey(key, fragment) }, { data: fragment.data }, { upsert: true });
+  await store[core].fragments.updateOne(
+    { _id: key },
+    { $set: contentOf(fragment), $unset: inline ? {} : { data: true } },
+  );
   if (write.result !== 'new') write.result = 'replaced';
 }

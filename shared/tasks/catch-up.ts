@@ -1,7 +1,7 @@
-import type { NodeContext } from '../../node/context.ts';
-import { chunk } from '../base/arrays.ts';
+import { chunk, idsOf } from '../base/arrays.ts';
 import { DropmeshError } from '../base/errors.ts';
 import { limits } from '../base/limits.ts';
+import { pagesOf } from '../base/paging.ts';
 import { askForPage, checkEnough } from '../files/list.ts';
 import { askAll } from '../mesh/ask.ts';
 import type { Link } from '../mesh/link.ts';
@@ -9,10 +9,11 @@ import type { FileInfo } from '../protocol/file-info.ts';
 import type { Behind, FilesPage } from '../protocol/listings.ts';
 import type { FilesQuery } from '../protocol/queries.ts';
 import { exchange } from '../replication/exchange.ts';
+import type { MendContext } from '../replication/mend.ts';
 import { mend } from '../replication/mend.ts';
-import { missingFiles } from '../store/behind.ts';
-import { findFiles } from '../store/file-docs.ts';
-import { withPrefix } from '../store/select.ts';
+import { readFiles } from '../store/files.ts';
+import type { JobContext } from '../store/jobs.ts';
+import { findMissing } from '../store/select.ts';
 import type { Store } from '../store/store.ts';
 import { tasksOf } from './documents.ts';
 import type { TaskRun } from './task-type.ts';
@@ -32,21 +33,14 @@ interface Comparison {
   late: number;
 }
 
-async function* pagesAt(link: Link, query: Omit<FilesQuery, 'limit'>): AsyncGenerator<FilesPage> {
-  for (let cursor: string | null | undefined; cursor !== null; ) {
-    const page = await askForPage(link, { ...query, limit: limits.page, cursor });
-    yield page;
-    cursor = page.next;
-  }
+function pagesAt(link: Link, query: Omit<FilesQuery, 'limit'>): AsyncGenerator<FilesPage> {
+  return pagesOf((cursor) => askForPage(link, { ...query, limit: limits.page, cursor }));
 }
 
 async function takeDeletions(store: Store, link: Link, { until: _, ...query }: Selection): Promise<void> {
   for await (const { files } of pagesAt(link, { ...query, state: 'deleted' })) {
-    const known = await findFiles(
-      store,
-      files.map(({ id }) => id),
-    );
-    const live = [...known.keys()].filter((id) => known.get(id)?.state !== 'deleted');
+    const known = await readFiles(store, idsOf(files));
+    const live = [...known.keys()].filter((id) => known.get(id)?.inMesh !== 'deleted');
     for (const ids of chunk(live, limits.cataloguePage)) await exchange(store, link, ids);
   }
 }
@@ -57,12 +51,9 @@ async function compare(store: Store, link: Link, selection: Selection, start: nu
   const found: Comparison = { latest: 0, damaged: [], late: 0 };
   for await (const { files, behind } of pagesAt(link, { ...query, state: 'complete' })) {
     const due = files.filter(({ storedAt }) => Date.parse(storedAt ?? '') <= Math.min(start, until - 1));
-    const known = await findFiles(
-      store,
-      due.map(({ id }) => id),
-    );
+    const known = await readFiles(store, idsOf(due));
     const lacking: FileInfo[] = [];
-    for (const file of due.filter(({ id }) => known.get(id)?.state !== 'deleted')) {
+    for (const file of due.filter(({ id }) => known.get(id)?.inMesh !== 'deleted')) {
       const storedAt = known.get(file.id)?.storedAt?.getTime();
       if (storedAt)
         Object.assign(found, {
@@ -70,15 +61,11 @@ async function compare(store: Store, link: Link, selection: Selection, start: nu
           late: found.late + Number(storedAt >= until),
         });
       else if (file.state === 'complete') lacking.push(file);
-      else if (found.damaged.length < limits.listedProblems) found.damaged.push(itemOf(file.id, file));
+      else if (found.damaged.length < limits.listedProblems) found.damaged.push(itemOf(file));
     }
     Object.assign(found, { behind, lacking: lacking[0]?.filename });
     if (lacking.length === 0) continue;
-    await exchange(
-      store,
-      link,
-      lacking.slice(0, limits.cataloguePage).map(({ id }) => id),
-    );
+    await exchange(store, link, idsOf(lacking.slice(0, limits.cataloguePage)));
     return found;
   }
   if (!store.noDelete) await takeDeletions(store, link, selection);
@@ -91,27 +78,22 @@ async function compare(store: Store, link: Link, selection: Selection, start: nu
  * It does not wait for the `damaged` ones, which no peer that answers can give.
  */
 export async function catchUp(
-  node: NodeContext,
+  node: MendContext & JobContext,
   run: TaskRun<unknown>,
   selection: Selection,
 ): Promise<{ startedAt: Date; damaged: FileItem[] }> {
   const store = await node.database.open();
-  const { found, silent } = await askAll(node, store, store.peers, (link) =>
+  const answers = await askAll(node, store, store.peers, (link) =>
     compare(store, link, selection, run.startedAt.getTime()),
   );
-  await checkEnough(
-    store,
-    found.map(({ behind }) => behind),
-    silent,
-  );
-  const { producer, prefix } = selection;
+  await checkEnough(store, answers);
+  const { found, silent } = answers;
   const away = store.peers.filter(({ name }) => silent.includes(name));
   const lacking =
     found.find((comparison) => comparison.lacking)?.lacking ??
-    (await store.files.findOne({ ...missingFiles(away), ...withPrefix(prefix), producer, at: { $lte: run.startedAt } }))
-      ?.filename;
+    (await findMissing(store, away, { ...selection, startedAt: run.startedAt }));
   if (lacking) {
-    await mend(node, run.signal);
+    await mend({ ...node, stopping: run.signal });
     throw new DropmeshError(
       'behind',
       `node ${store.name} is behind: it has yet to fetch some files, such as ${lacking}`,

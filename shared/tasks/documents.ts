@@ -3,7 +3,8 @@ import { sum } from '../base/arrays.ts';
 import { limits } from '../base/limits.ts';
 import type { TroubledTask } from '../protocol/status.ts';
 import type { TaskState } from '../protocol/tasks.ts';
-import type { Collections } from '../store/store.ts';
+import type { Store } from '../store/store.ts';
+import { ownCollection } from '../store/store.ts';
 
 /** One range as the task has planned it. A retry adds one that has the failures of the ranges from `retries` on. */
 export interface Span {
@@ -45,10 +46,10 @@ export interface TaskDoc {
   dismissed?: true;
 }
 
-/** A range's checkpoint. It is made when the range is first claimed, and written as a whole. */
+/** A range's checkpoint. It is made when the range is first opened, and written as a whole. */
 export interface RangeDoc {
   _id: string;
-  /** Of the lease under which it was last claimed. No earlier holder can write. */
+  /** Of the lease under which it was last opened. No earlier holder can write. */
   fence: number;
   done: boolean;
   position?: Buffer;
@@ -76,12 +77,12 @@ export interface FailureDoc {
 /** The task that --scrub-every keeps. */
 export const standingScrubId = 'scrub';
 
-export function tasksOf({ db }: Collections): Collection<TaskDoc> {
-  return db.collection('tasks');
+export function tasksOf(store: Store): Collection<TaskDoc> {
+  return ownCollection(store, 'tasks');
 }
 
 /** Not with the rest of the store, whose first request would wait for it. */
-export async function setUpTasks(store: Collections): Promise<void> {
+export async function setUpTasks(store: Store): Promise<void> {
   await tasksOf(store).createIndexes(
     [
       { key: { activeKey: 1 }, unique: true, sparse: true },
@@ -92,12 +93,12 @@ export async function setUpTasks(store: Collections): Promise<void> {
   );
 }
 
-export function rangesOf({ db }: Collections): Collection<RangeDoc> {
-  return db.collection('taskRanges');
+export function rangesOf(store: Store): Collection<RangeDoc> {
+  return ownCollection(store, 'taskRanges');
 }
 
-export function failuresOf({ db }: Collections): Collection<FailureDoc> {
-  return db.collection('taskFailures');
+export function failuresOf(store: Store): Collection<FailureDoc> {
+  return ownCollection(store, 'taskFailures');
 }
 
 type Run = Pick<TaskDoc, '_id' | 'run'>;
@@ -122,7 +123,7 @@ export function below(key: string): { $gt: string; $lt: string } {
 export type Checkpoint = Omit<RangeDoc, 'position'>;
 
 /** The checkpoint of each of the task's spans that has one. */
-export async function readCheckpoints(store: Collections, task: TaskDoc): Promise<(Checkpoint | undefined)[]> {
+export async function readCheckpoints(store: Store, task: TaskDoc): Promise<(Checkpoint | undefined)[]> {
   const options = { projection: { position: 0 }, batchSize: (task.spans?.length ?? 0) + 1 };
   const found = await rangesOf(store)
     .find({ _id: below(runKey(task)) }, options)
@@ -140,7 +141,7 @@ export function countFailed({ spans = [] }: TaskDoc, checkpoints: (Checkpoint | 
 }
 
 /** The tasks whose latest run went wrong, unless the same task was started again since. */
-export async function readTroubled(store: Collections): Promise<TroubledTask[]> {
+export async function readTroubled(store: Store): Promise<TroubledTask[]> {
   const $or = [
     { state: 'failed' },
     { state: 'done', failed: { $gt: 0 } },
@@ -165,7 +166,7 @@ export async function readTroubled(store: Collections): Promise<TroubledTask[]> 
 
 /** The failures that these checkpoints count, behind the one with the key `after`. */
 export async function readFailures(
-  store: Collections,
+  store: Store,
   checkpoints: (Checkpoint | undefined)[],
   after: string | undefined,
   limit: number,

@@ -67,6 +67,9 @@ export interface TaskType<Params = unknown, Bounds = unknown, Item = unknown, Cu
   handle(item: Item, step: TaskStep<Params>): TaskOutcome | void | Promise<TaskOutcome | void>;
 }
 
+/** By name. */
+export type TaskTypes = Map<string, TaskType>;
+
 /** Infers the types of the parameters, bounds, items and cursors. */
 export function defineTask<Params, Bounds, Item, Cursor>(
   type: TaskType<Params, Bounds, Item, Cursor>,

@@ -4,13 +4,14 @@ import type { Collection } from 'mongodb';
 import { DropmeshError, hasCode, messageOf } from '../../shared/base/errors.ts';
 import { syncParents } from '../../shared/disk/durable.ts';
 import type { Store } from '../../shared/store/store.ts';
+import { ownCollection } from '../../shared/store/store.ts';
 import type { Chosen } from '../../shared/tasks/choice.ts';
 
 // An export folder that is missing, or is a bare mount point, is an outage. To write there would fill another disk.
 
 /** By name and path, each folder that an export has used, and where its file system was mounted then. */
-function usedFoldersOf({ db }: Store): Collection<{ _id: string; mountPoint: string }> {
-  return db.collection('exportFolders');
+function usedFoldersOf(store: Store): Collection<{ _id: string; mountPoint: string }> {
+  return ownCollection(store, 'exportFolders');
 }
 
 async function mountPointOf(path: string): Promise<string> {

@@ -1,16 +1,18 @@
 import { access } from 'node:fs/promises';
 import { isAbsolute, join } from 'node:path';
-import type { Filter } from 'mongodb';
 import * as v from 'valibot';
-import type { NodeContext } from '../../node/context.ts';
 import { DropmeshError } from '../../shared/base/errors.ts';
 import { limits } from '../../shared/base/limits.ts';
 import { queryDate, section } from '../../shared/base/values.ts';
 import { syncExisting } from '../../shared/disk/durable.ts';
 import { faultOf, makeFolders, partsOf } from '../../shared/disk/safe-paths.ts';
+import type { ReadContext } from '../../shared/files/reader.ts';
 import { Filename, Producer } from '../../shared/protocol/file.ts';
-import type { FileDoc } from '../../shared/store/documents.ts';
-import { everStored, withPrefix } from '../../shared/store/select.ts';
+import type { MendContext } from '../../shared/replication/mend.ts';
+import type { FileRecord } from '../../shared/store/files.ts';
+import { readFile } from '../../shared/store/files.ts';
+import type { JobContext } from '../../shared/store/jobs.ts';
+import { hasNewerVersion } from '../../shared/store/select.ts';
 import type { Store } from '../../shared/store/store.ts';
 import { catchUp } from '../../shared/tasks/catch-up.ts';
 import { type Chosen, choice, named } from '../../shared/tasks/choice.ts';
@@ -38,22 +40,20 @@ const Selection = section({
 });
 type Selection = v.InferOutput<typeof Selection>;
 
-function filterOf({ producer, prefix, since = 0, until }: Selection): Filter<FileDoc> {
-  const at = { $gte: new Date(since), $lt: until === undefined ? undefined : new Date(until) };
-  return { ...everStored, ...withPrefix(prefix), producer, at };
-}
-
 /** Below the folder, with `/`. */
-function pathOf({ producer, filename, timestamp }: FileDoc, { path = '.', versions }: Selection): string {
+function pathOf({ producer, filename, timestamp }: FileRecord, { path = '.', versions }: Selection): string {
   const name = `${path}/${producer}/${filename}${versions === 'all' ? `-${timestamp}` : ''}`;
   const fault = faultOf(name);
   if (fault) throw new DropmeshError('bad_request', `not saved, as ${fault}`);
   return partsOf(name).join('/');
 }
 
-export function exportTask(node: NodeContext, folders: v.InferOutput<typeof ExportFolders>): TaskType {
+export function exportTask(
+  node: MendContext & JobContext & ReadContext,
+  folders: v.InferOutput<typeof ExportFolders>,
+): TaskType {
   const Params = section({ folder: choice(folders, 'tasks.folders'), ...Selection.entries });
-  const walk = walkFiles<v.InferOutput<typeof Params>>(node, filterOf);
+  const walk = walkFiles<v.InferOutput<typeof Params>>(node, (params) => params);
   // Not awaited: a share that hangs must not keep the node from starting.
   const atStart = new Map(
     [...folders].map(([name, path]) => [
@@ -83,19 +83,12 @@ export function exportTask(node: NodeContext, folders: v.InferOutput<typeof Expo
     },
     async handle({ id }, { params, resume, signal, startedAt }) {
       const store = await node.database.open();
-      const file = await store.files.findOne({ _id: id });
-      if (file?.state === 'deleted') return 'deleted';
+      const file = await readFile(store, id);
+      if (file?.inMesh === 'deleted') return 'deleted';
       if (!file?.storedAt) throw new DropmeshError('incomplete', 'no node that answers holds this file whole');
-      const { producer, filename, timestamp } = file;
       // One that came after the start is not in this run, so it supersedes nothing yet.
-      const newer = {
-        $and: [filterOf(params)],
-        producer,
-        filename,
-        timestamp: { $gt: timestamp },
-        at: { $lte: startedAt },
-      };
-      if (!resume && params.versions === 'newest' && (await store.files.findOne(newer))) return 'superseded';
+      if (!resume && params.versions === 'newest' && (await hasNewerVersion(store, file, { ...params, startedAt })))
+        return 'superseded';
       const below = pathOf(file, params);
       const root = params.folder.entry;
       const path = join(root, below);

@@ -1,21 +1,20 @@
-import type { NodeContext } from '../../node/context.ts';
 import { DropmeshError } from '../../shared/base/errors.ts';
 import { limits } from '../../shared/base/limits.ts';
 import { Draft } from '../../shared/disk/durable.ts';
 import { draftPathOf } from '../../shared/disk/safe-paths.ts';
-import { Pass, type PassState } from '../../shared/files/file-hash.ts';
+import { FileHash, type FileHashState } from '../../shared/files/file-hash.ts';
+import type { ReadContext } from '../../shared/files/reader.ts';
 import { Reader } from '../../shared/files/reader.ts';
 import { headOf } from '../../shared/protocol/file.ts';
-import type { FileDoc } from '../../shared/store/documents.ts';
-import { layoutOf } from '../../shared/store/file-docs.ts';
+import type { FileRecord } from '../../shared/store/files.ts';
 import type { Store } from '../../shared/store/store.ts';
 import type { TaskOutcome } from '../../shared/tasks/task-type.ts';
 import { isThere, mtimeOf } from './existing.ts';
 
-/** The draft with this inode has the pass's bytes so far, on disk. */
+/** The draft with this inode has on disk the bytes that are hashed so far. */
 export interface Progress {
   inode: number;
-  pass: PassState;
+  pass: FileHashState;
 }
 
 /**
@@ -23,25 +22,27 @@ export interface Progress {
  * short, so two exports that meet in one only write the same bytes to the same places.
  */
 export async function writeStep(
-  node: NodeContext,
+  node: ReadContext,
   store: Store,
-  file: FileDoc,
+  file: FileRecord,
   { root, path }: { root: string; path: string },
   earlier: Progress | undefined,
   signal: AbortSignal,
 ): Promise<TaskOutcome> {
-  const layout = layoutOf(file);
+  const { id, layout } = file;
   if (!layout) throw new DropmeshError('damaged', 'this node has yet to repair the file');
-  const draft = await Draft.open(draftPathOf(file._id, path), layout.size);
+  const draft = await Draft.open(draftPathOf(id, path), layout.size);
   const { inode, size } = draft;
   try {
-    const pass = await Pass.from(earlier?.inode === inode && size >= earlier.pass.offset ? earlier.pass : undefined);
-    const reader = new Reader(node, store, { id: file._id, head: headOf(file), layout, local: true });
-    await pass.step(reader, file.total, limits.taskStepBytes, (bytes, offset) => draft.write(bytes, offset));
+    const hash = await FileHash.from(
+      earlier?.inode === inode && size >= earlier.pass.offset ? earlier.pass : undefined,
+    );
+    const reader = new Reader(node, store, { id, head: headOf(file), layout, local: true });
+    await hash.step(reader, file.total, limits.taskStepBytes, (bytes, offset) => draft.write(bytes, offset));
     await draft.sync(mtimeOf(file));
-    if (pass.next <= file.total) return { resume: { inode, pass: pass.save() } satisfies Progress };
-    const sha256 = pass.sha256();
-    if (sha256 !== (file.manifest?.sha256 ?? sha256) || pass.offset !== layout.size)
+    if (hash.next <= file.total) return { resume: { inode, pass: hash.save() } satisfies Progress };
+    const sha256 = hash.sha256();
+    if (sha256 !== (file.manifest?.sha256 ?? sha256) || hash.offset !== layout.size)
       throw new DropmeshError('bad_checksum', 'the stored bytes do not match its SHA-256; run a scrub');
     // The writing took a while.
     if (await isThere(store, file, path)) return await draft.remove().then(() => 'unchanged');

@@ -1,18 +1,20 @@
-import type { NodeContext } from '../../node/context.ts';
 import { DropmeshError, messageOf } from '../../shared/base/errors.ts';
 import { limits } from '../../shared/base/limits.ts';
 import { resumeHash } from '../../shared/base/resumable-hash.ts';
-import { Pass, type PassState } from '../../shared/files/file-hash.ts';
+import type { FileHashState } from '../../shared/files/file-hash.ts';
 import { failureOf, type StorePart, storeLast } from '../../shared/files/parts.ts';
+import type { Uses } from '../../shared/mesh/context.ts';
+import { Cutter, countFragments } from '../../shared/protocol/cutter.ts';
 import { fileId } from '../../shared/protocol/file.ts';
 import { type Fragment, pack } from '../../shared/protocol/fragment.ts';
+import { readFile } from '../../shared/store/files.ts';
 import { majorityOf } from '../../shared/store/store.ts';
 import type { TaskOutcome } from '../../shared/tasks/task-type.ts';
 import type { Bucket, Original } from './describe.ts';
 
-/** The fragments before the pass's next one have their copies. */
+/** The fragments that are hashed have their copies. */
 export interface Copied {
-  pass: PassState;
+  pass: FileHashState;
   digest: Uint8Array;
   /** Whether the file was here before. */
   known: boolean;
@@ -35,9 +37,9 @@ async function download({ contents }: Bucket, { _id }: Original, start: number, 
   return bytes;
 }
 
-/** Stores one more pass of the file, cut as POST /files would cut it. The last step ends with a receipt. */
+/** Stores one more batch of the file, cut as POST /files would cut it. The last step ends with a receipt. */
 export async function copyStep(
-  node: NodeContext,
+  node: Uses<'database'>,
   bucket: Bucket,
   original: Original,
   earlier: Copied | undefined,
@@ -46,33 +48,32 @@ export async function copyStep(
   const { key, size, mtime, crowded } = original;
   const id = fileId(key);
   const store = await node.database.open();
-  const stored = await store.files.findOne({ _id: id });
-  if (stored?.state === 'deleted') return 'deleted';
-  const isSafe = stored?.state === 'complete' && (stored.copies ?? 1) >= majorityOf(store);
+  const stored = await readFile(store, id);
+  if (stored?.inMesh === 'deleted') return 'deleted';
+  const isSafe = stored?.copy === 'intact' && stored.copies >= majorityOf(store);
   // Where versions crowd, only the bytes can tell which of them it is that the mesh has.
   if (!earlier && isSafe && stored.manifest?.size === size && !crowded) return 'unchanged';
   const known = earlier?.known ?? isSafe;
 
   const { hash: digest, resumed } = await resumeHash(earlier?.digest);
-  const pass = await Pass.from(resumed ? earlier?.pass : undefined);
-  const head = { ...key, total: Math.max(Math.ceil(size / fragmentBytes), 1), bare: false };
+  const { hash: whole } = await resumeHash(earlier?.pass.hash);
+  const head = { ...key, total: countFragments(size, fragmentBytes), bare: false };
+  const cutter = new Cutter(head.total, { whole, digest });
+  if (earlier && resumed) Object.assign(cutter, { next: earlier.pass.next, offset: earlier.pass.offset });
   const isWhole = size <= limits.batchBytes;
-  const bytes = await download(bucket, original, pass.offset, Math.min(pass.offset + limits.batchBytes, size));
+  const bytes = await download(bucket, original, cutter.offset, Math.min(cutter.offset + limits.batchBytes, size));
   const fragments: Fragment[] = [];
-  for (let at = 0; pass.next <= head.total && (at < bytes.length || size === 0); at += fragmentBytes) {
+  for (let at = 0; cutter.next <= head.total && (at < bytes.length || size === 0); at += fragmentBytes) {
     const plain = bytes.subarray(at, at + fragmentBytes);
-    const fragment = pack(id, pass.next, plain);
-    fragments.push(fragment);
-    digest.update(fragment.checksum);
-    pass.add(plain);
+    fragments.push(pack(id, cutter.next, plain, cutter.add(plain)));
   }
   // A store keeps the first manifest that it sees, so this one waits until no fragment can be refused any more.
   if (!isWhole && fragments.length > 0) {
     const outcome = await storePart({ id, head, fragments });
     if (outcome.error) throw failureOf(outcome);
-    return { resume: { pass: pass.save(), digest: digest.save(), known } satisfies Copied };
+    const pass = { next: cutter.next, offset: cutter.offset, hash: whole.save() };
+    return { resume: { pass, digest: digest.save(), known } satisfies Copied };
   }
-  const manifest = { size, mtime, sha256: pass.sha256(), digest: digest.digest() };
-  await storeLast(storePart, { id, head, fragments, manifest });
+  await storeLast(storePart, { id, head, fragments, manifest: cutter.finish(mtime) });
   return known ? 'unchanged' : 'imported';
 }

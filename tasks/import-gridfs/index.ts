@@ -1,10 +1,10 @@
 import { BSON, type Db, GridFSBucket, MongoClient } from 'mongodb';
 import * as v from 'valibot';
-import type { NodeContext } from '../../node/context.ts';
 import { DropmeshError } from '../../shared/base/errors.ts';
 import { limits } from '../../shared/base/limits.ts';
 import { section } from '../../shared/base/values.ts';
 import { partStorer } from '../../shared/files/parts.ts';
+import type { Uses } from '../../shared/mesh/context.ts';
 import { Producer } from '../../shared/protocol/file.ts';
 import { choice, named } from '../../shared/tasks/choice.ts';
 import { defineTask, type TaskRun, type TaskType } from '../../shared/tasks/task-type.ts';
@@ -48,7 +48,7 @@ async function bucketOf({ params, use }: TaskRun<Params>): Promise<Bucket> {
   return { files: db.collection(`${bucketName}.files`), contents: new GridFSBucket(db, { bucketName }) };
 }
 
-export function importGridfsTask(node: NodeContext, sources: GridfsSources): TaskType {
+export function importGridfsTask(node: Uses<'database' | 'peers'>, sources: GridfsSources): TaskType {
   const storerFor = partStorer(node);
   const inOrder = { sort: { _id: 1 }, hint: { _id: 1 } } as const;
   return defineTask<Params, { from?: Id; to?: Id }, { id: Id; name: string }, Id>({

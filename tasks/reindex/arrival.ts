@@ -1,8 +1,11 @@
-import type { NodeContext } from '../../node/context.ts';
 import { pause } from '../../shared/base/alarm.ts';
+import { idsOf } from '../../shared/base/arrays.ts';
 import { DropmeshError } from '../../shared/base/errors.ts';
 import { limits } from '../../shared/base/limits.ts';
+import type { EventContext } from '../../shared/events/destination.ts';
+import type { Uses } from '../../shared/mesh/context.ts';
 import type { SearchIndex } from '../../shared/search/search-index.ts';
+import { listSelected } from '../../shared/store/select.ts';
 import type { TaskRun } from '../../shared/tasks/task-type.ts';
 import { hasRoom, type Params, replay, replayed } from './replay.ts';
 
@@ -13,7 +16,7 @@ export interface Arrival {
   writes?: number;
   since?: number;
   stalls?: number;
-  /** This pass sends what is missing again, and does not wait for it. */
+  /** This round sends what is missing again, and does not wait for it. */
   resending?: boolean;
 }
 
@@ -24,18 +27,15 @@ async function writesTo({ engine }: SearchIndex, name: string): Promise<number> 
 
 /** One step of the wait for the indexers. Resolves with null once the new index has every file that was replayed. */
 export async function awaitArrival(
-  node: NodeContext,
+  node: Uses<'database'> & EventContext,
   search: SearchIndex,
   name: string,
   run: TaskRun<Params>,
   state: Arrival,
 ): Promise<Arrival | null> {
   const store = await node.database.open();
-  const filter = { $and: [replayed(run.params), { at: { $lte: run.startedAt } }], _id: { $gt: state.after ?? '' } };
-  const page = await store.files
-    .find(filter, { sort: { _id: 1 }, limit: limits.page, projection: { _id: 1 } })
-    .toArray();
-  const ids = page.map(({ _id }) => _id);
+  const selection = { ...replayed(run.params), startedAt: run.startedAt };
+  const ids = idsOf(await listSelected(store, selection, { after: state.after ?? '', limit: limits.page }));
   if (ids.length === 0) return state.resending ? { stalls: state.stalls } : null;
   type Reply = { docs: { found?: boolean }[] };
   const { docs } = await search.engine.request<Reply>('POST', `/${name}/_mget`, {

@@ -1,18 +1,22 @@
 import * as v from 'valibot';
-import type { NodeContext } from '../../node/context.ts';
 import { pause } from '../../shared/base/alarm.ts';
 import { DropmeshError } from '../../shared/base/errors.ts';
 import { GroupCommit } from '../../shared/base/group-commit.ts';
 import { limits } from '../../shared/base/limits.ts';
 import { queryDate, section } from '../../shared/base/values.ts';
+import type { EventContext } from '../../shared/events/destination.ts';
 import { IndexName } from '../../shared/protocol/events.ts';
+import type { MendContext } from '../../shared/replication/mend.ts';
 import type { SearchIndex } from '../../shared/search/search-index.ts';
+import type { JobContext } from '../../shared/store/jobs.ts';
 import { catchUp } from '../../shared/tasks/catch-up.ts';
 import { defineTask, type TaskOutcome, type TaskStep, type TaskType } from '../../shared/tasks/task-type.ts';
 import { type FileItem, type FileRange, walkFiles } from '../../shared/tasks/walk.ts';
 import { type Arrival, awaitArrival } from './arrival.ts';
 import { hasRoom, type Params, replay, replayed } from './replay.ts';
 import { type Switch, switchTo } from './switch.ts';
+
+type Context = MendContext & JobContext & EventContext & { search?: SearchIndex };
 
 /** The bounds, and the id, of the one item that follows the files where there is a new index. */
 const switching = 'switch';
@@ -25,7 +29,7 @@ async function makeIndex(search: SearchIndex, name: string, task: string): Promi
 }
 
 async function finishStep(
-  node: NodeContext,
+  node: Context,
   search: SearchIndex,
   name: string,
   step: TaskStep<Params>,
@@ -43,8 +47,8 @@ async function finishStep(
   return next ? { resume: { change: next } } : 'switched';
 }
 
-export function reindexTask(node: NodeContext): TaskType {
-  const { destinations, search } = node.extensions;
+export function reindexTask(node: Context): TaskType {
+  const { destinations, search } = node;
   const targets = [...destinations.keys()];
   const walk = walkFiles<Params>(node, replayed);
   const replays = new GroupCommit<string, Set<string> | null>();

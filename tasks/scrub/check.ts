@@ -1,22 +1,25 @@
-import type { NodeContext } from '../../node/context.ts';
 import { DropmeshError, hasCode } from '../../shared/base/errors.ts';
 import { limits } from '../../shared/base/limits.ts';
-import { Pass, type PassState } from '../../shared/files/file-hash.ts';
+import { FileHash, type FileHashState } from '../../shared/files/file-hash.ts';
+import type { ReadContext } from '../../shared/files/reader.ts';
 import { Reader } from '../../shared/files/reader.ts';
 import { askPeers } from '../../shared/mesh/ask.ts';
+import type { Uses } from '../../shared/mesh/context.ts';
 import { headOf } from '../../shared/protocol/file.ts';
 import { rangesOf } from '../../shared/protocol/ranges.ts';
+import type { MendContext } from '../../shared/replication/mend.ts';
 import { mendFiles } from '../../shared/replication/mend.ts';
-import { seal } from '../../shared/store/complete.ts';
-import type { FileDoc } from '../../shared/store/documents.ts';
-import { layoutOf } from '../../shared/store/file-docs.ts';
-import { Shift } from '../../shared/store/jobs.ts';
+import { correctSha256 } from '../../shared/store/damage.ts';
+import type { FileRecord } from '../../shared/store/files.ts';
+import { readFile } from '../../shared/store/files.ts';
+import { Job } from '../../shared/store/jobs.ts';
 import type { Store } from '../../shared/store/store.ts';
+import { findUnfinished } from '../../shared/store/unfinished.ts';
 import type { TaskOutcome } from '../../shared/tasks/task-type.ts';
 
 /** What the earlier steps of one file have found. */
 export interface Findings {
-  pass?: PassState;
+  pass?: FileHashState;
   repaired?: boolean;
   /** Fragments that no node had. */
   lost?: number[];
@@ -24,22 +27,40 @@ export interface Findings {
   again?: boolean;
 }
 
-async function findLive(store: Store, id: string): Promise<FileDoc | null> {
-  return store.files.findOne({ _id: id, state: { $ne: 'deleted' } });
+export type ScrubContext = MendContext & ReadContext;
+
+async function findLive(store: Store, id: string): Promise<FileRecord | undefined> {
+  const file = await readFile(store, id);
+  return file?.inMesh === 'deleted' ? undefined : file;
 }
 
 /** Checks the record against the fragments, fetches what is wrong, and resolves with the record as it then is. */
-async function mendFile(node: NodeContext, store: Store, file: FileDoc, signal: AbortSignal): Promise<FileDoc | null> {
-  await seal(store, [file], { thorough: () => true });
-  await mendFiles(new Shift(node, store, undefined, signal, Infinity), store, [file._id]);
-  return findLive(store, file._id);
+async function mendFile(
+  node: MendContext,
+  store: Store,
+  id: string,
+  signal: AbortSignal,
+): Promise<FileRecord | undefined> {
+  await mendFiles(
+    node,
+    new Job(node.database, store, signal, Infinity),
+    store,
+    await findUnfinished(store, [id], true),
+  );
+  return findLive(store, id);
 }
 
 /** It may be the record's hash that has rotted, if a peer has the one that the bytes give. */
-async function mendHash(node: NodeContext, store: Store, { _id, manifest }: FileDoc, sha256: string): Promise<boolean> {
-  const { found } = await askPeers(node, store, _id);
-  if (!found.some(({ info, layout }) => info.sha256 === sha256 && layout?.digest === manifest?.digest)) return false;
-  await store.files.updateOne({ _id, 'manifest.digest': manifest?.digest }, { $set: { 'manifest.sha256': sha256 } });
+async function mendHash(
+  node: Uses<'peers'>,
+  store: Store,
+  id: string,
+  digest: string,
+  sha256: string,
+): Promise<boolean> {
+  const { found } = await askPeers(node, store, id);
+  if (!found.some(({ info, layout }) => info.sha256 === sha256 && layout?.digest === digest)) return false;
+  await correctSha256(store, id, digest, sha256);
   return true;
 }
 
@@ -57,7 +78,7 @@ function lossOf(lost: number[]): DropmeshError {
 
 /** Reads about `maxBytes` more of a file. A lost fragment does not end the reading, so that the others are repaired. */
 export async function checkStep(
-  node: NodeContext,
+  node: ScrubContext,
   id: string,
   { lost = [], again, ...found }: Findings,
   maxBytes: number,
@@ -65,37 +86,37 @@ export async function checkStep(
 ): Promise<{ outcome: TaskOutcome; bytes: number }> {
   const store = await node.database.open();
   let file = await findLive(store, id);
-  let repaired = found.repaired || file?.state !== 'complete';
-  if (file && !layoutOf(file)) file = await mendFile(node, store, file, signal);
+  let repaired = found.repaired || file?.copy !== 'intact';
+  if (file && !file.layout) file = await mendFile(node, store, id, signal);
   if (!file) return { outcome: 'deleted', bytes: 0 };
-  const layout = layoutOf(file);
+  const { layout } = file;
   if (!layout) throw beyondRepair('its fragments do not match its manifest, and no node that answers has others');
 
-  const pass = await Pass.from(found.pass);
-  const start = pass.offset;
+  const hash = await FileHash.from(found.pass);
+  const start = hash.offset;
   const reader = new Reader(node, store, { id, head: headOf(file), layout, local: true });
-  await pass.step(reader, file.total, maxBytes).catch((error) => {
+  await hash.step(reader, file.total, maxBytes).catch((error) => {
     if (!hasCode(error, 'damaged')) throw error;
-    lost = [...lost, pass.next++];
+    lost = [...lost, hash.next++];
   });
   repaired ||= reader.metDamage;
   const result = (outcome: TaskOutcome): { outcome: TaskOutcome; bytes: number } => ({
     outcome,
-    bytes: pass.offset - start,
+    bytes: hash.offset - start,
   });
-  if (pass.next <= file.total && lost.length < limits.listedProblems)
-    return result({ resume: { pass: pass.save(), repaired, lost, again } satisfies Findings });
+  if (hash.next <= file.total && lost.length < limits.listedProblems)
+    return result({ resume: { pass: hash.save(), repaired, lost, again } satisfies Findings });
 
-  const sha256 = pass.sha256();
-  const isRight = sha256 === (file.manifest?.sha256 ?? sha256) && pass.offset === layout.size;
+  const sha256 = hash.sha256();
+  const isRight = sha256 === (file.manifest?.sha256 ?? sha256) && hash.offset === layout.size;
   if (isRight && !repaired) return result('intact');
-  const latest = await findLive(store, id);
-  const mended = latest && (await mendFile(node, store, latest, signal));
+  const mended = await mendFile(node, store, id, signal);
   if (!mended) return result('deleted');
-  if (lost.length > 0 && mended.state !== 'complete') throw lossOf(lost);
-  if (isRight && mended.state === 'complete') return result('repaired');
+  if (lost.length > 0 && mended.copy !== 'intact') throw lossOf(lost);
+  if (isRight && mended.copy === 'intact') return result('repaired');
   if (!again) return result({ resume: { repaired: true, again: true } satisfies Findings });
-  if (mended.state !== 'complete') throw beyondRepair("the peers' fragments could not be stored here");
-  if (pass.offset === layout.size && (await mendHash(node, store, mended, sha256))) return result('repaired');
+  if (mended.copy !== 'intact') throw beyondRepair("the peers' fragments could not be stored here");
+  if (hash.offset === layout.size && (await mendHash(node, store, id, layout.digest, sha256)))
+    return result('repaired');
   throw beyondRepair('each fragment is intact, but together they do not give its SHA-256');
 }

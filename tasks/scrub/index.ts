@@ -1,12 +1,11 @@
 import * as v from 'valibot';
-import type { NodeContext } from '../../node/context.ts';
 import { pause } from '../../shared/base/alarm.ts';
 import { limits, MiB } from '../../shared/base/limits.ts';
 import { section, size } from '../../shared/base/values.ts';
 import { Filename, Producer } from '../../shared/protocol/file.ts';
-import { everStored, withPrefix } from '../../shared/store/select.ts';
 import { defineTask, type TaskType } from '../../shared/tasks/task-type.ts';
 import { walkFiles } from '../../shared/tasks/walk.ts';
+import type { ScrubContext } from './check.ts';
 import { checkStep, type Findings } from './check.ts';
 
 const Params = section({
@@ -26,14 +25,14 @@ function throttle({ bandwidth }: Params): (bytes: number) => number {
   };
 }
 
-export function scrubTask(node: NodeContext): TaskType {
+export function scrubTask(node: ScrubContext): TaskType {
   return defineTask({
     name: 'scrub',
     description: 'Reads every stored byte, and repairs damage from the peers.',
     params: Params,
     defaults: { concurrency: 2 },
     timeoutMs: limits.fileStepMs,
-    ...walkFiles<Params>(node, ({ producer, prefix }) => ({ ...everStored, ...withPrefix(prefix), producer })),
+    ...walkFiles<Params>(node, ({ producer, prefix }) => ({ producer, prefix })),
     async handle({ id }, { params, resume, signal, use }) {
       const maxBytes = Math.min(params.bandwidth, limits.taskStepBytes);
       const { outcome, bytes } = await checkStep(node, id, (resume ?? {}) as Findings, maxBytes, signal);

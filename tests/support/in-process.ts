@@ -4,16 +4,13 @@ import { createAdaptorServer } from '@hono/node-server';
 import { MongoClient } from 'mongodb';
 import { pino } from 'pino';
 import { afterAll, beforeAll, beforeEach, inject } from 'vitest';
-import { defaultSettings, Extensions } from '../../node/context.ts';
+import { contextAround, defaultSettings } from '../../node/context.ts';
 import { assemble } from '../../node/functions.ts';
 import { addOwnTaskTypes, TasksConfig } from '../../node/task-types.ts';
 import { check } from '../../shared/base/values.ts';
 import { EventOptions } from '../../shared/events/options.ts';
-import { Access } from '../../shared/http/server/access.ts';
-import { Budget } from '../../shared/http/server/body.ts';
-import { Channels } from '../../shared/mesh/peers.ts';
+import { destinationsOf } from '../../shared/events/setup.ts';
 import { defaultPeerSettings } from '../../shared/mesh/settings.ts';
-import { NodeMetrics } from '../../shared/metrics/node-metrics.ts';
 import { batchType, encodeBatch } from '../../shared/protocol/batch.ts';
 import { Database } from '../../shared/store/database.ts';
 import { Api } from './api.ts';
@@ -92,9 +89,10 @@ export class InProcessNode extends Api {
     ...rest
   } = {}) {
     await this.#closeDestinations();
-    const extensions = new Extensions(check(EventOptions, events), 'a secret');
+    const eventOptions = check(EventOptions, events);
+    const destinations = destinationsOf(eventOptions, 'a secret');
     const options = {
-      emits: extensions.destinations.size > 0,
+      emits: destinations.size > 0,
       name: this.name,
       uri,
       peers: peers.map(({ name, url, urls = [url] }) => ({ name, urls })),
@@ -107,25 +105,22 @@ export class InProcessNode extends Api {
       await this.database?.close();
       Object.assign(this, { database: new Database(options), databaseOptions: options });
     }
-    this.context = {
+    this.context = contextAround(this.database, destinations, {
       url: this.url,
-      extensions,
-      database: this.database,
-      channels: new Channels(access?.token),
-      access: new Access(access),
-      budget: new Budget(),
+      database: options,
+      events: eventOptions,
+      access: access ?? {},
       settings: { ...settings, ...rest },
       log: pino({ level: 'error' }),
-      metrics: new NodeMetrics(),
       stopping: new AbortController().signal,
-    };
+    });
     addOwnTaskTypes(this.context, check(TasksConfig, tasks));
     await extend?.(this.context);
     this.app = assemble(this.context);
   }
 
   #closeDestinations() {
-    return Promise.all([...(this.context?.extensions.destinations.values() ?? [])].map((part) => part.close()));
+    return Promise.all([...(this.context?.destinations.values() ?? [])].map((part) => part.close()));
   }
 
   /** Empties the collections and keeps their indexes, which take far longer to make than most tests to run. */

@@ -30,7 +30,7 @@ export interface BodyRules {
   recycle?: boolean;
 }
 
-export function sourceOf(c: RequestContext): Readable {
+export function bodyStreamOf(c: RequestContext): Readable {
   if (c.env?.incoming) return c.env.incoming;
   return c.req.raw.body ? Readable.fromWeb(c.req.raw.body) : Readable.from([]);
 }
@@ -76,33 +76,33 @@ function collect(source: Readable, admit: (length: number) => void, buffer?: Buf
 }
 
 /** Raises the room that a request holds to `bytes` in all, or throws. */
-type Claim = (bytes: number) => void;
+type Reserve = (bytes: number) => void;
 
 /**
  * The one body reader. Room is taken as bytes arrive, never for a declared length, and kept until `use` ends.
- * `use` claims more for a body that is larger once it is decoded.
+ * `use` reserves more for a body that is larger once it is decoded.
  */
 export async function withBody<T>(
   c: RequestContext,
   budget: Budget,
   { maxBytes, peer, recycle }: BodyRules,
-  use: (body: Buffer, claim: Claim) => Promise<T>,
+  use: (body: Buffer, reserve: Reserve) => Promise<T>,
 ): Promise<T> {
   const declared = Number(c.req.header('content-length'));
   if (declared > maxBytes) throw tooLarge('the body', maxBytes);
   let taken = 0;
-  const claim: Claim = (bytes) => {
+  const reserve: Reserve = (bytes) => {
     if (bytes <= Math.max(taken, limits.unmeteredBodyBytes)) return;
     if (!budget.take(bytes - taken, peer)) throw new DropmeshError('busy', 'too many bytes are in flight; try again');
     taken = bytes;
   };
   const admit = (length: number): void => {
     if (length > maxBytes) throw tooLarge('the body', maxBytes);
-    claim(length);
+    reserve(length);
   };
   const buffer = recycle ? budget.buffers.lend(declared) : undefined;
   try {
-    return await use(await collect(sourceOf(c), admit, buffer), claim);
+    return await use(await collect(bodyStreamOf(c), admit, buffer), reserve);
   } finally {
     if (buffer) budget.buffers.takeBack(buffer);
     budget.give(taken);

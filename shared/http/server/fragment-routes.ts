@@ -1,4 +1,3 @@
-import type { NodeContext } from '../../../node/context.ts';
 import { sum } from '../../base/arrays.ts';
 import { DropmeshError } from '../../base/errors.ts';
 import { GroupCommit } from '../../base/group-commit.ts';
@@ -8,13 +7,19 @@ import type { Part } from '../../protocol/fragment.ts';
 import { decodeHexEnvelope } from '../../protocol/hex-envelope.ts';
 import { decodeJsonFragment } from '../../protocol/json-fragment.ts';
 import type { Outcome, Reply } from '../../protocol/reply.ts';
+import type { Route } from '../../protocol/routes/route.ts';
 import { checkProducer } from './access.ts';
-import { classify, errorHeaders, type RequestContext } from './app.ts';
+import type { App } from './app.ts';
+import { classify, createApp, errorHeaders, type RequestContext } from './app.ts';
 import { withBody } from './body.ts';
+import type { HttpContext } from './routes.ts';
+import { patternOf } from './routes.ts';
 
 /** What /ingest and /sync-receive do differently. `Options` is what a request says beside its body. */
 export interface Intake<Options> {
-  right: 'send' | 'full';
+  native: Route;
+  hex: Route;
+  maxFragmentBytes: number;
   options(c: RequestContext): Options;
   verify?(part: Part): void;
   store(parts: Part[], options: Options): Promise<Reply>;
@@ -27,12 +32,10 @@ function isPart(item: Part | Rejection): item is Part {
   return !('error' in item);
 }
 
-type Route = (c: RequestContext) => Promise<Response>;
-
 /** The way from any of the three wire formats to `intake.store`. */
-export function fragmentRoutes<Options>(node: NodeContext, intake: Intake<Options>): { native: Route; hex: Route } {
-  // What a peer took must be taken here too, or it would be stuck in that peer's backlog.
-  const maxFragmentBytes = intake.right === 'full' ? limits.fragmentBytes : node.settings.maxFragmentBytes;
+export function serveFragments<Options>(node: HttpContext, intake: Intake<Options>): App {
+  const { maxFragmentBytes } = intake;
+  const right = intake.native.right ?? 'full';
   const singles = new GroupCommit<Part, Reply>();
 
   /** A lone fragment shares its journal writes with others that wait, and its outcome becomes the status. */
@@ -59,30 +62,30 @@ export function fragmentRoutes<Options>(node: NodeContext, intake: Intake<Option
   }
 
   function receive(c: RequestContext, decode: (body: Buffer) => Part | (Part | Rejection)[]): Promise<Reply> {
-    const caller = node.access.admit(c, intake.right);
+    const caller = node.access.admit(c, right);
     const options = intake.options(c);
-    const rules = { maxBytes: limits.bodyBytes, peer: intake.right === 'full', recycle: true };
-    return withBody(c, node.budget, rules, (body, claim) => {
+    const rules = { maxBytes: limits.bodyBytes, peer: right === 'full', recycle: true };
+    return withBody(c, node.budget, rules, (body, reserve) => {
       const decoded = decode(body);
       const parts = [decoded].flat().filter(isPart);
       for (const part of parts) checkProducer(caller, part.head.producer);
       if (!Array.isArray(decoded)) return storeOne(decoded, options);
-      claim(heapPerFragment * sum(parts, (part) => Math.max(part.fragments.length, 1)));
+      reserve(heapPerFragment * sum(parts, (part) => Math.max(part.fragments.length, 1)));
       return storeMany(decoded, options);
     });
   }
 
-  return {
-    async native(c) {
+  return createApp(node.log)
+    .post(patternOf(intake.native), async (c) => {
       const reply = await receive(c, (body) => {
         const batch = isBatch(body) || c.req.header('content-type') === batchType;
         if (!batch) return decodeJsonFragment(body, maxFragmentBytes);
         // A peer takes an outcome's error for final, and sends a refused batch again: its bytes were good when it left.
-        return intake.right === 'full' ? decodeBatch(body) : decodeItems(body, maxFragmentBytes, intake.verify);
+        return right === 'full' ? decodeBatch(body) : decodeItems(body, maxFragmentBytes, intake.verify);
       });
       return c.json(reply);
-    },
-    async hex(c) {
+    })
+    .post(patternOf(intake.hex), async (c) => {
       try {
         await receive(c, (body) => decodeHexEnvelope(body, c.req.param('md5') ?? '', maxFragmentBytes));
         return c.text('OK');
@@ -94,6 +97,5 @@ export function fragmentRoutes<Options>(node: NodeContext, intake: Intake<Option
           'dropmesh-error': `${error.code}: ${error.message}`,
         });
       }
-    },
-  };
+    });
 }

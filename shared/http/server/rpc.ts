@@ -1,4 +1,3 @@
-import type { NodeContext } from '../../../node/context.ts';
 import { DropmeshError, messageOf } from '../../base/errors.ts';
 import { limits } from '../../base/limits.ts';
 import { check } from '../../base/values.ts';
@@ -7,6 +6,7 @@ import { callIdHeader, type Handlers, pathOfCall, type Service, type ServiceCall
 import type { Caller } from './access.ts';
 import type { App, RequestContext } from './app.ts';
 import { withBody } from './body.ts';
+import type { HttpContext } from './routes.ts';
 
 /** Few handlers ask for the id or the signal, and a signal is costly to make. */
 class IncomingCall implements ServiceCall {
@@ -37,7 +37,7 @@ function encodeResult(result: unknown): Buffer<ArrayBuffer> {
   }
 }
 
-export function serveService<S extends Service>(app: App, node: NodeContext, service: S, handlers: Handlers<S>): void {
+export function serveService<S extends Service>(app: App, node: HttpContext, service: S, handlers: Handlers<S>): void {
   const { right = 'full' } = service;
   const rules = { maxBytes: limits.rpcBodyBytes, peer: right === 'full' };
   for (const [name, { input, output, timer }] of Object.entries(service.methods)) {

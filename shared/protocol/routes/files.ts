@@ -3,21 +3,20 @@ import { FileId } from '../file.ts';
 import { FileInfo } from '../file-info.ts';
 import { ChangesPage, FilesPage, FragmentsPage } from '../listings.ts';
 import { ChangesQuery, FilesQuery, PageQuery, WholeFileQuery } from '../queries.ts';
-import { json, type Operation, parameters } from './route.ts';
+import { json, parameters, query, type Route } from './route.ts';
 
 const id = parameters('path', { id: FileId }, { id: "The file's id." });
 const paging = { limit: 'The size of a page.', cursor: "The previous page's `next`." };
 const bytes = { 'application/octet-stream': null };
 const header = v.optional(v.string());
 
-export const fileOperations: Operation[] = [
-  {
-    id: 'listFiles',
+export const fileRoutes = {
+  listFiles: {
     method: 'get',
     path: '/files',
     summary: 'List files, newest first',
     right: 'read',
-    parameters: parameters('query', FilesQuery.entries, {
+    query: query(FilesQuery, {
       scope: "`mesh` adds the peers' files. `limit` then holds for each node, and a file can be on two pages.",
       producer: "Only this producer's files.",
       filename: 'Only the versions of this name.',
@@ -29,13 +28,12 @@ export const fileOperations: Operation[] = [
     }),
     replies: { 200: ['One page. `next` is null on the last.', json(FilesPage)] },
   },
-  {
-    id: 'putFile',
+  putFile: {
     method: 'post',
     path: '/files',
     summary: 'Store the body, which needs a Content-Length, as one file',
     right: 'send',
-    parameters: parameters('query', WholeFileQuery.entries, {
+    query: query(WholeFileQuery, {
       filename: 'Its name, with `/` between folders.',
       producer: 'Who sends it.',
       timestamp: 'Names this version, and so makes the request repeatable. The default is now.',
@@ -45,8 +43,7 @@ export const fileOperations: Operation[] = [
     body: bytes,
     replies: { 201: ['The file has its copies.', json(FileInfo)] },
   },
-  {
-    id: 'getFile',
+  getFile: {
     method: 'get',
     path: '/files/{id}',
     summary: 'Describe a file',
@@ -54,8 +51,7 @@ export const fileOperations: Operation[] = [
     parameters: id,
     replies: { 200: ['The file, as this node or else a peer knows it.', json(FileInfo)] },
   },
-  {
-    id: 'deleteFile',
+  deleteFile: {
     method: 'delete',
     path: '/files/{id}',
     summary: 'Delete a file on every node, for good',
@@ -63,8 +59,7 @@ export const fileOperations: Operation[] = [
     parameters: id,
     replies: { 202: ['Fewer than a majority have the tombstone so far.'], 204: ['A majority has the tombstone.'] },
   },
-  {
-    id: 'getContent',
+  getContent: {
     method: 'get',
     path: '/files/{id}/content',
     summary: "Read a file's bytes. HEAD works too",
@@ -83,22 +78,21 @@ export const fileOperations: Operation[] = [
       304: ['The ETag matches.'],
     },
   },
-  {
-    id: 'listFragments',
+  listFragments: {
     method: 'get',
     path: '/files/{id}/fragments',
     summary: "List this node's fragments of a file",
     right: 'read',
-    parameters: [...id, ...parameters('query', PageQuery.entries, paging)],
+    parameters: id,
+    query: query(PageQuery, paging),
     replies: { 200: ['One page, in order of index.', json(FragmentsPage)] },
   },
-  {
-    id: 'listChanges',
+  listChanges: {
     method: 'get',
     path: '/changes',
     summary: "Follow this store's completions and deletions, missing none",
     right: 'read',
-    parameters: parameters('query', ChangesQuery.entries, { after: paging.cursor, limit: paging.limit }),
+    query: query(ChangesQuery, { after: paging.cursor, limit: paging.limit }),
     replies: { 200: ['One page, oldest first. An empty one means up to date.', json(ChangesPage)] },
   },
-];
+} satisfies Record<string, Route>;

@@ -1,26 +1,17 @@
-import {
-  Lock,
-  LockName,
-  LockRequest,
-  LockState,
-  locksService,
-  RenewRequest,
-  UnlockQuery,
-} from '../locks-service.ts';
-import { json, type Operation, parameters } from './route.ts';
+import { Lock, LockName, LockRequest, LockState, locksService, RenewRequest, UnlockQuery } from '../locks-service.ts';
+import { json, parameters, query, type Route } from './route.ts';
 import { rpc } from './transfer.ts';
 
-const path = '/locks/{node}/{key}';
+const place = { path: '/locks/{node}/{key}', pattern: '/locks/:node/:key{.+}' };
 const name = parameters('path', LockName.entries, {
   node: 'The node in whose store the lock lives.',
   key: 'Any text.',
 });
 
-export const lockOperations: Operation[] = [
-  {
-    id: 'lock',
+export const lockRoutes = {
+  lock: {
     method: 'post',
-    path,
+    ...place,
     summary: 'Take a lock, or enter it again',
     right: 'full',
     parameters: name,
@@ -29,40 +20,35 @@ export const lockOperations: Operation[] = [
       200: ['The grant. If another owner still has the lock after the wait, the code is `locked`.', json(Lock)],
     },
   },
-  {
-    id: 'getLock',
+  getLock: {
     method: 'get',
-    path,
+    ...place,
     summary: 'Show who holds a lock',
     right: 'read',
     parameters: name,
     replies: { 200: ['The holder. While the lock is free, `owner` is null.', json(LockState)] },
   },
-  {
-    id: 'renewLock',
+  renewLock: {
     method: 'put',
-    path,
+    ...place,
     summary: 'Renew a grant',
     right: 'full',
     parameters: name,
     body: json(RenewRequest),
     replies: { 200: ['The grant. If it has ended, the code is `not_holder`.', json(Lock)] },
   },
-  {
-    id: 'unlock',
+  unlock: {
     method: 'delete',
-    path,
+    ...place,
     summary: 'Leave a lock once',
     right: 'full',
-    parameters: [
-      ...name,
-      ...parameters('query', UnlockQuery.entries, {
-        owner: "The grant's owner.",
-        fence: "The grant's fence.",
-        requestId: 'A request that is repeated with the same one counts once.',
-      }),
-    ],
+    parameters: name,
+    query: query(UnlockQuery, {
+      owner: "The grant's owner.",
+      fence: "The grant's fence.",
+      requestId: 'A request that is repeated with the same one counts once.',
+    }),
     replies: { 200: ['The lock as it now is.', json(LockState)] },
   },
-  rpc(locksService, "Pass a request on to a lock's home"),
-];
+  meshLocksRpc: rpc(locksService, "Pass a request on to a lock's home"),
+} satisfies Record<string, Route>;

@@ -2,27 +2,25 @@ import * as v from 'valibot';
 import { ProgressQuery, StatsQuery, StatusQuery } from '../queries.ts';
 import { Progress, Stats, Status } from '../status.ts';
 import { TaskTickResult, TickResult } from '../tick.ts';
-import { json, type Operation, parameters } from './route.ts';
+import { json, query, type Route } from './route.ts';
 
-export const nodeOperations: Operation[] = [
-  {
-    id: 'getStatus',
+export const nodeRoutes = {
+  getStatus: {
     method: 'get',
     path: '/status',
     summary: 'Show the state of this node, its peers and its producers',
     right: 'read',
-    parameters: parameters('query', StatusQuery.entries, {
+    query: query(StatusQuery, {
       scope: "`node` leaves out the peers' findings, and stops its counts at 100,000.",
     }),
     replies: { 200: ['The state, and in `findings` what is wrong on any node.', json(Status)] },
   },
-  {
-    id: 'getStats',
+  getStats: {
     method: 'get',
     path: '/stats',
     summary: 'Count the fragments stored in each interval',
     right: 'read',
-    parameters: parameters('query', StatsQuery.entries, {
+    query: query(StatsQuery, {
       from: 'The first moment. The default is a day before `to`.',
       to: 'The last moment; a day alone is its start. The default is now.',
       interval: 'Whole seconds, such as `10s` or `1h`.',
@@ -33,61 +31,54 @@ export const nodeOperations: Operation[] = [
     }),
     replies: { 200: ['The intervals that have any, dated yyyyMMddHHmmss in UTC.', json(Stats)] },
   },
-  {
-    id: 'getProgress',
+  getProgress: {
     method: 'get',
     path: '/progress',
     summary: 'Count the fragments that this node has of some files',
     right: 'read',
-    parameters: parameters('query', ProgressQuery.entries, { ids: 'File ids, between commas.' }),
+    query: query(ProgressQuery, { ids: 'File ids, between commas.' }),
     replies: { 200: ['The counts by id. Unknown files are left out.', json(Progress)] },
   },
-  {
-    id: 'getConsole',
+  getConsole: {
     method: 'get',
     path: '/',
     summary: 'Show the console',
     right: 'read',
     replies: { 200: ['The page.', { 'text/html': null }] },
   },
-  {
-    id: 'syncTick',
+  syncTick: {
     method: 'post',
     path: '/sync-tick',
     summary: 'Do one bounded unit of background work',
     right: 'full',
     replies: { 200: ['What was done. `ran` is false if another tick holds the lease.', json(TickResult)] },
   },
-  {
-    id: 'taskTick',
+  taskTick: {
     method: 'post',
     path: '/task-tick',
     summary: 'Deliver from the outbox and work on tasks, for a bounded time',
     right: 'full',
     replies: { 200: ['What was done.', json(TaskTickResult)] },
   },
-  {
-    id: 'getHealth',
+  getHealth: {
     method: 'get',
     path: '/health',
     summary: 'Tell whether the store answers',
     right: null,
     replies: { 200: ['It does.', json(v.object({ status: v.literal('ok') }))] },
   },
-  {
-    id: 'getMetrics',
+  getMetrics: {
     method: 'get',
     path: '/metrics',
     summary: 'Serve Prometheus',
     right: 'read',
     replies: { 200: ['The metrics, also while the store is down.', { 'text/plain': null }] },
   },
-  {
-    id: 'getOpenApi',
+  getOpenApi: {
     method: 'get',
     path: '/openapi.json',
     summary: 'Describe these routes',
     right: 'read',
     replies: { 200: ['This document.', json(v.record(v.string(), v.unknown()))] },
   },
-];
+} satisfies Record<string, Route>;

@@ -1,17 +1,16 @@
 import { PageQuery } from '../queries.ts';
 import { TaskChange, TaskFailuresPage, TaskId, TaskInfo, TaskRequest, TasksPage } from '../tasks.ts';
-import { json, type Operation, parameters } from './route.ts';
+import { json, parameters, query, type Route } from './route.ts';
 
 const id = parameters('path', { id: TaskId }, { id: "The task's id." });
-const page = parameters('query', PageQuery.entries, {
+const page = query(PageQuery, {
   limit: 'At most this many.',
   cursor: "The previous page's `next`.",
 });
-const changed: Operation['replies'] = { 200: ['The task as it now is.', json(TaskInfo)] };
+const changed = { 200: ['The task as it now is.', json(TaskInfo)] } satisfies Route['replies'];
 
-export const taskOperations: Operation[] = [
-  {
-    id: 'startTask',
+export const taskRoutes = {
+  startTask: {
     method: 'post',
     path: '/tasks',
     summary: 'Start a task',
@@ -21,17 +20,15 @@ export const taskOperations: Operation[] = [
       201: ['The task. While one with this type and these parameters runs, the code is `conflict`.', json(TaskInfo)],
     },
   },
-  {
-    id: 'listTasks',
+  listTasks: {
     method: 'get',
     path: '/tasks',
     summary: "List this node's tasks and task types",
     right: 'read',
-    parameters: page,
+    query: page,
     replies: { 200: ['One page, the last one started first.', json(TasksPage)] },
   },
-  {
-    id: 'getTask',
+  getTask: {
     method: 'get',
     path: '/tasks/{id}',
     summary: 'Show the progress of a task',
@@ -39,8 +36,7 @@ export const taskOperations: Operation[] = [
     parameters: id,
     replies: { 200: ['The task.', json(TaskInfo)] },
   },
-  {
-    id: 'changeTask',
+  changeTask: {
     method: 'patch',
     path: '/tasks/{id}',
     summary: 'Tune, pause or resume a task',
@@ -49,8 +45,7 @@ export const taskOperations: Operation[] = [
     body: json(TaskChange),
     replies: changed,
   },
-  {
-    id: 'cancelTask',
+  cancelTask: {
     method: 'delete',
     path: '/tasks/{id}',
     summary: 'Cancel a task, and its repetition',
@@ -58,8 +53,7 @@ export const taskOperations: Operation[] = [
     parameters: id,
     replies: changed,
   },
-  {
-    id: 'retryTask',
+  retryTask: {
     method: 'post',
     path: '/tasks/{id}/retry',
     summary: 'Go on with a task that has ended, and run its failed items again',
@@ -67,13 +61,13 @@ export const taskOperations: Operation[] = [
     parameters: id,
     replies: changed,
   },
-  {
-    id: 'listTaskFailures',
+  listTaskFailures: {
     method: 'get',
     path: '/tasks/{id}/failures',
     summary: 'List the items that have failed',
     right: 'read',
-    parameters: [...id, ...page],
+    parameters: id,
+    query: page,
     replies: { 200: ['One page.', json(TaskFailuresPage)] },
   },
-];
+} satisfies Record<string, Route>;

@@ -10,9 +10,9 @@ import { IngestQuery, Sender } from '../queries.ts';
 import { Reply } from '../reply.ts';
 import type { Service } from '../service.ts';
 import { uploadsService } from '../uploads-service.ts';
-import { json, type Operation, parameters } from './route.ts';
+import { json, parameters, query, type Route } from './route.ts';
 
-const wish = parameters('query', IngestQuery.entries, {
+const rule = query(IngestQuery, {
   copies: 'How many stores must take them. The default is 1 for files without a manifest, else a majority.',
   atLeast: 'A floor under `copies`.',
 });
@@ -23,19 +23,18 @@ const native = {
   method: 'post',
   body: { ...json(JsonFragment), [batchType]: null },
   replies: { 200: ["Each file's outcome. In a batch, one file can fail alone.", json(Reply)] },
-} satisfies Partial<Operation>;
+} satisfies Partial<Route>;
 
 const text = { 'text/plain': null };
 const hex = {
   method: 'post',
   body: text,
   replies: { 200: ['`OK`', text], default: ['`KO`, with the cause in the header `Dropmesh-Error`.', text] },
-} satisfies Partial<Operation>;
+} satisfies Partial<Route>;
 
-export function rpc({ name, right = 'full', methods }: Service, summary: string): Operation {
+export function rpc({ name, right = 'full', methods }: Service, summary: string): Route {
   const body = { [msgpackType]: null };
   return {
-    id: `${name.replace(/-(.)/g, (_, letter) => letter.toUpperCase())}Rpc`,
     method: 'post',
     path: `/rpc/${name}/{method}`,
     summary,
@@ -46,41 +45,38 @@ export function rpc({ name, right = 'full', methods }: Service, summary: string)
   };
 }
 
-export const transferOperations: Operation[] = [
-  {
+export const transferRoutes = {
+  ingest: {
     ...native,
-    id: 'ingest',
     path: '/ingest',
     summary: 'Take a JSON fragment or a batch from a producer',
     right: 'send',
-    parameters: wish,
+    query: rule,
   },
-  {
+  syncReceive: {
     ...native,
-    id: 'syncReceive',
     path: '/sync-receive',
     summary: 'Take a JSON fragment or a batch from a peer',
     right: 'full',
-    parameters: parameters('query', Sender.entries, sender),
+    query: query(Sender, sender),
   },
-  {
+  ingestHex: {
     ...hex,
-    id: 'ingestHex',
     path: `${hexRoute}/{md5}`,
     summary: 'Take the hex dump of a JSON fragment from a producer',
     right: 'send',
-    parameters: [...md5, ...wish],
+    parameters: md5,
+    query: rule,
   },
-  {
+  syncReceiveHex: {
     ...hex,
-    id: 'syncReceiveHex',
     path: `${hexRoute}/sync/{from}/{md5}`,
     summary: 'Take the hex dump of a JSON fragment from a peer',
     right: 'full',
     parameters: [...parameters('path', { from: Sender.entries.from }, sender), ...md5],
   },
-  rpc(uploadsService, "A watcher's other calls"),
-  rpc(meshService, "A peer's other calls"),
-  rpc(membersService, 'Join the mesh, or retire a member'),
-  rpc(callsService, 'Pass a call on to another node, or use the outbox'),
-];
+  uploadsRpc: rpc(uploadsService, "A watcher's other calls"),
+  meshRpc: rpc(meshService, "A peer's other calls"),
+  meshMembersRpc: rpc(membersService, 'Join the mesh, or retire a member'),
+  meshCallsRpc: rpc(callsService, 'Pass a call on to another node, or use the outbox'),
+} satisfies Record<string, Route>;

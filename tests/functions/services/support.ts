@@ -43,7 +43,7 @@ export async function openShop(node, options = {}) {
     });
   const extend = (context) => {
     context.log.level = 'silent';
-    return plugIn(context, plugin, node.name, options.access?.token);
+    return plugIn(context, plugin, node.name, (url) => new DropmeshClient({ url, token: options.access?.token }));
   };
   await node.configure({ ...options, extend });
   return seen;

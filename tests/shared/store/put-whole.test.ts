@@ -1,5 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { KiB, limits } from '../../../shared/base/limits.ts';
+import { core } from '../../../shared/store/collections.ts';
 import { put } from '../../../shared/store/put.ts';
 import { stall, tickUntil, useNodes } from '../../support/in-process.ts';
 import { Sample } from '../../support/sample.ts';
@@ -16,11 +17,11 @@ async function putWith(file, act) {
         armed = false;
         await act();
       }
-      return store.db.command(command, options);
+      return store[core].db.command(command, options);
     },
   };
-  const files = Object.create(store.files, { db: { value: db } });
-  const [outcome] = await put({ ...store, files }, [file.whole()], {});
+  const files = Object.create(store[core].files, { db: { value: db } });
+  const [outcome] = await put({ ...store, [core]: { ...store[core], files } }, [file.whole()], {});
   expect(armed).toBe(false);
   return outcome;
 }

@@ -1,5 +1,6 @@
 import { afterEach, expect, onTestFinished, test } from 'vitest';
 import { defaultPeerSettings } from '../../../shared/mesh/settings.ts';
+import { core } from '../../../shared/store/collections.ts';
 import { Database } from '../../../shared/store/database.ts';
 import { Mesh } from '../../support/mesh.ts';
 import { Mongod, withMongo } from '../../support/mongod.ts';
@@ -44,7 +45,7 @@ test('a member of a set that is not initiated yet gets the write concern of a se
   await expect(database.open()).rejects.toThrow();
   const members = [{ _id: 0, host: `127.0.0.1:${mongod.port}` }];
   await directly(mongod, 'admin', (db) => db.command({ replSetInitiate: { _id: 'late', members } }));
-  const { db } = await until('the store opens', () => database.open());
+  const { db } = (await until('the store opens', () => database.open()))[core];
   expect(db.writeConcern.w).toBe('majority');
 });
 

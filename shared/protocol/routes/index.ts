@@ -1,0 +1,18 @@
+import { eventRoutes } from './events.ts';
+import { fileRoutes } from './files.ts';
+import { lockRoutes } from './locks.ts';
+import { nodeRoutes } from './node.ts';
+import { taskRoutes } from './tasks.ts';
+import { transferRoutes } from './transfer.ts';
+
+export const routeGroups = {
+  files: fileRoutes,
+  node: nodeRoutes,
+  locks: lockRoutes,
+  tasks: taskRoutes,
+  events: eventRoutes,
+  transfer: transferRoutes,
+};
+
+/** Every route of a node, by its id in /openapi.json. */
+export const routes = { ...fileRoutes, ...nodeRoutes, ...lockRoutes, ...taskRoutes, ...eventRoutes, ...transferRoutes };

@@ -1,0 +1,65 @@
+import { type FileHead, type FileState, headOf } from '../protocol/file.ts';
+import type { FileInfo, Layout } from '../protocol/file-info.ts';
+import type { Description, States } from '../protocol/mesh-service.ts';
+import { core } from './collections.ts';
+import type { FileDoc } from './documents.ts';
+import { findFiles, infoOf, layoutOf } from './file-docs.ts';
+import type { Store } from './store.ts';
+
+/** What the rest of dropmesh sees of a file's record. */
+export interface FileRecord extends FileHead {
+  id: string;
+  /** Whether the file exists, as far as this store has heard. `stored` means that some store has had it whole. */
+  inMesh: 'unfinished' | 'stored' | 'deleted';
+  /** What this store holds of it. A copy that is `damaged` was intact once. */
+  copy: 'partial' | 'intact' | 'damaged' | 'none';
+  /** When this store first had it whole. */
+  storedAt: Date | undefined;
+  /** How many stores are known to hold it, if this one does. */
+  copies: number;
+  manifest: FileDoc['manifest'];
+  /** Set if each fragment here that passes its checks can be trusted. */
+  layout: Layout | null;
+  /** As the routes show it. */
+  info(): FileInfo;
+}
+
+export function recordOf(store: Store, file: FileDoc): FileRecord {
+  const { _id: id, state, storedAt, holders, manifest, copies = 1 } = file;
+  const inMesh = state === 'deleted' ? state : storedAt || holders?.length ? 'stored' : 'unfinished';
+  const copy = ({ deleted: 'none', complete: 'intact', receiving: storedAt ? 'damaged' : 'partial' } as const)[state];
+  return {
+    ...headOf(file),
+    id,
+    inMesh,
+    copy,
+    storedAt,
+    copies,
+    manifest,
+    layout: layoutOf(file),
+    info: () => infoOf(store, file),
+  };
+}
+
+export async function readFiles(store: Store, ids: string[]): Promise<Map<string, FileRecord>> {
+  return new Map([...(await findFiles(store, ids))].map(([id, file]) => [id, recordOf(store, file)]));
+}
+
+export async function readFile(store: Store, id: string): Promise<FileRecord | undefined> {
+  const file = await store[core].files.findOne({ _id: id });
+  return file ? recordOf(store, file) : undefined;
+}
+
+/** For a peer, or for a route that may go on to ask the peers. */
+export async function describeFile(store: Store, id: string): Promise<Description | null> {
+  const file = await readFile(store, id);
+  return file ? { head: headOf(file), info: file.info(), layout: file.layout } : null;
+}
+
+/** Those of the files that this store holds whole, and those that it has deleted. */
+export async function readStates(store: Store, ids: string[]): Promise<States> {
+  const options = { projection: { state: 1 }, batchSize: ids.length + 1 };
+  const found = await store[core].files.find({ _id: { $in: ids } }, options).toArray();
+  const idsIn = (state: FileState): string[] => found.filter((file) => file.state === state).map(({ _id }) => _id);
+  return { storeId: store.storeId, complete: idsIn('complete'), deleted: idsIn('deleted') };
+}
