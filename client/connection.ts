@@ -1,12 +1,10 @@
-import { request as httpRequest, type IncomingMessage } from 'node:http';
-import { request as httpsRequest } from 'node:https';
 import type { Readable } from 'node:stream';
-import { createFetch } from 'ofetch';
 import * as v from 'valibot';
-import { DropmeshError, messageOf } from '../shared/base/errors.ts';
+import { DropmeshError } from '../shared/base/errors.ts';
 import { limits } from '../shared/base/limits.ts';
 import { check, integer } from '../shared/base/values.ts';
 import { readReply, refusal } from '../shared/http/client/client.ts';
+import { type Answer, collect, send, unreachable } from '../shared/http/client/transport.ts';
 import { parseJson } from '../shared/protocol/json.ts';
 import type { Abortable, ClientOptions } from './options.ts';
 
@@ -19,12 +17,6 @@ interface Call extends Abortable {
   body?: Readable | Record<string, unknown>;
   /** How much longer than usual the node may stay silent. */
   waitMs?: number;
-}
-
-/** As much of a Response as ofetch reads. */
-interface Answer {
-  status: number;
-  body: IncomingMessage;
 }
 
 const Options = v.object({
@@ -49,10 +41,6 @@ export class Connection {
   readonly url: string;
   readonly timeoutMs: number;
   readonly #headers: Record<string, string>;
-  readonly #fetch = createFetch({
-    fetch: this.#exchange.bind(this) as unknown as typeof fetch,
-    defaults: { retry: 0, ignoreResponseError: true, responseType: 'stream' },
-  });
 
   constructor(options: ClientOptions) {
     const { url, token, timeoutMs } = check(Options, options);
@@ -62,17 +50,14 @@ export class Connection {
   }
 
   /** Resolves with a 2xx reply, whose body the caller must read or destroy. */
-  async open(method: string, path: string, { query = {}, headers, body, signal, waitMs }: Call): Promise<Answer> {
-    const options = { method, headers: { ...this.#headers, ...headers }, body, signal, waitMs };
-    const answer = (await this.#fetch.raw(this.url + path + searchOf(query), options).catch(({ cause }: Error) => {
+  async open(method: string, path: string, { query = {}, headers, body, signal, waitMs = 0 }: Call): Promise<Answer> {
+    const ms = this.timeoutMs + waitMs;
+    const idle = { ms, error: () => new DropmeshError('timeout', `${this.url} was silent for ${ms / 1000} s`) };
+    const request = { method, headers: { ...this.#headers, ...headers }, body, signal, idle };
+    const answer = await send(this.url + path + searchOf(query), request).catch((error) => {
       signal?.throwIfAborted();
-      if (cause instanceof DropmeshError) throw cause;
-      throw new DropmeshError(
-        'unreachable',
-        `cannot reach ${this.url}: ${messageOf(cause) || 'connection refused'}`,
-        cause,
-      );
-    })) as unknown as Answer;
+      throw error instanceof DropmeshError ? error : unreachable(this.url, error);
+    });
     if (answer.status >= 300) throw refusal(this.url, answer.status, await this.#collect(answer, signal));
     return answer;
   }
@@ -97,40 +82,8 @@ export class Connection {
     }
   }
 
-  async #collect(answer: Answer, signal?: AbortSignal): Promise<Buffer> {
-    const chunks: Buffer[] = [];
-    let length = 0;
-    for await (const chunk of this.chunks(answer, signal)) {
-      length += chunk.length;
-      if (length > limits.bodyBytes) throw new DropmeshError('bad_reply', `the reply of ${this.url} is too large`);
-      chunks.push(chunk);
-    }
-    return Buffer.concat(chunks);
-  }
-
-  /** The fetch under ofetch. The built-in one has no limit on silence that we could set, and copies every byte. */
-  #exchange(
-    url: string,
-    init: Pick<Call, 'signal' | 'waitMs'> & { method: string; headers: Headers; body?: Readable | string },
-  ): Promise<Answer> {
-    const { method, headers, body, signal, waitMs = 0 } = init;
-    const timeout = this.timeoutMs + waitMs;
-    return new Promise((resolve, reject) => {
-      const options = { method, headers: Object.fromEntries(headers), signal, timeout };
-      const request = (url.startsWith('https:') ? httpsRequest : httpRequest)(url, options);
-      let response: IncomingMessage | undefined;
-      request.on('error', reject).on('timeout', () => {
-        const silence = new DropmeshError('timeout', `${this.url} was silent for ${timeout / 1000} s`);
-        (response ?? request).destroy(silence);
-      });
-      request.on('response', (incoming) => {
-        response = incoming;
-        // A refusal may come before the body is out; the rest is then of no use to anyone.
-        incoming.on('close', () => request.writableEnded || request.destroy());
-        resolve({ status: incoming.statusCode ?? 0, body: incoming });
-      });
-      if (typeof body === 'object') body.on('error', (error) => request.destroy(error)).pipe(request);
-      else request.end(body);
-    });
+  #collect(answer: Answer, signal?: AbortSignal): Promise<Buffer> {
+    const tooLarge = (): Error => new DropmeshError('bad_reply', `the reply of ${this.url} is too large`);
+    return collect(this.chunks(answer, signal), tooLarge);
   }
 }

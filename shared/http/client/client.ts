@@ -1,6 +1,5 @@
-import { createFetch } from 'ofetch';
 import * as v from 'valibot';
-import { DropmeshError, type ErrorCode, hasCode, messageOf } from '../../base/errors.ts';
+import { DropmeshError, type ErrorCode, hasCode } from '../../base/errors.ts';
 import { limits } from '../../base/limits.ts';
 import { check } from '../../base/values.ts';
 import { batchType, encodeBatch } from '../../protocol/batch.ts';
@@ -11,12 +10,7 @@ import { ErrorBody, Reply } from '../../protocol/reply.ts';
 import { pathOfCall } from '../../protocol/service.ts';
 import { HealthProbe } from './health-probe.ts';
 import type { PackedCall } from './rpc.ts';
-import { commonPool, nodeFetch, type Pacer, Pieces, type Pool } from './transport.ts';
-
-const $fetch = createFetch({
-  fetch: nodeFetch as unknown as typeof fetch,
-  defaults: { retry: 0, ignoreResponseError: true, responseType: 'arrayBuffer' },
-});
+import { collect, commonPool, type Pacer, type Pool, send, unreachable } from './transport.ts';
 
 const silence = 'no answer';
 const unsent = 'no connection';
@@ -41,11 +35,21 @@ export interface Call {
   pacer?: Pacer;
 }
 
+interface WholeAnswer {
+  status: number;
+  body: Buffer;
+}
+
+async function fetchWhole(...request: Parameters<typeof send>): Promise<WholeAnswer> {
+  const { status, body } = await send(...request);
+  return { status, body: await collect(body, () => new Error('the reply is too large')) };
+}
+
 /** The one way in which our parts call a node, or another server. It never retries: its callers keep their own retry state. */
 export class Client {
   readonly #headers: Record<string, string>;
   readonly #pool: Pool;
-  readonly #probe = new HealthProbe((url, signal) => $fetch.raw(`${url}/health`, { signal }));
+  readonly #probe = new HealthProbe((url, signal) => fetchWhole(`${url}/health`, { pool: commonPool, signal }));
 
   constructor(token?: string, pool: Pool = commonPool) {
     this.#pool = pool;
@@ -60,13 +64,8 @@ export class Client {
   }
 
   /** Resolves with a reply of any status. Errors name `url` and never `path`, which may hold a secret. */
-  async exchange(
-    url: string,
-    path: string,
-    call: Call,
-    probe?: HealthProbe,
-  ): Promise<{ status: number; body: Buffer }> {
-    const { body = [], type = 'application/octet-stream', query, timeoutMs = limits.requestMs, signal, pacer } = call;
+  async exchange(url: string, path: string, call: Call, probe?: HealthProbe): Promise<WholeAnswer> {
+    const { method = 'POST', body: pieces = [], query, timeoutMs = limits.requestMs, signal, pacer } = call;
     signal?.throwIfAborted();
     const attempt = new AbortController();
     const abandon = (): void => attempt.abort(signal?.reason);
@@ -78,25 +77,12 @@ export class Client {
       attempt.abort(new DropmeshError('timeout', `${url} stopped answering`, silence)),
     );
     try {
-      const headers = { ...this.#headers, 'content-type': type, ...call.headers };
-      const options = {
-        method: call.method ?? 'POST',
-        headers,
-        query,
-        body: new Pieces(body, pacer),
-        signal: attempt.signal,
-        agent: this.#pool,
-      };
-      const response = await $fetch.raw<Buffer>(url + path, options);
-      return { status: response.status, body: response._data ?? Buffer.alloc(0) };
+      const headers = { ...this.#headers, 'content-type': call.type ?? 'application/octet-stream', ...call.headers };
+      const request = { method, headers, query, pieces, pacer, pool: this.#pool, signal: attempt.signal };
+      return await fetchWhole(url + path, request);
     } catch (error) {
       if (attempt.signal.aborted) throw attempt.signal.reason;
-      const cause = error instanceof Error ? (error.cause ?? error) : error;
-      throw new DropmeshError(
-        'unreachable',
-        `cannot reach ${url}: ${messageOf(cause) || 'connection refused'}`,
-        hasCode(cause, 'ECONNREFUSED', 'ENOTFOUND', 'EAI_AGAIN') ? unsent : silence,
-      );
+      throw unreachable(url, error, hasCode(error, 'ECONNREFUSED', 'ENOTFOUND', 'EAI_AGAIN') ? unsent : silence);
     } finally {
       clearTimeout(deadline);
       unwatch?.();

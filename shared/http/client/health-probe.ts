@@ -6,8 +6,8 @@ const memoryMs = 10 * limits.requestMs;
 
 /**
  * A slow link deserves a long timeout and a frozen node a short one. A probe beside a request that takes a while tells
- * the two apart. On a link with a long queue the probe waits behind that very request, so a late answer earns its node
- * more patience: else no large request would ever get through.
+ * the two apart. On a link with a long queue the probe waits behind that very request, so after a late answer the next
+ * probes of that node get more time. Otherwise no large request would ever get through.
  */
 export class HealthProbe {
   readonly #probe: Probe;
@@ -20,13 +20,13 @@ export class HealthProbe {
   /** Calls `onSilence` if the node stops answering. Returns the function that ends the watch. */
   watch(url: string, onSilence: () => void): () => void {
     let watching = true;
-    const beat = async (): Promise<void> => {
+    const probeAgain = async (): Promise<void> => {
       timer = setTimeout(onSilence, this.#patienceWith(url));
       await this.#time(url);
       clearTimeout(timer);
-      if (watching) timer = setTimeout(beat, limits.probeEveryMs);
+      if (watching) timer = setTimeout(probeAgain, limits.probeEveryMs);
     };
-    let timer = setTimeout(beat, limits.probeEveryMs);
+    let timer = setTimeout(probeAgain, limits.probeEveryMs);
     return () => {
       watching = false;
       clearTimeout(timer);

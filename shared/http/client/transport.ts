@@ -1,30 +1,35 @@
 import { lookup } from 'node:dns';
 import { Agent as HttpAgent, request as httpRequest, type IncomingMessage } from 'node:http';
 import { Agent as HttpsAgent, request as httpsRequest } from 'node:https';
-import type { Writable } from 'node:stream';
+import type { Readable, Writable } from 'node:stream';
+import { createFetch } from 'ofetch';
 import { sum } from '../../base/arrays.ts';
+import { DropmeshError, messageOf } from '../../base/errors.ts';
 import { limits } from '../../base/limits.ts';
 import { sharedLookup } from './lookup.ts';
 
 /** Writes a body at its own pace, and ends it. */
 export type Pacer = (pieces: Buffer[], request: Writable) => Promise<void>;
 
-/** A body in pieces. It is a class because ofetch would turn a plain array into JSON. */
-export class Pieces {
-  readonly list: Buffer[];
-  readonly pacer: Pacer | undefined;
-
-  constructor(list: Buffer[], pacer?: Pacer) {
-    this.list = list;
-    this.pacer = pacer;
-  }
+interface Outgoing {
+  method?: string;
+  headers?: Record<string, string>;
+  query?: Record<string, string | number | undefined>;
+  /** A body that goes to the socket as it is, without a copy. */
+  pieces?: Buffer[];
+  pacer?: Pacer;
+  /** In place of `pieces`: a stream, or what is to be sent as JSON. */
+  body?: Readable | Record<string, unknown>;
+  pool?: Pool;
+  signal?: AbortSignal;
+  /** Fails the request, or its reply, once no byte has moved for this long. */
+  idle?: { ms: number; error(): Error };
 }
 
-/** As much of a Response as ofetch reads. */
-interface Answer {
+/** A reply, whose body the caller must read or destroy. It is also as much of a Response as ofetch reads. */
+export interface Answer {
   status: number;
-  body: Buffer;
-  arrayBuffer(): Promise<Buffer>;
+  body: IncomingMessage;
 }
 
 const kept = { keepAlive: true, timeout: limits.keepAliveMs / 2, lookup: sharedLookup(lookup) };
@@ -43,43 +48,56 @@ export class Pool {
 
 export const commonPool = new Pool();
 
-async function readAnswer(response: IncomingMessage): Promise<Answer> {
-  const chunks: Buffer[] = [];
-  let length = 0;
-  for await (const chunk of response as AsyncIterable<Buffer>) {
-    length += chunk.length;
-    if (length > limits.bodyBytes) throw new Error('the reply is too large');
-    chunks.push(chunk);
-  }
-  const body = Buffer.concat(chunks, length);
-  return { status: response.statusCode ?? 0, body, arrayBuffer: async () => body };
-}
-
-/** The fetch under ofetch. The built-in one copies each body several times; this hands the pieces to the socket. */
-export function nodeFetch(
+/** The fetch under ofetch. The built-in one copies each body several times, and has no idle timeout that we can set. */
+function nodeFetch(
   url: string,
-  init: Omit<RequestInit, 'body'> & { body?: Pieces; agent?: Pool },
+  init: Omit<Outgoing, 'headers' | 'body'> & { headers: Headers; body?: Readable | string },
 ): Promise<Answer> {
-  const { agent: pool = commonPool } = init;
-  const { list = [], pacer } = init.body ?? {};
-  const secure = url.startsWith('https:');
+  const { method, pieces, pacer, body, pool, signal, idle } = init;
+  const [open, agent] = url.startsWith('https:') ? [httpsRequest, pool?.https] : [httpRequest, pool?.http];
+  const headers = Object.fromEntries(init.headers);
+  if (pieces) headers['content-length'] = String(sum(pieces, (piece) => piece.length));
   return new Promise((resolve, reject) => {
-    const request = (secure ? httpsRequest : httpRequest)(url, {
-      method: init.method,
-      agent: secure ? pool.https : pool.http,
-      signal: init.signal ?? undefined,
-      headers: { ...Object.fromEntries(init.headers as Headers), 'content-length': sum(list, (piece) => piece.length) },
+    const request = open(url, { method, headers, agent, signal, timeout: idle?.ms }).on('error', reject);
+    let response: IncomingMessage | undefined;
+    if (idle) request.on('timeout', () => (response ?? request).destroy(idle.error()));
+    request.on('response', (incoming) => {
+      // A refusal may come before the body is out; the rest is then of no use to anyone.
+      response = incoming.on('close', () => request.writableFinished || request.destroy());
+      resolve({ status: incoming.statusCode ?? 0, body: incoming });
     });
-    request.on('error', reject);
-    request.on('response', (response) => {
-      readAnswer(response)
-        .then(resolve, reject)
-        // A refusal may come before the body is out; the rest is then of no use to anyone.
-        .finally(() => request.writableFinished || request.destroy());
-    });
-    if (pacer) return void pacer(list, request).catch(reject);
+    if (typeof body === 'object') return void body.on('error', (error) => request.destroy(error)).pipe(request);
+    if (!pieces) return void request.end(body);
+    if (pacer) return void pacer(pieces, request).catch(reject);
     request.cork();
-    for (const piece of list) request.write(piece);
+    for (const piece of pieces) request.write(piece);
     request.end();
   });
+}
+
+const $fetch = createFetch({
+  fetch: nodeFetch as unknown as typeof fetch,
+  defaults: { retry: 0, ignoreResponseError: true, responseType: 'stream' },
+});
+
+/** Resolves with a reply of any status, once its headers are there. */
+export function send(url: string, request: Outgoing): Promise<Answer> {
+  // ofetch wraps each failure in an error that names the whole URL, which may hold a secret.
+  return $fetch.raw(url, request).catch((error) => Promise.reject(error.cause ?? error)) as Promise<Answer>;
+}
+
+/** Reads a whole body, up to a bound. */
+export async function collect(body: AsyncIterable<Buffer>, tooLarge: () => Error): Promise<Buffer> {
+  const chunks: Buffer[] = [];
+  let length = 0;
+  for await (const chunk of body) {
+    length += chunk.length;
+    if (length > limits.bodyBytes) throw tooLarge();
+    chunks.push(chunk);
+  }
+  return Buffer.concat(chunks, length);
+}
+
+export function unreachable(url: string, error: unknown, cause = error): DropmeshError {
+  return new DropmeshError('unreachable', `cannot reach ${url}: ${messageOf(error) || 'connection refused'}`, cause);
 }
