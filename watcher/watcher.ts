@@ -13,7 +13,7 @@ import { Plan, type Scene } from './plan.ts';
 import { deletedReason, KeptCheck } from './release/kept.ts';
 import { Releaser } from './release/releaser.ts';
 import { reportOf } from './report.ts';
-import { Reporter } from './reporter.ts';
+import { Reporter } from './report-sender.ts';
 import { Hints } from './scan/file-events.ts';
 import { Inventory } from './scan/inventory.ts';
 import { seesAllWriters } from './scan/writers.ts';
