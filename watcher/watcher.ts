@@ -7,25 +7,28 @@ import type { Client } from '../shared/http/client/client.ts';
 import { serviceClient } from '../shared/http/client/rpc.ts';
 import { fileId } from '../shared/protocol/file.ts';
 import { type Report, uploadsService } from '../shared/protocol/uploads-service.ts';
+import type { Context } from './context.ts';
 import type { WatcherMetrics } from './metrics.ts';
 import type { WatcherOptions } from './options.ts';
-import { Plan, type Scene } from './plan.ts';
+import { Plan } from './plan.ts';
+import { hold } from './release/hold.ts';
 import { deletedReason, KeptCheck } from './release/kept.ts';
 import { Releaser } from './release/releaser.ts';
 import { reportOf } from './report.ts';
-import { Reporter } from './report-sender.ts';
-import { Hints } from './scan/file-events.ts';
+import { ReportSender } from './report-sender.ts';
+import { FileEvents } from './scan/file-events.ts';
 import { Inventory } from './scan/inventory.ts';
 import { seesAllWriters } from './scan/writers.ts';
 import { Nodes } from './send/nodes.ts';
+import { createPacer } from './send/pacer.ts';
 import { Sender } from './send/sender.ts';
-import type { Uplink, Verdict } from './send/upload.ts';
-import { createPacer, Window } from './send/window.ts';
+import type { UploadResult } from './send/upload.ts';
+import { Window } from './send/window.ts';
 import { batchWire, hexWire } from './send/wire.ts';
 import { Withdrawals } from './send/withdrawals.ts';
 import type { Drop } from './state/drop.ts';
-import { Ledger } from './state/state.ts';
-import { Home } from './state/state-folder.ts';
+import { WatcherState } from './state/state.ts';
+import { StateFolder } from './state/state-folder.ts';
 
 export interface Summary {
   /** Everything that the scans found has a receipt, and no check has failed since. */
@@ -41,64 +44,65 @@ export async function watch(
   stopping: AbortSignal,
   metrics?: WatcherMetrics,
 ): Promise<Summary> {
-  const home = new Home(options.folder, options.producer);
+  const stateFolder = new StateFolder(options.folder, options.producer);
   try {
-    await home.establish();
-    return await new Watcher(home, options, client, log, metrics).run(stopping);
+    await stateFolder.establish();
+    return await new Watcher(stateFolder, options, client, log, metrics).run(stopping);
   } finally {
-    home.close();
+    stateFolder.close();
   }
 }
 
 class Watcher {
-  readonly #home: Home;
-  readonly #log: Logger;
   readonly #metrics: WatcherMetrics | undefined;
-  readonly #scene: Scene;
-  readonly #hints: Hints;
+  readonly #context: Context;
+  readonly #fileEvents: FileEvents;
+  readonly #releaser: Releaser;
+  readonly #kept: KeptCheck;
   readonly #sender: Sender;
-  readonly #reporter: Reporter;
+  readonly #reports: ReportSender;
   readonly #withdrawals: Withdrawals;
   readonly #alarm = new Alarm();
   readonly #end = new AbortController();
   #scanAt = 0;
   #crash: { error: unknown } | undefined;
 
-  constructor(home: Home, options: WatcherOptions, client: Client, log: Logger, metrics?: WatcherMetrics) {
-    this.#home = home;
-    this.#log = log;
-    this.#metrics = metrics;
-    setMaxListeners(0, this.#end.signal);
-    const ledger = new Ledger(home, options, log);
-    const inventory = new Inventory(home.root, options);
-    const uplink: Uplink = {
-      ledger,
+  constructor(
+    stateFolder: StateFolder,
+    options: WatcherOptions,
+    client: Client,
+    log: Logger,
+    metrics?: WatcherMetrics,
+  ) {
+    const { signal } = this.#end;
+    setMaxListeners(0, signal);
+    const state = new WatcherState(stateFolder, options, log);
+    const context: Context = {
+      options,
+      log,
+      signal,
+      stateFolder,
+      state,
+      inventory: new Inventory(stateFolder.root, options),
       nodes: new Nodes(options.nodes, log),
       window: new Window(options),
-      wire: options.protocol === 'hex' ? hexWire(client) : batchWire(client, ledger, options.copies),
-      uploads: (url) =>
-        serviceClient(uploadsService, (call, own) => client.call(url, call, own), { signal: this.#end.signal }),
+      wire: options.protocol === 'hex' ? hexWire(client) : batchWire(client, state, options.copies),
       pacer: options.bytesPerSecond ? createPacer(options.bytesPerSecond) : undefined,
-      signal: this.#end.signal,
-    };
-    this.#hints = new Hints(() => this.#wantScan(), log);
-    const releaser = new Releaser(uplink, home, options, log, {
-      leaving: ({ record: { filename } }) => {
-        inventory.files.delete(filename);
-        this.#hints.expect(filename);
+      uploads: (url) => serviceClient(uploadsService, (call, own) => client.call(url, call, own), { signal }),
+      onTaken: (filename) => {
+        context.inventory.files.delete(filename);
+        this.#fileEvents.expect(filename);
       },
-      changed: () => this.#alarm.ring(),
-    });
-    const kept = new KeptCheck(uplink, options, () => this.#reporter.nudge());
-    this.#scene = { root: home.root, options, inventory, ledger, releaser, kept };
-    this.#sender = new Sender(
-      uplink,
-      (verdicts) => this.#onVerdicts(verdicts),
-      (error) => this.#stop(error),
-    );
-    this.#reporter = new Reporter(uplink, home.root, options, log, () => reportOf(this.#scene, home.fault));
-    this.#withdrawals = new Withdrawals(uplink, log);
-    metrics?.follow(() => reportOf(this.#scene, home.fault));
+    };
+    this.#context = context;
+    this.#metrics = metrics;
+    this.#fileEvents = new FileEvents(() => this.#wantScan(), log);
+    this.#releaser = new Releaser(context, () => this.#alarm.ring());
+    this.#kept = new KeptCheck(context, () => this.#reports.wake());
+    this.#sender = new Sender(context, this.#onResults.bind(this), this.#stop.bind(this));
+    this.#reports = new ReportSender(context, () => reportOf(context, this.#kept));
+    this.#withdrawals = new Withdrawals(context);
+    metrics?.follow(() => reportOf(context, this.#kept));
   }
 
   /** An error that nothing expected ends the watcher: its state is safe to start again from. */
@@ -113,42 +117,39 @@ class Watcher {
   }
 
   async run(stopping: AbortSignal): Promise<Summary> {
-    const { ledger, releaser, inventory, root, options, kept } = this.#scene;
+    const { state, stateFolder, inventory, options, log } = this.#context;
     if (stopping.aborted) this.#stop();
     stopping.addEventListener('abort', () => this.#stop());
-    this.#log.info(`watching ${root}`);
+    log.info(`watching ${stateFolder.root}`);
     if (!seesAllWriters())
-      this.#log.warn("other users' and containers' open files cannot be seen from here; see --settle and --marker");
+      log.warn("other users' and containers' open files cannot be seen from here; see --settle and --marker");
     const loops = [
-      releaser,
-      this.#reporter,
+      this.#releaser,
+      this.#reports,
       ...(options.protocol === 'hex' ? [] : [this.#withdrawals]),
-      ...(options.once ? [] : [kept]),
+      ...(options.once ? [] : [this.#kept]),
     ];
-    const helpers = loops.map((loop) => loop.run().catch((error) => this.#stop(error)));
-    await this.#loop().then(
-      () => this.#stop(),
-      (error) => this.#stop(error),
-    );
-    await Promise.all([...helpers, this.#sender.idle(), this.#hints.close()]);
-    await ledger.sync();
-    await this.#reporter.tell(true);
+    const stop = this.#stop.bind(this);
+    const helpers = loops.map((loop) => loop.run().catch(stop));
+    await this.#loop().then(stop, stop);
+    await Promise.all([...helpers, this.#sender.idle(), this.#fileEvents.close()]);
+    await state.sync();
+    await this.#reports.tell(true);
     if (this.#crash) throw this.#crash.error;
-    const report = reportOf(this.#scene, this.#home.fault);
-    const unsent = [...inventory.files.keys()].some((filename) => !ledger.inFolder.has(filename));
-    const stored = [...ledger.drops].every((drop) => drop.record.receipt && !drop.problem && !drop.doubt);
+    const report = reportOf(this.#context, this.#kept);
+    const unsent = [...inventory.files.keys()].some((filename) => !state.inFolder.has(filename));
+    const stored = [...state.drops].every((drop) => drop.record.receipt && !drop.problem && !drop.keptProblem);
     return { safe: stored && !unsent && report.skipped === 0 && report.scanAgeMs !== null, report };
   }
 
   async #loop(): Promise<void> {
-    const { root, options, inventory, ledger, releaser } = this.#scene;
-    const { signal } = this.#end;
+    const { options, inventory, state, stateFolder, signal } = this.#context;
     while (!signal.aborted) {
-      const scanMs = !this.#home.fault && performance.now() >= this.#scanAt ? await this.#scan() : 0;
+      const scanMs = !stateFolder.fault && performance.now() >= this.#scanAt ? await this.#scan() : 0;
       const startedAt = performance.now();
-      this.#reporter.nudge();
+      this.#reports.wake();
       // Checked after the scan too: an unmounted folder looks empty, and must not be taken for that.
-      const plan = this.#home.fault ? undefined : new Plan(this.#scene);
+      const plan = stateFolder.fault ? undefined : new Plan(this.#context, this.#releaser);
       if (options.once && !plan?.unfinished) return this.#finish();
       if (!plan) {
         this.#scanAt = 0;
@@ -157,10 +158,10 @@ class Watcher {
       }
       if (plan.wantsScan) this.#wantScan();
       this.#sender.submit(plan.send);
-      if (!options.once) this.#hints.follow(root, inventory.folders, ledger.drops);
-      // A large or busy folder gets a tenth of the time, and a short settle a quick answer.
+      if (!options.once) this.#fileEvents.follow(stateFolder.root, inventory.folders, state.drops);
+      // Scanning and planning take at most a tenth of the time. The least rest shrinks with --settle, to keep up with it.
       const restMs = Math.max(9 * (scanMs + performance.now() - startedAt), Math.min(options.settleMs / 10, 200));
-      if (plan.hold.length > 0) await releaser.hold(plan.hold).then(() => this.#alarm.ring());
+      if (plan.hold.length > 0) await this.#hold(plan.hold);
       await pause(Math.min(restMs, options.rescanMs), signal);
       await this.#alarm.wait(Math.min(plan.wakeAt, this.#scanAt), signal);
     }
@@ -168,58 +169,55 @@ class Watcher {
 
   /** The last steps of --once. */
   async #finish(): Promise<void> {
-    const { kept, options } = this.#scene;
-    if (kept.isNeeded) await kept.round();
-    if (options.protocol !== 'hex') await this.#withdrawals.round();
+    if (this.#kept.isNeeded) await this.#kept.round();
+    if (this.#context.options.protocol !== 'hex') await this.#withdrawals.round();
   }
 
   async #scan(): Promise<number> {
-    const { inventory, options } = this.#scene;
-    await this.#home.establish();
+    const { inventory, options, stateFolder } = this.#context;
+    await stateFolder.establish();
     this.#scanAt = performance.now() + options.rescanMs;
     const workedMs = await inventory.scan(this.#end.signal);
     if (options.once) inventory.only ??= new Set(inventory.files.keys());
-    this.#hints.forgetExpected();
+    this.#fileEvents.forgetExpected();
     return workedMs;
   }
 
-  async #onVerdicts(verdicts: Map<Drop, Verdict>): Promise<void> {
-    const stored: Drop[] = [];
-    await this.#scene.kept.vetoDeleted(verdicts);
-    for (const [drop, verdict] of verdicts) {
-      if (typeof verdict !== 'number') {
-        this.#onFailure(drop, verdict);
-        continue;
-      }
-      const { record } = Object.assign(drop, { failures: 0, problem: undefined, confirmed: true });
-      stored.push(drop);
-      if (record.receipt) continue;
-      record.receipt = drop.manifest;
-      this.#log.info(
-        { filename: record.filename, id: fileId(record), size: record.stamp.size, copies: verdict },
-        'stored',
-      );
-      this.#metrics?.stored(record.stamp.size);
-    }
-    await this.#scene.releaser.hold(stored);
+  async #hold(drops: Drop[]): Promise<void> {
+    await hold(this.#context, this.#releaser, drops);
     this.#alarm.ring();
   }
 
+  async #onResults(results: Map<Drop, UploadResult>): Promise<void> {
+    await this.#kept.vetoDeleted(results);
+    for (const [drop, result] of results) {
+      if (typeof result === 'number') this.#onReceipt(drop, result);
+      else this.#onFailure(drop, result);
+    }
+    await this.#hold([...results.keys()].filter((drop) => typeof results.get(drop) === 'number'));
+  }
+
+  #onReceipt(drop: Drop, copies: number): void {
+    const { filename, stamp, receipt: earlier } = drop.record;
+    drop.confirm();
+    if (earlier) return;
+    this.#context.log.info({ filename, id: fileId(drop.record), size: stamp.size, copies }, 'stored');
+    this.#metrics?.stored(stamp.size);
+  }
+
   #onFailure(drop: Drop, { code, message }: DropmeshError): void {
-    const { ledger, inventory, options } = this.#scene;
+    const { state, inventory, options } = this.#context;
     const { filename, stamp, fragmentSize, receipt } = drop.record;
-    drop.busy = false;
+    drop.note({ busy: false });
     if (code === 'conflict' || (code === 'too_large' && fragmentSize !== options.fragmentSize))
-      ledger.restart(drop, stamp, code === 'conflict');
+      state.restart(drop, stamp, code === 'conflict');
     if (code === 'source_changed') {
       // The next plan sees the change and starts over; a scan sees what else became of the path.
       if (!drop.moved) inventory.refresh(filename);
-      if (receipt) ledger.forget(drop);
+      if (receipt) state.forget(drop);
       this.#wantScan();
-      ledger.postpone(drop, message, 'waiting');
-    } else if (code === 'deleted') {
-      ledger.postpone(drop, deletedReason);
-      drop.dueAt = Number.POSITIVE_INFINITY;
-    } else ledger.postpone(drop, message);
+      drop.postpone('waiting', message);
+    } else if (code === 'deleted') drop.postpone('stuck', deletedReason, Number.POSITIVE_INFINITY);
+    else drop.postpone('stuck', message);
   }
 }

@@ -10,7 +10,7 @@ import { digits } from '../../shared/base/values.ts';
 import { FolderLock } from '../../shared/disk/folder-lock.ts';
 import { destinationsOf } from '../../shared/events/setup.ts';
 import { Producer } from '../../shared/protocol/file.ts';
-import { Home, homeName, makeFolder } from '../../watcher/state/state-folder.ts';
+import { StateFolder as Home, stateFolderName as homeName, makeFolder } from '../../watcher/state/state-folder.ts';
 import { defineCommand, type Flags, usageError, type Values } from '../flags/command.ts';
 import { readConfig } from '../flags/config.ts';
 import { eventFlags, eventOptionsOf } from '../flags/events.ts';

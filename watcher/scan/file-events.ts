@@ -6,15 +6,15 @@ import { limits } from '../../shared/base/limits.ts';
 import type { Logger } from '../../shared/base/log.ts';
 import type { Drop } from '../state/drop.ts';
 
-/** File events. They can be lost, so all that they do is bring the next scan forward. */
-export class Hints {
+/** Events can be lost, so all that they do is bring the next scan forward. */
+export class FileEvents {
   readonly #watcher: FSWatcher;
-  readonly #onHint: () => void;
-  readonly #ownDoing = new Set<string>();
+  readonly #onEvent: () => void;
+  readonly #expected = new Set<string>();
   #folders = new Set<string>();
 
-  constructor(onHint: () => void, log: Logger) {
-    this.#onHint = onHint;
+  constructor(onEvent: () => void, log: Logger) {
+    this.#onEvent = onEvent;
     // Told of folders alone, chokidar neither stats nor remembers each file.
     const ignored = (path: string): boolean => !this.#folders.has(resolve(path));
     this.#watcher = new FSWatcher({
@@ -24,9 +24,9 @@ export class Hints {
       atomic: false,
       ignorePermissionErrors: true,
     });
-    this.#watcher.on('raw', (_event, path) => this.#ownDoing.delete(basename(path ?? '')) || onHint());
+    this.#watcher.on('raw', (_event, path) => this.#expected.delete(basename(path ?? '')) || onEvent());
     // Files may have arrived between the scan that found a folder and the start of its watch.
-    this.#watcher.on('addDir', onHint).on('ready', onHint);
+    this.#watcher.on('addDir', onEvent).on('ready', onEvent);
     let warned = false;
     this.#watcher.on('error', (error) => {
       const limit =
@@ -38,7 +38,7 @@ export class Hints {
   }
 
   /**
-   * Watches the folders that a scan found, but for those with more than a pass of `drops` on their way. Each of these
+   * Watches the folders that a scan found, except those from which more files are being sent than fit one pass. Each file
    * would cause an event as it leaves, and a new file there has to queue behind them in any case.
    */
   follow(root: string, found: Set<string>, drops: Iterable<Drop>): void {
@@ -55,17 +55,17 @@ export class Hints {
     this.#folders = folders;
     if (added.length === 0) return;
     this.#watcher.add(added);
-    this.#onHint();
+    this.#onEvent();
   }
 
-  /** After a scan, which has made up for any event that was wrongly passed over. */
+  /** After a scan, which has made up for any event that was wrongly ignored. */
   forgetExpected(): void {
-    this.#ownDoing.clear();
+    this.#expected.clear();
   }
 
   /** The watcher itself is taking this file out of the folder, which is no reason to scan. */
   expect(path: string): void {
-    this.#ownDoing.add(basename(path));
+    this.#expected.add(basename(path));
   }
 
   close(): Promise<void> {

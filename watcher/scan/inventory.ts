@@ -6,12 +6,12 @@ import { hasCode, messageOf } from '../../shared/base/errors.ts';
 import { TimeSlice } from '../../shared/base/time-slice.ts';
 import { Filename } from '../../shared/protocol/file.ts';
 import type { WatcherOptions } from '../options.ts';
-import { homeName } from '../state/state-folder.ts';
+import { stateFolderName } from '../state/state-folder.ts';
 import { ignoreMatcher } from './ignore.ts';
 import { isUnchanged, type Stamp, stampAt, stampOf } from './stamp.ts';
 
 /** A regular file in the folder. Times are on the monotonic clock. */
-export interface Sighting {
+export interface SeenFile {
   stamp: Stamp;
   /** It has looked like this from `since` until `seenAt`. */
   since: number;
@@ -25,13 +25,13 @@ const unreadable = 'cannot be read: ';
 
 /** What is in the drop folder, as the scans found it. */
 export class Inventory {
-  readonly files = new Map<string, Sighting>();
+  readonly files = new Map<string, SeenFile>();
   /** What will not be sent, and why. */
   skipped = new Map<string, string>();
   folders = new Set<string>();
   /** When the last scan that ran to its end began. */
   scannedAt: number | undefined;
-  /** Once set, names outside it are passed over. */
+  /** Once set, names outside it are ignored. */
   only: Set<string> | undefined;
   readonly #root: string;
   readonly #marker: string | undefined;
@@ -51,7 +51,7 @@ export class Inventory {
   }
 
   /** Looks at one file again. */
-  refresh(filename: string): Sighting | undefined {
+  refresh(filename: string): SeenFile | undefined {
     try {
       const stamp = stampAt(join(this.#root, filename));
       if (stamp) this.#see(filename, stamp);
@@ -108,7 +108,7 @@ export class Inventory {
   /** Returns the reason if the entry is skipped. */
   #visit(prefix: string, name: string, queue: string[]): string | undefined {
     const filename = prefix + name;
-    if (name === homeName) return prefix ? "another watcher's state" : undefined;
+    if (name === stateFolderName) return prefix ? "another watcher's state" : undefined;
     const known = this.files.has(filename);
     if (!known && name !== this.#marker && this.#isIgnored(filename, name)) return 'a temporary or ignored name';
     const stats = lstatSync(`${this.#root}/${filename}`);

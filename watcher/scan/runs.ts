@@ -10,19 +10,19 @@ export function isMarker(filename: string, marker: string | undefined): boolean 
   return marker !== undefined && filename.includes('/') && filename === `${runOf(filename)}/${marker}`;
 }
 
-/** The markers among `drops` that must wait for one of `others`: a file of their run that was begun no later. */
-export function markersBehind(drops: Drop[], others: Iterable<Drop>, marker: string | undefined): Set<Drop> {
-  const markers = drops.filter(({ record }) => isMarker(record.filename, marker));
+export function markersLast(drops: Drop[], marker: string | undefined): [files: Drop[], markers: Drop[]] {
+  const marks = ({ record }: Drop): boolean => isMarker(record.filename, marker);
+  return [drops.filter((drop) => !marks(drop)), drops.filter(marks)];
+}
+
+/** The markers that must wait for one of `others`: a file of their run that was begun no later. */
+export function markersBehind(markers: Drop[], others: Iterable<Drop>, marker: string | undefined): Set<Drop> {
   if (markers.length === 0) return new Set();
   const oldest = new Map<string | undefined, number>();
   for (const { record } of others) {
     if (isMarker(record.filename, marker)) continue;
     const run = runOf(record.filename);
-    oldest.set(run, Math.min(record.timestamp, oldest.get(run) ?? Number.POSITIVE_INFINITY));
+    oldest.set(run, Math.min(record.timestamp, oldest.get(run) ?? Infinity));
   }
-  return new Set(
-    markers.filter(
-      ({ record }) => (oldest.get(runOf(record.filename)) ?? Number.POSITIVE_INFINITY) <= record.timestamp,
-    ),
-  );
+  return new Set(markers.filter(({ record }) => (oldest.get(runOf(record.filename)) ?? Infinity) <= record.timestamp));
 }

@@ -1,9 +1,10 @@
 import { closeSync, constants, fstatSync, openSync, readSync, realpathSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { DropmeshError, hasCode, messageOf } from '../../shared/base/errors.ts';
+import { MiB } from '../../shared/base/limits.ts';
 import { isUnchanged, type Stamp, stampOf } from './stamp.ts';
 
-// The watcher's file calls are synchronous: through the thread pool, a small file's cost five times as much.
+// The watcher's file calls are synchronous: through the thread pool, those for a small file cost five times as much.
 
 export function sourceChanged(): DropmeshError {
   return new DropmeshError('source_changed', 'the source changed');
@@ -22,7 +23,7 @@ function readFailure(error: unknown): DropmeshError {
 }
 
 /** An open source. It hands out only bytes that were read while the file had the expected stamp. */
-export class Source {
+export class SourceReader {
   readonly #fd: number;
   readonly #stamp: Stamp;
 
@@ -63,5 +64,15 @@ export class Source {
 
   close(): void {
     closeSync(this.#fd);
+  }
+}
+
+/** All of a source's bytes, a piece at a time. */
+export function* piecesOf(path: string, stamp: Stamp): Generator<Buffer> {
+  const reader = new SourceReader(path, stamp);
+  try {
+    for (let index = 1; index <= Math.ceil(stamp.size / MiB); index++) yield reader.read(index, MiB);
+  } finally {
+    reader.close();
   }
 }

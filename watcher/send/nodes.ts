@@ -7,6 +7,12 @@ export interface Route {
   url: string;
 }
 
+/** What a node, the network or a source did wrong is a value to act on. Anything else is a bug or a stop, and is thrown. */
+export function asFailure(error: unknown): DropmeshError {
+  if (error instanceof DropmeshError) return error;
+  throw error;
+}
+
 /** Spreads files over the nodes, and moves a file on when its node fails. */
 export class Nodes {
   readonly urls: string[];
@@ -40,8 +46,8 @@ export class Nodes {
         const result = await request(url);
         if (this.#failedAt.delete(url)) this.#log.info(`${url} answers again`);
         return result;
-      } catch (error) {
-        if (!(error instanceof DropmeshError)) throw error;
+      } catch (thrown) {
+        const error = asFailure(thrown);
         if (!this.#failedAt.has(url)) this.#log.warn(error.message);
         this.#failedAt.set(url, performance.now());
         if (route.url === url) route.url = this.after(url);

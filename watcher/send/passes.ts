@@ -6,14 +6,14 @@ import type { Window } from './window.ts';
 
 type Identity = Pick<Part, 'id' | 'head'>;
 
-/** Gathers the fragments of one job into passes, and keeps a few of them in flight. */
+/** Gathers the fragments of one job into passes, and sends a few of them at once. */
 export class Passes {
   /** Files that a node has turned down for good, by id. */
   readonly refused = new Map<string, Outcome>();
   readonly #window: Window;
   readonly #priority: number;
   readonly #deliver: (parts: Part[]) => Promise<Outcome[]>;
-  readonly #inFlight = new Set<Promise<unknown>>();
+  readonly #unanswered = new Set<Promise<unknown>>();
   #parts = new Map<string, Part>();
   #count = 0;
   #bytes = 0;
@@ -32,15 +32,11 @@ export class Passes {
     return part;
   }
 
-  /** Whether `send` must come before this fragment is added. A pass is sent late, so the last one takes the manifests. */
+  /** A pass waits until the next fragment does not fit, so that a job's last fragments travel with its manifests. */
   isFullFor({ data, size }: Fragment): boolean {
-    const { passFragments, passBytes } = this.#window;
-    if (this.#count === 0) return false;
-    return (
-      this.#count >= passFragments ||
-      this.#bytes + data.length > passBytes ||
-      this.#plainBytes + size > this.#window.passPlainBytes
-    );
+    const { passFragments, passBytes, passPlainBytes } = this.#window;
+    const tooLarge = this.#bytes + data.length > passBytes || this.#plainBytes + size > passPlainBytes;
+    return this.#count > 0 && (this.#count >= passFragments || tooLarge);
   }
 
   add(identity: Identity, fragment: Fragment): void {
@@ -57,7 +53,7 @@ export class Passes {
     this.#parts.delete(id);
   }
 
-  #launch(onStart?: () => void): Promise<Outcome[]> {
+  #enqueue(onStart?: () => void): Promise<Outcome[]> {
     const parts = [...this.#parts.values()];
     this.#parts = new Map();
     this.#count = this.#bytes = this.#plainBytes = 0;
@@ -78,27 +74,27 @@ export class Passes {
     });
   }
 
-  /** Resolves when the pass has set off, so that reading never runs ahead of the link. */
+  /** Resolves when the pass has started, so that reading never runs ahead of the link. */
   async send(): Promise<void> {
     await new Promise<void>((started) => {
-      const flight = this.#launch(started).finally(() => this.#inFlight.delete(flight));
-      this.#inFlight.add(flight);
+      const pass = this.#enqueue(started).finally(() => this.#unanswered.delete(pass));
+      this.#unanswered.add(pass);
     });
     if (this.#failure) throw this.#failure.error;
   }
 
-  async landed(): Promise<void> {
-    await Promise.all(this.#inFlight);
+  async idle(): Promise<void> {
+    await Promise.all(this.#unanswered);
   }
 
-  /** Sends the last pass, with the manifests, once all others have landed. Returns each file's outcome, by id. */
+  /** Sends the last pass, with the manifests, once all others are answered. Returns each file's outcome, by id. */
   async finish(files: (Identity & { manifest?: Manifest })[]): Promise<Map<string, Outcome>> {
-    await this.landed();
+    await this.idle();
     for (const file of files) {
       if (this.refused.has(file.id)) this.discard(file.id);
       else this.#partOf(file).manifest = file.manifest;
     }
-    const outcomes = await this.#launch();
+    const outcomes = await this.#enqueue();
     if (this.#failure) throw this.#failure.error;
     return new Map([...outcomes.map((outcome): [string, Outcome] => [outcome.id, outcome]), ...this.refused]);
   }

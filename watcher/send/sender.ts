@@ -3,13 +3,17 @@ import { groupBy } from '../../shared/base/arrays.ts';
 import type { DropmeshError } from '../../shared/base/errors.ts';
 import { limits } from '../../shared/base/limits.ts';
 import { headerBytesOf } from '../../shared/protocol/batch.ts';
+import type { Context } from '../context.ts';
 import { type Drop, totalOf } from '../state/drop.ts';
-import { type Uplink, Upload, type Verdict } from './upload.ts';
+import { Upload, type UploadResult } from './upload.ts';
+import type { Window } from './window.ts';
 
 const outageMs = 250;
 
+type OnResults = (results: Map<Drop, UploadResult>) => Promise<void>;
+
 /** Splits small drops into jobs that fit one pass each. */
-export function* jobsOf(drops: Drop[], { window }: Uplink): Generator<Drop[]> {
+export function* jobsOf(drops: Drop[], window: Window): Generator<Drop[]> {
   for (const sameNode of groupBy(drops, (drop) => (drop.alone ? drop : (drop.record.node ?? ''))).values()) {
     let job: Drop[] = [];
     let [bytes, fragments, headerBytes] = [0, 0, 0];
@@ -31,57 +35,52 @@ export function* jobsOf(drops: Drop[], { window }: Uplink): Generator<Drop[]> {
   }
 }
 
-/** Runs uploads in three lanes by size, so that a file waits only behind others of its own kind. */
+/** Runs uploads in three queues by size, so that a file waits only behind others of its own kind. */
 export class Sender {
-  readonly #uplink: Uplink;
-  readonly #onVerdicts: (verdicts: Map<Drop, Verdict>) => Promise<void>;
+  readonly #context: Context;
+  readonly #onResults: OnResults;
   readonly #onError: (error: unknown) => void;
   readonly #small = new PQueue({ concurrency: limits.passesInFlight + 1 });
   readonly #medium = new PQueue({ concurrency: 3 });
   readonly #large = new PQueue({ concurrency: 2 });
   #outage: { until: number; error: DropmeshError } | undefined;
 
-  constructor(
-    uplink: Uplink,
-    onVerdicts: (verdicts: Map<Drop, Verdict>) => Promise<void>,
-    onError: (error: unknown) => void,
-  ) {
-    this.#uplink = uplink;
-    this.#onVerdicts = onVerdicts;
+  constructor(context: Context, onResults: OnResults, onError: (error: unknown) => void) {
+    this.#context = context;
+    this.#onResults = onResults;
     this.#onError = onError;
   }
 
   submit(drops: Drop[]): void {
-    const { passBytes, passFragments } = this.#uplink.window;
+    const { passBytes, passFragments } = this.#context.window;
     const small: Drop[] = [];
     for (const drop of drops) {
-      drop.busy = true;
+      drop.note({ busy: true });
       const passes = Math.max(drop.record.stamp.size / passBytes, totalOf(drop.record) / passFragments);
       if (passes <= 1) small.push(drop);
       else if (passes <= 32) this.#start(this.#medium, [drop], 1);
       else this.#start(this.#large, [drop], 0);
     }
-    for (const job of jobsOf(small, this.#uplink)) this.#start(this.#small, job, 2);
+    for (const job of jobsOf(small, this.#context.window)) this.#start(this.#small, job, 2);
   }
 
-  #start(lane: PQueue, drops: Drop[], priority: number): void {
-    lane.add(async () => this.#onVerdicts(await this.#attempt(drops, priority))).catch(this.#onError);
+  #start(queue: PQueue, drops: Drop[], priority: number): void {
+    queue.add(async () => this.#onResults(await this.#attempt(drops, priority))).catch(this.#onError);
   }
 
-  async #attempt(drops: Drop[], priority: number): Promise<Map<Drop, Verdict>> {
-    const { nodes, signal } = this.#uplink;
-    signal.throwIfAborted();
+  async #attempt(drops: Drop[], priority: number): Promise<Map<Drop, UploadResult>> {
+    this.#context.signal.throwIfAborted();
     // With every node down, reading a folder full of files only to fail again would be wasted work.
     const outage = this.#outage;
     if (outage && performance.now() < outage.until) return new Map(drops.map((drop) => [drop, outage.error]));
-    const verdicts = await new Upload(this.#uplink, nodes.route(drops[0]?.record.node), priority).run(drops);
-    const [error] = verdicts.values();
+    const results = await new Upload(this.#context, priority, drops[0]?.record.node).run(drops);
+    const [error] = results.values();
     if (typeof error === 'object' && error.code === 'unreachable')
       this.#outage = { until: performance.now() + outageMs, error };
-    return verdicts;
+    return results;
   }
 
   async idle(): Promise<void> {
-    await Promise.all([this.#small, this.#medium, this.#large].map((lane) => lane.onIdle()));
+    await Promise.all([this.#small, this.#medium, this.#large].map((queue) => queue.onIdle()));
   }
 }

@@ -4,24 +4,24 @@ import type { Call, Client } from '../../shared/http/client/client.ts';
 import type { Part } from '../../shared/protocol/fragment.ts';
 import { encodeHexEnvelope, hexRoute } from '../../shared/protocol/hex-envelope.ts';
 import type { Outcome } from '../../shared/protocol/reply.ts';
-import type { Ledger } from '../state/state.ts';
+import type { WatcherState } from '../state/state.ts';
 
 /** Brings one pass to one node. An outcome has a receipt only if that receipt is enough to release the source. */
 export type Wire = (url: string, parts: Part[], call: Call) => Promise<Outcome[]>;
 
-export function batchWire(client: Client, ledger: Ledger, copies: number | undefined): Wire {
+export function batchWire(client: Client, state: WatcherState, copies: number | undefined): Wire {
   return async (url, parts, call) => {
-    const query = copies ? { copies } : { copies: 'majority', atLeast: ledger.majority };
+    const query = copies ? { copies } : { copies: 'majority', atLeast: state.majority };
     const reply = await client.postBatch(url, '/ingest', parts, { ...call, query }).catch((error) => {
       // A node says these of one file. For a whole batch they come from something else, such as a gateway.
       throw hasCode(error, 'conflict', 'deleted') ? new DropmeshError('bad_reply', error.message) : error;
     });
-    if (!copies) ledger.majority = reply.copies;
+    if (!copies) state.majority = reply.copies;
     // The node has counted already. This is the last check before an original goes, so it is made twice.
     return reply.files.map(({ receipt, ...outcome }, i): Outcome => {
       if (!receipt) return outcome;
       const stores = new Set(receipt.stores.map(({ storeId }) => storeId)).size;
-      if (stores >= (copies ?? ledger.majority) && receipt.sha256 === parts[i]?.manifest?.sha256)
+      if (stores >= (copies ?? state.majority) && receipt.sha256 === parts[i]?.manifest?.sha256)
         return { ...outcome, receipt };
       return { ...outcome, error: { code: 'short_of_copies', message: `${url} gave a receipt that is not enough` } };
     });

@@ -1,47 +1,43 @@
 import { pause } from '../../shared/base/alarm.ts';
 import { backoffMs } from '../../shared/base/backoff.ts';
-import { DropmeshError } from '../../shared/base/errors.ts';
-import type { Logger } from '../../shared/base/log.ts';
 import { isSilence } from '../../shared/http/client/client.ts';
-import type { Uplink } from './upload.ts';
+import type { Context } from '../context.ts';
+import { asFailure } from './nodes.ts';
 
 const intervalMs = 1000;
 
 /** Has the mesh delete the unfinished uploads that will never be finished. */
 export class Withdrawals {
-  readonly #uplink: Uplink;
-  readonly #log: Logger;
+  readonly #context: Context;
   /** By id: how often a node has refused it, and when to ask again. */
   readonly #refused = new Map<string, { count: number; dueAt: number }>();
 
-  constructor(uplink: Uplink, log: Logger) {
-    this.#uplink = uplink;
-    this.#log = log;
+  constructor(context: Context) {
+    this.#context = context;
   }
 
   async run(): Promise<void> {
-    const { signal } = this.#uplink;
+    const { signal } = this.#context;
     for (await pause(intervalMs, signal); !signal.aborted; await pause(intervalMs, signal)) await this.round();
   }
 
   /** One that is refused waits for a later round, and holds up no other. */
   async round(): Promise<void> {
-    const { nodes, ledger, uploads } = this.#uplink;
-    const due = [...ledger.withdrawals].filter(([id]) => (this.#refused.get(id)?.dueAt ?? 0) <= performance.now());
+    const { nodes, state, uploads, log } = this.#context;
+    const due = [...state.withdrawals].filter(([id]) => (this.#refused.get(id)?.dueAt ?? 0) <= performance.now());
     // A withdrawal is saved first: if the state forgot it, a restart would resume a file that is deleted.
-    if (due.length === 0 || !(await ledger.sync())) return;
+    if (due.length === 0 || !(await state.sync())) return;
     for (const [id, head] of due) {
       try {
         await uploads(nodes.route().url).withdraw(head);
-        ledger.withdrawn(id);
+        state.withdrawn(id);
         this.#refused.delete(id);
-      } catch (error) {
-        if (!(error instanceof DropmeshError)) throw error;
+      } catch (thrown) {
+        const error = asFailure(thrown);
         const count = (this.#refused.get(id)?.count ?? 0) + 1;
         this.#refused.set(id, { count, dueAt: performance.now() + backoffMs(count) });
         if (isSilence(error)) return;
-        if (count === 1)
-          this.#log.warn({ filename: head.filename }, `an unfinished upload stays for now: ${error.message}`);
+        if (count === 1) log.warn({ filename: head.filename }, `an unfinished upload stays for now: ${error.message}`);
       }
     }
   }

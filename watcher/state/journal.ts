@@ -8,7 +8,7 @@ import { GroupCommit } from '../../shared/base/group-commit.ts';
 import { limits } from '../../shared/base/limits.ts';
 import type { Logger } from '../../shared/base/log.ts';
 import { syncFolder } from '../../shared/disk/durable.ts';
-import { type Home, isDiskFull } from './state-folder.ts';
+import { isDiskFull, type StateFolder } from './state-folder.ts';
 
 // The file is lines of JSON: a header, then [key, value] pairs, of which the last for each key counts and null removes.
 const version = 1;
@@ -21,7 +21,7 @@ const retryMs = 1000;
 export class Journal {
   /** Values are turned into JSON when they are written, not when they are set. */
   readonly values = new Map<string, unknown>();
-  readonly #home: Home;
+  readonly #stateFolder: StateFolder;
   readonly #log: Logger;
   readonly #path: string;
   readonly #dirty = new Set<string>();
@@ -29,10 +29,10 @@ export class Journal {
   #lines = 0;
   #failedAt: number | undefined;
 
-  constructor(home: Home, log: Logger) {
-    this.#home = home;
+  constructor(stateFolder: StateFolder, log: Logger) {
+    this.#stateFolder = stateFolder;
     this.#log = log;
-    this.#path = join(home.path, 'state.jsonl');
+    this.#path = join(stateFolder.path, 'state.jsonl');
     if (existsSync(this.#path)) this.#load();
   }
 
@@ -64,7 +64,7 @@ export class Journal {
 
   /** False while saving fails. */
   get durable(): boolean {
-    return this.#failedAt === undefined && this.#home.usable;
+    return this.#failedAt === undefined && this.#stateFolder.usable;
   }
 
   /** True once everything set so far is on disk. False if it cannot be saved: the caller goes on with more care. */
@@ -74,13 +74,13 @@ export class Journal {
 
   async #commit(): Promise<boolean> {
     if (this.#dirty.size === 0) return true;
-    if (!this.#home.usable || performance.now() - (this.#failedAt ?? -retryMs) < retryMs) return false;
+    if (!this.#stateFolder.usable || performance.now() - (this.#failedAt ?? -retryMs) < retryMs) return false;
     const keys = [...this.#dirty];
     this.#dirty.clear();
     try {
       await this.#save(keys).catch((error) => {
         if (!isDiskFull(error)) throw error;
-        this.#home.spendReserve();
+        this.#stateFolder.spendReserve();
         return this.#save(keys, false);
       });
       this.#failedAt = undefined;
@@ -97,7 +97,7 @@ export class Journal {
   async #save(keys: string[], mayCompact = true): Promise<void> {
     const bloated = this.#lines > 4 * this.values.size + 4 * limits.page;
     if (this.#lines > 0 && !(bloated && mayCompact)) {
-      // The line break fences off a torn line before it.
+      // The line break keeps a torn last line from spoiling the first new one.
       await this.#write(this.#path, 'a', '\n', keys);
       this.#lines += keys.length;
       return;
@@ -109,7 +109,7 @@ export class Journal {
     } finally {
       rmSync(draft, { force: true });
     }
-    await syncFolder(this.#home.path);
+    await syncFolder(this.#stateFolder.path);
     this.#lines = this.values.size + 1;
   }
 

@@ -1,28 +1,22 @@
-import { KiB, MiB } from '../../shared/base/limits.ts';
-import { Source } from '../scan/source.ts';
+import { KiB } from '../../shared/base/limits.ts';
+import { piecesOf } from '../scan/source.ts';
 import type { Stamp } from '../scan/stamp.ts';
 import type { Drop } from './drop.ts';
 
 // Few programs sync what they write, so a source can be read, stored, and then lose its bytes in a power cut. What is
-// left must not pass for a newer version. Syncing each source would rule that out, but would slow small files.
+// left must not be taken for a newer version. Syncing each source would rule that out, but would slow small files.
 
 const blockBytes = 4 * KiB;
 const zeros = Buffer.alloc(blockBytes);
 
 function hasEmptyBlock(path: string, stamp: Stamp): boolean {
-  const source = new Source(path, stamp);
-  try {
-    for (let index = 1; index <= Math.ceil(stamp.size / MiB); index++) {
-      const bytes = source.read(index, MiB);
-      for (let at = 0; at < bytes.length; at += blockBytes) {
-        const block = bytes.subarray(at, at + blockBytes);
-        if (block.equals(zeros.subarray(0, block.length))) return true;
-      }
+  for (const bytes of piecesOf(path, stamp)) {
+    for (let at = 0; at < bytes.length; at += blockBytes) {
+      const block = bytes.subarray(at, at + blockBytes);
+      if (block.equals(zeros.subarray(0, block.length))) return true;
     }
-    return false;
-  } finally {
-    source.close();
   }
+  return false;
 }
 
 /**

@@ -4,13 +4,13 @@ import { DropmeshError, hasCode, messageOf } from '../../shared/base/errors.ts';
 import { limits } from '../../shared/base/limits.ts';
 import { FolderLock } from '../../shared/disk/folder-lock.ts';
 
-export const homeName = '.dropmesh';
+export const stateFolderName = '.dropmesh';
 
 export function isDiskFull(error: unknown): boolean {
   return hasCode(error, 'ENOSPC', 'EDQUOT');
 }
 
-/** A new, empty folder beside the one that was meant would be called safe. */
+/** A mistyped name would create an empty folder, which is then reported as safe while the real one goes unwatched. */
 function checkNewFolder(folder: string): void {
   const faults: [RegExp, string][] = [
     [/\p{Cc}|\p{Cf}/u, 'has an invisible character in it'],
@@ -35,7 +35,7 @@ export function makeFolder(folder: string, purpose: string): string {
 }
 
 /** The watcher's own folder inside the drop folder: its lock, its state, the held originals and a reserve of space. */
-export class Home {
+export class StateFolder {
   readonly root: string;
   readonly path: string;
   readonly heldPath: string;
@@ -44,12 +44,12 @@ export class Home {
 
   constructor(folder: string, producer: string) {
     this.root = makeFolder(folder, 'the drop folder');
-    this.path = join(this.root, homeName);
+    this.path = join(this.root, stateFolderName);
     this.heldPath = join(this.path, 'held');
     this.#label = `watcher ${producer}`;
   }
 
-  /** On a disk too full even for that, the watcher runs without a home, and calls this again later. */
+  /** Makes and locks the folder. If the disk is too full for that, the watcher runs without it, and calls this again later. */
   async establish(): Promise<void> {
     try {
       if (!this.#lock) {

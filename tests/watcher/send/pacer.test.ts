@@ -3,7 +3,7 @@ import { PassThrough } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
 import { expect, test } from 'vitest';
 import { KiB, MiB } from '../../../shared/base/limits.ts';
-import { createPacer } from '../../../watcher/send/window.ts';
+import { createPacer } from '../../../watcher/send/pacer.ts';
 
 test('requests share one rate, which no moment exceeds by more than a timer is late, and arrive unchanged', async () => {
   const [rate, pacer, startedAt] = [MiB, createPacer(MiB), performance.now()];

@@ -3,11 +3,11 @@ import { join } from 'node:path';
 import { pino } from 'pino';
 import { expect, onTestFinished, test } from 'vitest';
 import { Journal } from '../../../watcher/state/journal.ts';
-import { Home } from '../../../watcher/state/state-folder.ts';
+import { StateFolder } from '../../../watcher/state/state-folder.ts';
 import { tempFolder } from '../../support/files.ts';
 
 async function freshHome() {
-  const home = new Home(tempFolder(), 'p1');
+  const home = new StateFolder(tempFolder(), 'p1');
   await home.establish();
   onTestFinished(() => {
     home.close();

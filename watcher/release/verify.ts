@@ -1,0 +1,29 @@
+import { createHash } from 'node:crypto';
+import type { TimeSlice } from '../../shared/base/time-slice.ts';
+import type { Context } from '../context.ts';
+import { piecesOf, sourceChanged } from '../scan/source.ts';
+import { looksAlike, stampAt } from '../scan/stamp.ts';
+import { inodesBeingWritten } from '../scan/writers.ts';
+import type { Drop } from '../state/drop.ts';
+
+/** Postpones the drops whose source is open for writing, and returns the others. */
+export function withoutWriters({ state }: Context, drops: Drop[]): Drop[] {
+  const written = inodesBeingWritten(drops.map((drop) => state.pathOf(drop)));
+  for (const drop of drops) if (written.has(drop.record.stamp.ino)) drop.postpone('waiting', 'open for writing');
+  return drops.filter((drop) => !written.has(drop.record.stamp.ino));
+}
+
+/** Throws unless the source's bytes are those of its receipt. The drop then has the stamp under which they were read. */
+export async function verifyBytes({ state, signal }: Context, drop: Drop, slice: TimeSlice): Promise<void> {
+  const path = state.pathOf(drop);
+  const stamp = stampAt(path);
+  if (!stamp || stamp.size !== drop.record.receipt?.size) throw sourceChanged();
+  if (!drop.moved && !looksAlike(drop.record.stamp, stamp)) throw sourceChanged();
+  const hash = createHash('sha256');
+  for (const piece of piecesOf(path, stamp)) {
+    if (slice.isOver) await slice.yield(signal);
+    hash.update(piece);
+  }
+  if (hash.digest('hex') !== drop.record.receipt.sha256) throw sourceChanged();
+  drop.verify(stamp);
+}
