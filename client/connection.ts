@@ -1,20 +1,16 @@
-import type { Readable } from 'node:stream';
 import * as v from 'valibot';
 import { DropmeshError } from '../shared/base/errors.ts';
 import { limits } from '../shared/base/limits.ts';
 import { check, integer } from '../shared/base/values.ts';
 import { readReply, refusal } from '../shared/http/client/client.ts';
-import { type Answer, collect, send, unreachable } from '../shared/http/client/transport.ts';
+import { type Answer, collect, type Outgoing, send, unreachable } from '../shared/http/client/transport.ts';
 import { parseJson } from '../shared/protocol/json.ts';
-import type { Abortable, ClientOptions } from './options.ts';
+import type { ClientOptions } from './options.ts';
 
 export type Query = Record<string, string | number | Date | undefined>;
 
-interface Call extends Abortable {
+interface Call extends Pick<Outgoing, 'headers' | 'body' | 'signal'> {
   query?: Query;
-  headers?: Record<string, string>;
-  /** A stream, or what is to be sent as JSON. */
-  body?: Readable | Record<string, unknown>;
   /** How much longer than usual the node may stay silent. */
   waitMs?: number;
 }

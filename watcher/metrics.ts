@@ -11,22 +11,16 @@ import type { Report } from '../shared/protocol/uploads-service.ts';
 export class WatcherMetrics {
   readonly #registry = processRegistry();
   readonly #folder: string;
+  readonly #files = this.#counter('dropmesh_watcher_stored_files_total', 'Files that got their receipt.');
+  readonly #bytes = this.#counter('dropmesh_watcher_stored_bytes_total', 'Bytes of the files that got their receipt.');
   #report: (() => Report) | undefined;
-
-  readonly #files = new Counter({
-    name: 'dropmesh_watcher_stored_files_total',
-    help: 'Files that got their receipt.',
-    registers: [this.#registry],
-  });
-
-  readonly #bytes = new Counter({
-    name: 'dropmesh_watcher_stored_bytes_total',
-    help: 'Bytes of the files that got their receipt.',
-    registers: [this.#registry],
-  });
 
   constructor(folder: string) {
     this.#folder = folder;
+  }
+
+  #counter(name: string, help: string): Counter {
+    return new Counter({ name, help, registers: [this.#registry] });
   }
 
   follow(report: () => Report): void {

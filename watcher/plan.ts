@@ -25,7 +25,7 @@ export class Plan {
   readonly #now = performance.now();
   readonly #durable: boolean;
   readonly #retries: Drop[] = [];
-  #unsafeByRun: Map<string, Set<string>> | undefined;
+  #unsafeByRun: Map<string, string[]> | undefined;
 
   constructor(context: Context, releaser: Releaser) {
     this.#context = context;
@@ -144,12 +144,12 @@ export class Plan {
       this.wantsScan = this.unfinished = true;
       return false;
     }
-    if ((this.#unsafeRuns().get(run)?.size ?? 0) <= 1) return true;
+    if ((this.#unsafeRuns().get(run)?.length ?? 0) <= 1) return true;
     file.reason = 'the rest of its folder is not safe yet';
     return false;
   }
 
-  #unsafeRuns(): Map<string, Set<string>> {
+  #unsafeRuns(): Map<string, string[]> {
     if (this.#unsafeByRun) return this.#unsafeByRun;
     const { state, inventory } = this.#context;
     const unsafe = [
@@ -157,9 +157,7 @@ export class Plan {
       ...[...inventory.files.keys()].filter((filename) => !state.inFolder.has(filename)),
       ...[...state.drops].filter((drop) => !drop.record.receipt || drop.busy).map((drop) => drop.record.filename),
     ];
-    this.#unsafeByRun = new Map(
-      [...groupBy(unsafe, (filename) => runOf(filename) ?? '')].map(([run, names]) => [run, new Set(names)]),
-    );
+    this.#unsafeByRun = groupBy(new Set(unsafe), (filename) => runOf(filename) ?? '');
     return this.#unsafeByRun;
   }
 }

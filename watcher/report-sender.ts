@@ -1,46 +1,27 @@
 import { randomUUID } from 'node:crypto';
 import { hostname } from 'node:os';
-import { Alarm, pause } from '../shared/base/alarm.ts';
 import { limits } from '../shared/base/limits.ts';
 import type { Report } from '../shared/protocol/uploads-service.ts';
 import type { Context } from './context.ts';
 import { asFailure } from './send/nodes.ts';
 
-const minIntervalMs = 1000;
-
 /** Gives the watcher's report to its log and to every node. */
 export class ReportSender {
   readonly #context: Context;
-  readonly #report: () => Report;
-  readonly #alarm = new Alarm();
   readonly #start = { id: randomUUID(), at: performance.now() };
   #logged = new Set<string>();
   #sent = { text: '', at: Number.NEGATIVE_INFINITY, revision: 0 };
 
-  constructor(context: Context, report: () => Report) {
+  constructor(context: Context) {
     this.#context = context;
-    this.#report = report;
-  }
-
-  wake(): void {
-    this.#alarm.ring();
-  }
-
-  async run(): Promise<void> {
-    const { signal } = this.#context;
-    while (!signal.aborted) {
-      await pause(minIntervalMs, signal);
-      if (!signal.aborted) await this.tell(false);
-      await this.#alarm.wait(performance.now() + limits.reportEveryMs, signal);
-    }
   }
 
   /** A report that a node misses is made up for by the next. */
-  async tell(stopped: boolean): Promise<void> {
+  async send(latest: Report, stopped: boolean): Promise<void> {
     const { nodes, state, stateFolder, uploads, options } = this.#context;
     const { producer, protocol, once } = options;
     // Once scanning ends, new files would go unseen. A null scan age tells that to a node of any release.
-    const report = { ...this.#report(), ...((stopped || once) && { scanAgeMs: null }) };
+    const report = { ...latest, ...((stopped || once) && { scanAgeMs: null }) };
     this.#logNews(report);
     // The Java system's consumers have no such routes.
     if (protocol === 'hex') return;

@@ -36,10 +36,8 @@ export function reportOf(context: Context, kept: KeptCheck): Report {
     list(filename, 'waiting', reason ?? 'it has not been quiet for long enough');
   }
   for (const [filename, reason] of inventory.skipped) list(filename, 'skipped', reason);
-  const scannedAt = Math.min(
-    inventory.scannedAt ?? -Infinity,
-    kept.isNeeded ? (kept.checkedAt ?? -Infinity) : Infinity,
-  );
+  const checkedAt = kept.isNeeded ? kept.checkedAt : Infinity;
+  const scannedAt = Math.min(inventory.scannedAt ?? -Infinity, checkedAt ?? -Infinity);
   return {
     ...counts,
     scanAgeMs: scannedAt === -Infinity || error ? null : Math.round(performance.now() - scannedAt),

@@ -30,6 +30,9 @@ import type { Drop } from './state/drop.ts';
 import { WatcherState } from './state/state.ts';
 import { StateFolder } from './state/state-folder.ts';
 
+/** The least time between two reports, and between two rounds of withdrawals. */
+const roundPauseMs = 1000;
+
 export interface Summary {
   /** Everything that the scans found has a receipt, and no check has failed since. */
   safe: boolean;
@@ -63,6 +66,7 @@ class Watcher {
   readonly #reports: ReportSender;
   readonly #withdrawals: Withdrawals;
   readonly #alarm = new Alarm();
+  readonly #reportAlarm = new Alarm();
   readonly #end = new AbortController();
   #scanAt = 0;
   #crash: { error: unknown } | undefined;
@@ -98,9 +102,9 @@ class Watcher {
     this.#metrics = metrics;
     this.#fileEvents = new FileEvents(() => this.#wantScan(), log);
     this.#releaser = new Releaser(context, () => this.#alarm.ring());
-    this.#kept = new KeptCheck(context, () => this.#reports.wake());
+    this.#kept = new KeptCheck(context);
     this.#sender = new Sender(context, this.#onResults.bind(this), this.#stop.bind(this));
-    this.#reports = new ReportSender(context, () => reportOf(context, this.#kept));
+    this.#reports = new ReportSender(context);
     this.#withdrawals = new Withdrawals(context);
     metrics?.follow(() => reportOf(context, this.#kept));
   }
@@ -123,18 +127,17 @@ class Watcher {
     log.info(`watching ${stateFolder.root}`);
     if (!seesAllWriters())
       log.warn("other users' and containers' open files cannot be seen from here; see --settle and --marker");
-    const loops = [
-      this.#releaser,
-      this.#reports,
-      ...(options.protocol === 'hex' ? [] : [this.#withdrawals]),
-      ...(options.once ? [] : [this.#kept]),
+    const helpers = [
+      this.#repeat(0, () => this.#releaser.round()),
+      this.#repeat(roundPauseMs, () => this.#report()),
+      options.protocol !== 'hex' && this.#repeat(roundPauseMs, () => this.#withdrawals.round()),
+      this.#kept.isNeeded && !options.once && this.#repeat(0, () => this.#checkKept()),
     ];
-    const stop = this.#stop.bind(this);
-    const helpers = loops.map((loop) => loop.run().catch(stop));
-    await this.#loop().then(stop, stop);
+    await this.#loop().catch((error) => this.#stop(error));
+    this.#stop();
     await Promise.all([...helpers, this.#sender.idle(), this.#fileEvents.close()]);
     await state.sync();
-    await this.#reports.tell(true);
+    await this.#reports.send(reportOf(this.#context, this.#kept), true);
     if (this.#crash) throw this.#crash.error;
     const report = reportOf(this.#context, this.#kept);
     const unsent = [...inventory.files.keys()].some((filename) => !state.inFolder.has(filename));
@@ -142,12 +145,35 @@ class Watcher {
     return { safe: stored && !unsent && report.skipped === 0 && report.scanAgeMs !== null, report };
   }
 
+  /** Runs `round` until the watcher stops, with a pause before each. */
+  async #repeat(pauseMs: number, round: () => Promise<void>): Promise<void> {
+    const { signal } = this.#end;
+    while (!signal.aborted) {
+      if (pauseMs > 0) await pause(pauseMs, signal);
+      if (!signal.aborted) await round().catch((error) => this.#stop(error));
+    }
+  }
+
+  async #report(): Promise<void> {
+    await this.#reports.send(reportOf(this.#context, this.#kept), false);
+    await this.#reportAlarm.wait(performance.now() + limits.reportEveryMs, this.#end.signal);
+  }
+
+  async #checkKept(): Promise<void> {
+    const startedAt = performance.now();
+    const failure = await this.#kept.round();
+    if (!failure) this.#reportAlarm.ring();
+    // However many files there are, checking them takes at most a tenth of the time.
+    const restMs = failure ? 0 : 9 * (performance.now() - startedAt);
+    await pause(Math.max(restMs, Math.min(this.#context.options.rescanMs, limits.reportEveryMs)), this.#end.signal);
+  }
+
   async #loop(): Promise<void> {
     const { options, inventory, state, stateFolder, signal } = this.#context;
     while (!signal.aborted) {
       const scanMs = !stateFolder.fault && performance.now() >= this.#scanAt ? await this.#scan() : 0;
       const startedAt = performance.now();
-      this.#reports.wake();
+      this.#reportAlarm.ring();
       // Checked after the scan too: an unmounted folder looks empty, and must not be taken for that.
       const plan = stateFolder.fault ? undefined : new Plan(this.#context, this.#releaser);
       if (options.once && !plan?.unfinished) return this.#finish();

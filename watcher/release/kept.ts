@@ -1,4 +1,3 @@
-import { pause } from '../../shared/base/alarm.ts';
 import { chunk, groupBy } from '../../shared/base/arrays.ts';
 import { DropmeshError, hasCode } from '../../shared/base/errors.ts';
 import { limits } from '../../shared/base/limits.ts';
@@ -17,30 +16,17 @@ function storedByProducer(drops: Drop[]): Iterable<Drop[]> {
   return groupBy(stored, ({ record }) => record.producer).values();
 }
 
-/** Asks the mesh again and again whether it still has the sources that --keep leaves in place. */
+/** Asks the mesh whether it still has the sources that --keep leaves in place. */
 export class KeptCheck {
   /** When the last round that got all its answers began, on the monotonic clock. */
   checkedAt: number | undefined;
   readonly isNeeded: boolean;
   readonly #context: Context;
-  readonly #onChange: () => void;
 
-  constructor(context: Context, onChange: () => void) {
+  constructor(context: Context) {
     // The hex protocol has no way to ask.
     this.isNeeded = context.options.keep && context.options.protocol !== 'hex';
     this.#context = context;
-    this.#onChange = onChange;
-  }
-
-  async run(): Promise<void> {
-    const { signal, options } = this.#context;
-    while (this.isNeeded && !signal.aborted) {
-      const startedAt = performance.now();
-      const failure = await this.round();
-      // However many files there are, checking them takes at most a tenth of the time.
-      const restMs = failure ? 0 : 9 * (performance.now() - startedAt);
-      await pause(Math.max(restMs, Math.min(options.rescanMs, limits.reportEveryMs)), signal);
-    }
   }
 
   /** Resolves with the failure if no node answers. */
@@ -53,7 +39,6 @@ export class KeptCheck {
       return asFailure(error);
     }
     this.checkedAt = startedAt;
-    this.#onChange();
   }
 
   /** A source that was kept has a new receipt now, but from nodes that may not have heard of its deletion yet. */

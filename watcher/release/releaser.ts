@@ -31,22 +31,21 @@ export class Releaser {
     this.#alarm.ring();
   }
 
-  async run(): Promise<void> {
+  /** Releases the drops that are due, or waits for the next. */
+  async round(): Promise<void> {
     const { signal, stateFolder } = this.#context;
-    while (!signal.aborted) {
-      const now = performance.now();
-      const due: Drop[] = [];
-      let next = Number.POSITIVE_INFINITY;
-      for (const drop of this.waiting) {
-        if (drop.dueAt > now) next = Math.min(next, drop.dueAt);
-        else if (due.length < limits.passFiles) due.push(drop);
-      }
-      if (due.length === 0) await this.#alarm.wait(next, signal);
-      else if (stateFolder.fault) await pause(limits.probeEveryMs, signal);
-      else await this.#release(due);
-      // Drops that come due one by one are worth gathering into one request.
-      if (due.length < limits.passFiles) await pause(Math.min(this.waiting.size / 50, 250), signal);
+    const now = performance.now();
+    const due: Drop[] = [];
+    let next = Number.POSITIVE_INFINITY;
+    for (const drop of this.waiting) {
+      if (drop.dueAt > now) next = Math.min(next, drop.dueAt);
+      else if (due.length < limits.passFiles) due.push(drop);
     }
+    if (due.length === 0) await this.#alarm.wait(next, signal);
+    else if (stateFolder.fault) await pause(limits.probeEveryMs, signal);
+    else await this.#release(due);
+    // Drops that come due one by one are worth gathering into one request.
+    if (due.length < limits.passFiles) await pause(Math.min(this.waiting.size / 50, 250), signal);
   }
 
   async #release(due: Drop[]): Promise<void> {

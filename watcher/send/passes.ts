@@ -1,10 +1,8 @@
 import { sum } from '../../shared/base/arrays.ts';
-import type { Manifest } from '../../shared/protocol/file.ts';
 import type { Fragment, Part } from '../../shared/protocol/fragment.ts';
 import type { Outcome } from '../../shared/protocol/reply.ts';
+import type { Drop, Identity } from '../state/drop.ts';
 import type { Window } from './window.ts';
-
-type Identity = Pick<Part, 'id' | 'head'>;
 
 /** Gathers the fragments of one job into passes, and sends a few of them at once. */
 export class Passes {
@@ -88,11 +86,11 @@ export class Passes {
   }
 
   /** Sends the last pass, with the manifests, once all others are answered. Returns each file's outcome, by id. */
-  async finish(files: (Identity & { manifest?: Manifest })[]): Promise<Map<string, Outcome>> {
+  async finish(files: (Identity & { drop: Drop })[]): Promise<Map<string, Outcome>> {
     await this.idle();
     for (const file of files) {
       if (this.refused.has(file.id)) this.discard(file.id);
-      else this.#partOf(file).manifest = file.manifest;
+      else this.#partOf(file).manifest = file.drop.manifest;
     }
     const outcomes = await this.#enqueue();
     if (this.#failure) throw this.#failure.error;

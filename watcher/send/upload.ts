@@ -6,14 +6,14 @@ import { indexesIn, type Range } from '../../shared/protocol/ranges.ts';
 import type { Outcome } from '../../shared/protocol/reply.ts';
 import type { Context } from '../context.ts';
 import { SourceReader } from '../scan/source.ts';
-import { type Drop, identityOf, totalOf } from '../state/drop.ts';
+import { type Drop, type Identity, identityOf, totalOf } from '../state/drop.ts';
 import { asFailure, type Route } from './nodes.ts';
 import { Passes } from './passes.ts';
 
 /** How many distinct stores gave the receipt, or why there is none. */
 export type UploadResult = number | DropmeshError;
 
-interface Item extends Pick<Part, 'id' | 'head'> {
+interface Item extends Identity {
   drop: Drop;
   /** What the node last said it lacks, and how much it has pushed to its peers: both guard against going in circles. */
   lacked?: string;
@@ -44,9 +44,7 @@ export class Upload {
       }
       while (this.#items.size > 0) {
         const items = [...this.#items.values()];
-        const outcomes = await this.#passes.finish(
-          items.map(({ id, head, drop }) => ({ id, head, manifest: drop.manifest })),
-        );
+        const outcomes = await this.#passes.finish(items);
         for (const item of items) await this.#consider(item, outcomes.get(item.id) as Outcome);
       }
     } catch (thrown) {

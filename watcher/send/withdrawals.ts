@@ -1,10 +1,7 @@
-import { pause } from '../../shared/base/alarm.ts';
 import { backoffMs } from '../../shared/base/backoff.ts';
 import { isSilence } from '../../shared/http/client/client.ts';
 import type { Context } from '../context.ts';
 import { asFailure } from './nodes.ts';
-
-const intervalMs = 1000;
 
 /** Has the mesh delete the unfinished uploads that will never be finished. */
 export class Withdrawals {
@@ -14,11 +11,6 @@ export class Withdrawals {
 
   constructor(context: Context) {
     this.#context = context;
-  }
-
-  async run(): Promise<void> {
-    const { signal } = this.#context;
-    for (await pause(intervalMs, signal); !signal.aborted; await pause(intervalMs, signal)) await this.round();
   }
 
   /** One that is refused waits for a later round, and holds up no other. */

@@ -1,7 +1,8 @@
 import * as v from 'valibot';
 import { backoffMs } from '../../shared/base/backoff.ts';
 import { Cutter, countFragments } from '../../shared/protocol/cutter.ts';
-import { ByteCount, type FileHead, FileKey, fileId, Index, Manifest } from '../../shared/protocol/file.ts';
+import { ByteCount, FileKey, fileId, Index, Manifest } from '../../shared/protocol/file.ts';
+import type { Part } from '../../shared/protocol/fragment.ts';
 import type { Problem } from '../../shared/protocol/uploads-service.ts';
 import { Stamp } from '../scan/stamp.ts';
 
@@ -44,6 +45,9 @@ const steps = {
   forget: ['found', 'sending', 'stored', 'held'],
 } satisfies Record<string, Stage[]>;
 
+/** The fields that are not saved, and have no bearing on the stage. */
+type Scheduling = 'busy' | 'alone' | 'dueAt' | 'holdEndsAt' | 'failures' | 'problem' | 'keptProblem';
+
 /** One source on its way out of the folder. Only its own methods change it. */
 export class Drop {
   /** Unique, and the source's name in `held/`. */
@@ -63,7 +67,7 @@ export class Drop {
   readonly cutter?: Cutter;
   readonly manifest?: Manifest;
   readonly failures: number = 0;
-  /** When to try next and, if that comes earlier, when its hold ends. Both are on the monotonic clock. */
+  /** On the monotonic clock: when to try next, and the end of its hold if it is checked before that. */
   readonly dueAt: number = 0;
   readonly holdEndsAt: number = 0;
   readonly problem?: Omit<Problem, 'filename'>;
@@ -165,10 +169,7 @@ export class Drop {
     this.#set({}, { sent });
   }
 
-  /** For what the scheduling of work needs to remember. None of it is saved, or changes the stage. */
-  note(
-    fields: Partial<Pick<Drop, 'busy' | 'alone' | 'dueAt' | 'holdEndsAt' | 'failures' | 'problem' | 'keptProblem'>>,
-  ): void {
+  note(fields: Partial<Pick<Drop, Scheduling>>): void {
     this.#set(fields);
   }
 
@@ -184,7 +185,9 @@ export function totalOf({ stamp, fragmentSize }: DropRecord): number {
   return countFragments(stamp.size, fragmentSize);
 }
 
-export function identityOf(record: DropRecord): { id: string; head: FileHead } {
+export type Identity = Pick<Part, 'id' | 'head'>;
+
+export function identityOf(record: DropRecord): Identity {
   const { producer, filename, timestamp, bare } = record;
   return { id: fileId(record), head: { producer, filename, timestamp, total: totalOf(record), bare } };
 }

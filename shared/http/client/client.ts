@@ -10,7 +10,7 @@ import { ErrorBody, Reply } from '../../protocol/reply.ts';
 import { pathOfCall } from '../../protocol/service.ts';
 import { HealthProbe } from './health-probe.ts';
 import type { PackedCall } from './rpc.ts';
-import { collect, commonPool, type Pacer, type Pool, send, unreachable } from './transport.ts';
+import { collect, commonPool, type Outgoing, type Pool, send, unreachable } from './transport.ts';
 
 const silence = 'no answer';
 const unsent = 'no connection';
@@ -24,15 +24,10 @@ export function wasNeverSent({ cause }: Error): boolean {
   return cause === unsent;
 }
 
-export interface Call {
-  method?: string;
+export interface Call extends Pick<Outgoing, 'method' | 'headers' | 'query' | 'signal' | 'pacer'> {
   body?: Buffer[];
   type?: string;
-  headers?: Record<string, string>;
-  query?: Record<string, string | number | undefined>;
   timeoutMs?: number;
-  signal?: AbortSignal;
-  pacer?: Pacer;
 }
 
 interface WholeAnswer {
@@ -40,8 +35,8 @@ interface WholeAnswer {
   body: Buffer;
 }
 
-async function fetchWhole(...request: Parameters<typeof send>): Promise<WholeAnswer> {
-  const { status, body } = await send(...request);
+async function fetchWhole(url: string, request: Outgoing): Promise<WholeAnswer> {
+  const { status, body } = await send(url, request);
   return { status, body: await collect(body, () => new Error('the reply is too large')) };
 }
 

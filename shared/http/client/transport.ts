@@ -11,7 +11,7 @@ import { sharedLookup } from './lookup.ts';
 /** Writes a body at its own pace, and ends it. */
 export type Pacer = (pieces: Buffer[], request: Writable) => Promise<void>;
 
-interface Outgoing {
+export interface Outgoing {
   method?: string;
   headers?: Record<string, string>;
   query?: Record<string, string | number | undefined>;
