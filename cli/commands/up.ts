@@ -10,7 +10,7 @@ import { digits } from '../../shared/base/values.ts';
 import { FolderLock } from '../../shared/disk/folder-lock.ts';
 import { destinationsOf } from '../../shared/events/setup.ts';
 import { Producer } from '../../shared/protocol/file.ts';
-import { StateFolder as Home, stateFolderName as homeName, makeFolder } from '../../watcher/state/state-folder.ts';
+import { makeFolder, StateFolder, stateFolderName } from '../../watcher/state/state-folder.ts';
 import { defineCommand, type Flags, usageError, type Values } from '../flags/command.ts';
 import { readConfig } from '../flags/config.ts';
 import { eventFlags, eventOptionsOf } from '../flags/events.ts';
@@ -58,7 +58,7 @@ async function checkPortFree(port: number, flag?: string): Promise<void> {
 }
 
 async function mayAdopt(drop: string, { yes, keep }: Values<typeof flags>): Promise<boolean> {
-  if (yes || keep || !process.stdin.isTTY || existsSync(join(drop, homeName)) || readdirSync(drop).length === 0)
+  if (yes || keep || !process.stdin.isTTY || existsSync(join(drop, stateFolderName)) || readdirSync(drop).length === 0)
     return true;
   const terminal = createInterface(process.stdin, process.stdout);
   const question = `${drop} is not empty. Its files will be stored in the mesh and then REMOVED from it. Go on? [y/N] `;
@@ -93,7 +93,7 @@ export const command = defineCommand({
     const mongod = await findMongod(console.log);
 
     // A watcher that cannot start should stop us now, with its message, and not be restarted for ever.
-    const home = new Home(drop, options.name);
+    const home = new StateFolder(drop, options.name);
     await home.establish().finally(() => home.close());
     const lock = await FolderLock.take(dir, 'dropmesh up');
     const stopping = stopSignal(4 * limits.shutdownMs);
