@@ -20,6 +20,7 @@ export default defineConfig({
         isolate: false,
       }),
       project('background', background, { isolate: false }),
+      project('linux', ['system/linux'], { isolate: false }),
       project('browser', ['web']),
       project('package', ['library'], { hookTimeout: 300_000 }),
       project('monitoring', ['infra/monitoring']),

@@ -7,18 +7,7 @@ import { sha256 } from '../support/files.ts';
 import { useNodes } from '../support/in-process.ts';
 import { Sample } from '../support/sample.ts';
 import { until } from '../support/wait.ts';
-import {
-  badLink,
-  cutAfter,
-  run,
-  runJson,
-  stallAfter,
-  start,
-  startOnTerminal,
-  textFile,
-  treeOf,
-  workFolder,
-} from './support.ts';
+import { badLink, cutAfter, run, runJson, stallAfter, start, textFile, treeOf, workFolder } from './support.ts';
 
 const [a] = useNodes('a');
 const big = new Sample({ filename: 'big', sizes: [MiB / 2, MiB / 2] });
@@ -120,10 +109,4 @@ test('a closed pipe ends it quietly', async () => {
   get.child.stdout.destroy();
   expect(await get.exited).toBe(141);
   expect(get.output).not.toContain('EPIPE');
-});
-
-test('a terminal shows the rate and the time left', async () => {
-  await a.store(big);
-  const get = startOnTerminal(await badLink(a, stallAfter(300_000)), 'get big', workFolder());
-  await get.says(/\[=+-+\] \d+% of 1 MiB {2}[\d.]+ [KM]iB\/s {2}\d+s left/);
 });

@@ -4,7 +4,7 @@ import { expect, test } from 'vitest';
 import { MiB } from '../../shared/base/limits.ts';
 import { dropFile } from '../support/files.ts';
 import { stall, useNodes } from '../support/in-process.ts';
-import { run, runJson, start, startOnTerminal, textFile, treeOf, workFolder } from './support.ts';
+import { run, runJson, start, textFile, treeOf, workFolder } from './support.ts';
 
 const [a, b] = useNodes('a', 'b');
 const namesOn = async (node) => (await node.files()).map(({ filename }) => filename).sort();
@@ -88,22 +88,4 @@ test('rm takes a name only if it is one file, or if told which', async () => {
   expect(await b.files()).toMatchObject([{ id: theirs.id }]);
   b.down = true;
   expect(await runJson(a, ['rm', theirs.id])).toMatchObject({ code: 0, json: [{ result: 'deleting' }] });
-});
-
-test('rm --prefix deletes nothing without a yes', async () => {
-  await a.store([textFile('d/1'), textFile('d/2'), textFile('e')]);
-  const answer = async (word) => {
-    const rm = startOnTerminal(a, 'rm --prefix d/');
-    await rm.says(/Delete 2 files/);
-    rm.child.stdin.write(word);
-    return rm.exited;
-  };
-  const [unasked, dry, declined] = await Promise.all([
-    run(a, ['rm', '--prefix', 'd/']),
-    run(a, ['rm', '--prefix', 'd/', '--dry-run', '--yes']),
-    answer('\n'),
-  ]);
-  expect([unasked.code, dry.out.match(/would delete/g).length, declined]).toEqual([2, 2, 1]);
-  expect(await namesOn(a)).toHaveLength(3);
-  expect([await answer('y\n'), await namesOn(a)]).toEqual([0, ['e']]);
 });

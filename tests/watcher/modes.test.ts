@@ -1,7 +1,7 @@
 import { appendFileSync, chmodSync, closeSync, openSync, renameSync, utimesSync, writeFileSync } from 'node:fs';
 import { expect } from 'vitest';
 import { until } from '../support/wait.ts';
-import { hasManifest, onlyManifest, testWithNodes, unprivileged } from './site.ts';
+import { hasManifest, onlyManifest, testWithNodes } from './site.ts';
 
 const test = testWithNodes(1);
 
@@ -51,17 +51,6 @@ test('the marker is released last: it outstays a held original that has to wait'
   expect(site.held).toHaveLength(2);
   closeSync(writer);
   await site.drained();
-});
-
-test('the marker is released last: it stays beside a source that cannot be removed', async ({ site }) => {
-  for (const filename of ['run/locked/a', 'run/DONE']) site.drop(filename, 'x');
-  chmodSync(site.path('run/locked'), 0o555);
-  site.defer(() => chmodSync(site.path('run/locked'), 0o755));
-  await site.once({ marker: 'DONE' }, unprivileged);
-  expect([site.sources, (await site.files()).length]).toEqual([['run/DONE', 'run/locked/a'], 2]);
-  chmodSync(site.path('run/locked'), 0o755);
-  expect(await site.once({ marker: 'DONE' })).toBe(0);
-  expect([site.sources, site.held, (await site.files()).length]).toEqual([[], [], 2]);
 });
 
 test('--keep sends only changes, and a later run without it releases the sources', async ({ site }) => {

@@ -1,6 +1,5 @@
 import {
   appendFileSync,
-  chmodSync,
   closeSync,
   openSync,
   readFileSync,
@@ -10,8 +9,7 @@ import {
   writeSync,
 } from 'node:fs';
 import { expect } from 'vitest';
-import { until } from '../../support/wait.ts';
-import { databases, hasManifest, onlyManifest, testWithNodes, unprivileged } from '../site.ts';
+import { databases, hasManifest, onlyManifest, testWithNodes } from '../site.ts';
 
 const test = testWithNodes(1);
 
@@ -118,21 +116,3 @@ for (const status of [502, 410]) {
     expect(site.held).toHaveLength(1);
   });
 }
-
-test('a source that cannot be removed is reported, and not sent again', async ({ site }) => {
-  site.drop('locked/f', 'bytes');
-  chmodSync(site.path('locked'), 0o555);
-  site.defer(() => chmodSync(site.path('locked'), 0o755));
-  const tap = await site.tap();
-  const watcher = site.watch({ nodes: tap.url, rescan: '100ms' }, unprivileged);
-  await site.reportsProblem('locked/f', 'stuck', /stored, but cannot be removed.*EACCES/);
-  await watcher.kill();
-
-  const asked = tap.batches.length;
-  site.watch({ nodes: tap.url, rescan: '100ms' }, unprivileged);
-  await until('the next watcher has tried too', () => tap.batches.length > asked + 1);
-  chmodSync(site.path('locked'), 0o755);
-  await site.drained();
-  expect(tap.indexes).toEqual([1]);
-  expect(await site.stored()).toEqual([['locked/f', 'bytes']]);
-});

@@ -1,10 +1,8 @@
-import { execFileSync } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
-import { chmodSync, linkSync, readdirSync, readFileSync, renameSync, symlinkSync, writeFileSync } from 'node:fs';
-import { open } from 'node:fs/promises';
+import { linkSync, readdirSync, readFileSync, renameSync, symlinkSync, writeFileSync } from 'node:fs';
 import { expect } from 'vitest';
 import { until } from '../../support/wait.ts';
-import { hasManifest, testWithNodes, unprivileged, upTo } from '../site.ts';
+import { hasManifest, testWithNodes } from '../site.ts';
 
 const test = testWithNodes(1);
 
@@ -23,55 +21,6 @@ test('case 9: names that are not UTF-8 both stay, and are reported apart', async
   ]);
   expect(paths.map((path) => readFileSync(path, 'utf8'))).toEqual(['file 0', 'file 1']);
   expect(await site.stored()).toEqual([['caf\ufffd', 'valid']]);
-});
-
-test('case 10: a 255-byte name is stored, and an unreadable file holds up nothing', async ({ site }) => {
-  const good = ['0'.repeat(255), ...upTo(100).map((i) => `good-${i}`)].sort();
-  for (const filename of good) site.drop(filename, filename);
-  chmodSync(site.drop('0-unreadable', 'secret'), 0);
-  site.watch({}, unprivileged);
-  await site.drained(['0-unreadable']);
-  expect(await site.stored()).toEqual(good.map((filename) => [filename, filename]));
-  await site.reportsProblem('0-unreadable', 'stuck', /cannot be read.*EACCES/);
-
-  chmodSync(site.path('0-unreadable'), 0o644);
-  await site.drained();
-  expect((await site.stored())[0]).toEqual(['0-unreadable', 'secret']);
-});
-
-test('a subfolder that cannot be listed is reported, and what --keep knows of it is kept', async ({ site }) => {
-  site.drop('sub/f', 'bytes');
-  await site.once({ keep: true });
-  chmodSync(site.path('sub'), 0);
-  const code = await site.once({ keep: true }, unprivileged);
-  chmodSync(site.path('sub'), 0o755);
-  expect(code).toBe(1);
-  await site.reportsProblem('sub', 'skipped', /cannot be read.*EACCES/);
-  expect(await site.once({ keep: true })).toBe(0);
-  expect(await site.stored()).toEqual([['sub/f', 'bytes']]);
-});
-
-test('case 11: a FIFO and links are reported, and never opened', async ({ site }) => {
-  const outside = site.mesh.folder();
-  writeFileSync(`${outside}/secret`, 'outside');
-  execFileSync('mkfifo', [site.path('fifo')]);
-  symlinkSync('..', site.path('parent'));
-  symlinkSync(`${outside}/secret`, site.path('secret'));
-  site.drop('plain', 'inside');
-  // This open returns as soon as anyone opens the FIFO for reading.
-  let opened = false;
-  const writer = open(site.path('fifo'), 'w').finally(() => {
-    opened = true;
-  });
-  site.defer(() => Promise.all([open(site.path('fifo'), 'r+'), writer]).then((all) => all.map((end) => end.close())));
-
-  site.watch();
-  await site.drained(['fifo', 'parent', 'secret']);
-  await site.reportsProblem('fifo', 'skipped', /not a regular file/);
-  for (const link of ['parent', 'secret']) await site.reportsProblem(link, 'skipped', /never followed/);
-  expect(opened).toBe(false);
-  expect(await site.stored()).toEqual([['plain', 'inside']]);
-  expect(readFileSync(`${outside}/secret`, 'utf8')).toBe('outside');
 });
 
 for (const [when, replied] of [

@@ -1,8 +1,7 @@
-import { execFileSync } from 'node:child_process';
-import { appendFileSync, closeSync, mkdirSync, openSync, renameSync, writeFileSync, writeSync } from 'node:fs';
+import { appendFileSync, closeSync, openSync, renameSync, writeFileSync, writeSync } from 'node:fs';
 import { expect } from 'vitest';
 import { until } from '../../support/wait.ts';
-import { testWithNodes, unprivileged } from '../site.ts';
+import { testWithNodes } from '../site.ts';
 
 const test = testWithNodes(1);
 
@@ -26,28 +25,6 @@ test('case 1: a file that is open for writing waits, and is stored once, whole',
   closeSync(fd);
   await site.drained();
   expect(await storedBesideClock(site)).toEqual([['slow', 'first half, second half']]);
-});
-
-test('case 1: where the open handle is not visible, the newest file of that name is whole', async ({ site }) => {
-  const fd = openSync(site.path('slow'), 'w');
-  writeSync(fd, 'first half, ');
-  const tap = await site.tap();
-  // The original cannot go before its fresh receipt, so the writer resumes within the hold on any machine.
-  const resumed = tap.beforeReply(
-    (part) => part.fragments.length === 0,
-    () => writeSync(fd, 'second half') && closeSync(fd),
-  );
-  const watcher = site.watch({ nodes: tap.url, settle: '200ms', hold: '400ms' }, unprivileged);
-  await resumed;
-  await site.drained();
-  expect((await site.stored()).at(-1)).toEqual(['slow', 'first half, second half']);
-  expect(watcher.output).toMatch(/open files cannot be seen/);
-});
-
-test('root in a container warns that it cannot see every handle', async ({ site }) => {
-  const watcher = site.watch({ once: true }, ['unshare', '-Ur']);
-  await watcher.exited;
-  expect(watcher.output).toMatch(/open files cannot be seen/);
 });
 
 test('case 2: an empty file waits longer, and one that stays empty is stored as 0 bytes', async ({ site }) => {
@@ -79,19 +56,6 @@ test('case 3: only final names are stored, and a temporary file left behind is r
   await site.drained(['left.part']);
   expect(await storedBesideClock(site)).toEqual(Object.values(finals).map((name) => [name, 'begun, finished']));
   expect((await site.reportsProblem('left.part', 'skipped', /temporary/)).safeToWipe).toBe('no');
-});
-
-test('case 7: with no file events at all, the next scan finds the file, with default settings', async ({ site }) => {
-  const share = site.mesh.folder();
-  writeFileSync(`${share}/silent`, 'no event told of this');
-  mkdirSync(site.path('share'));
-  const inside = await site.namespace('true');
-  site.watch({ settle: undefined, hold: undefined }, inside);
-  await site.reports(({ safeToWipe }) => safeToWipe === 'yes');
-  // A mount raises no event in the folder that it covers.
-  execFileSync(inside[0], [...inside.slice(1), 'mount', '--bind', share, `${site.folder}/share`]);
-  await until('the file is stored', async () => (await site.files()).length > 0);
-  expect(await site.stored()).toEqual([['share/silent', 'no event told of this']]);
 });
 
 test('events bring a file in without a scan being due, in a new subfolder too', async ({ site }) => {

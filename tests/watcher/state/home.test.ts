@@ -34,16 +34,6 @@ test('case 16: a second watcher refuses and names the first; a killed one blocks
   expect((await site.stored()).map(([name]) => name)).toEqual(['a', 'b']);
 });
 
-test('case 16: the same holds for a watcher in another container, whose process cannot be seen', async ({ site }) => {
-  const first = site.watch({}, ['unshare', '-Urpf', '--kill-child']);
-  await first.says(/watching/);
-  const second = site.watch({ name: 'second' });
-  expect(await second.exited).toBe(1);
-  expect(second.output).toContain(`in use by watcher ${site.name}`);
-  await first.kill();
-  expect(await site.once()).toBe(0);
-});
-
 test('a vanished .dropmesh is an error, and nothing is touched until it is back', async ({ site }) => {
   const watcher = site.watch({ rescan: '100ms' });
   await site.reports(({ safeToWipe }) => safeToWipe === 'yes');

@@ -1,7 +1,7 @@
 import { existsSync, writeFileSync } from 'node:fs';
 import { expect } from 'vitest';
-import { until } from '../support/wait.ts';
-import { testWithNodes, upTo } from './site.ts';
+import { until } from '../../support/wait.ts';
+import { testWithNodes, upTo } from '../../watcher/site.ts';
 
 const test = testWithNodes(1);
 
