@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto';
+import { Fatal } from './wait.ts';
 
 /** A node's public routes, over any way of making a request. */
 export class Api {
@@ -10,8 +11,10 @@ export class Api {
 
   async #ok(path, init) {
     const response = await this.request(path, init);
-    if (!response.ok) throw new Error(`${path} gave ${response.status}: ${await response.text()}`);
-    return response;
+    if (response.ok) return response;
+    const message = `${path} gave ${response.status}: ${await response.text()}`;
+    // A node answers 500 only to a fault in its own code.
+    throw response.status === 500 ? new Fatal(message) : new Error(message);
   }
 
   async json(path, init) {

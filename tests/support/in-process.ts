@@ -15,7 +15,7 @@ import { batchType, encodeBatch } from '../../shared/protocol/batch.ts';
 import { Database } from '../../shared/store/database.ts';
 import { Api } from './api.ts';
 import { freshDatabase } from './mesh.ts';
-import { until } from './wait.ts';
+import { fatal, until } from './wait.ts';
 
 const collections = [
   'meta',
@@ -206,10 +206,10 @@ export function useNodes(...names) {
   return nodes;
 }
 
-/** Ticks the nodes in turn, round after round, until `check` stops throwing. */
+/** Ticks the nodes in turn, round after round, until `check` stops throwing. A tick that fails ends the wait. */
 export function tickUntil(nodes, check) {
   const round = async () => {
-    for (const node of nodes) await node.tick();
+    for (const node of nodes) await node.tick().catch(fatal);
     await check();
     return true;
   };

@@ -1,7 +1,7 @@
 import * as v from 'valibot';
 import { plugIn } from '../../node/plugins.ts';
 import { clientOf } from '../functions/services/support.ts';
-import { until } from '../support/wait.ts';
+import { fatal, until } from '../support/wait.ts';
 
 /** Restarts a node with the type `numbers`: `count` items in each of `ranges` ranges, in pages of ten. */
 export async function withNumbers(node, overrides = {}, settings = {}) {
@@ -54,7 +54,7 @@ export async function finish(node, { id }, timeoutMs?) {
   const task = await until(
     'the task has ended',
     async () => {
-      await node.taskTick();
+      await node.taskTick().catch(fatal);
       const task = await node.json(`/tasks/${id}`);
       if (task.endedAt) return task;
       throw new Error(JSON.stringify(task));
