@@ -89,3 +89,13 @@ test('rm takes a name only if it is one file, or if told which', async () => {
   b.down = true;
   expect(await runJson(a, ['rm', theirs.id])).toMatchObject({ code: 0, json: [{ result: 'deleting' }] });
 });
+
+test('rm --prefix deletes nothing where it cannot ask, or on a dry run', async () => {
+  await a.store([textFile('d/1'), textFile('d/2'), textFile('e')]);
+  const [unasked, dry] = await Promise.all([
+    run(a, ['rm', '--prefix', 'd/']),
+    run(a, ['rm', '--prefix', 'd/', '--dry-run', '--yes']),
+  ]);
+  expect([unasked.code, dry.out.match(/would delete/g).length]).toEqual([2, 2]);
+  expect(await namesOn(a)).toHaveLength(3);
+});

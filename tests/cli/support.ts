@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { onTestFinished } from 'vitest';
 import { sourcesIn, tempFolder } from '../support/files.ts';
-import { dropmesh, Process, program } from '../support/process.ts';
+import { dropmesh } from '../support/process.ts';
 import { Sample } from '../support/sample.ts';
 
 export function workFolder() {
@@ -40,14 +40,6 @@ export async function run(node, args, { input, ...options } = {}) {
 export async function runJson(node, args, options) {
   const { out, ...rest } = await run(node, [...args, '--json'], options);
   return { ...rest, json: JSON.parse(out) };
-}
-
-/** The same on a terminal, which util-linux's `script` provides. */
-export function startOnTerminal({ url }, line, cwd) {
-  const env = { NODE: process.execPath, PROGRAM: program, DROPMESH_URL: url, SHELL: '/bin/sh' };
-  const run = new Process('script', ['-qec', `"$NODE" "$PROGRAM" ${line}`, '/dev/null'], { cwd, env, stdio: 'pipe' });
-  onTestFinished(() => run.kill());
-  return run.start();
 }
 
 /**

@@ -1,6 +1,5 @@
-import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
-import { readdirSync, rmSync } from 'node:fs';
+import { readdirSync, readFileSync, rmSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { afterAll, describe, expect, onTestFinished, test } from 'vitest';
@@ -18,12 +17,21 @@ const nodes = [0, 1, 2].map((i) => new Api(`http://127.0.0.1:${port + i}`, { tok
 const started = new Set();
 let up: Process;
 
+/** Undefined for a process that has ended. */
+function describeProcess(pid) {
+  try {
+    const [, state, parent] = /.*\) (\S) (\d+)/s.exec(readFileSync(`/proc/${pid}/stat`, 'utf8'));
+    const line = readFileSync(`/proc/${pid}/cmdline`, 'utf8').replaceAll('\0', ' ').trim();
+    return state === 'Z' ? undefined : { pid, parent: Number(parent), line };
+  } catch (error) {
+    if (error.code === 'ENOENT' || error.code === 'ESRCH') return undefined;
+    throw error;
+  }
+}
+
 function processes() {
-  const lines = execFileSync('ps', ['-A', '-ww', '-o', 'pid=,ppid=,stat=,args='], { encoding: 'utf8' }).trim();
-  const rows = lines.split('\n').map((line) => line.trim().split(/\s+/));
-  return rows
-    .filter(([, , state]) => !state.startsWith('Z'))
-    .map(([pid, parent, , ...args]) => ({ pid: Number(pid), parent: Number(parent), line: args.join(' ') }));
+  const pids = readdirSync('/proc').map(Number).filter(Number.isInteger);
+  return pids.flatMap((pid) => describeProcess(pid) ?? []);
 }
 
 function children() {

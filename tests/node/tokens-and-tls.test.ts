@@ -1,9 +1,9 @@
-import { execFileSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import { get } from 'node:https';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { afterAll, beforeAll, expect, inject, test } from 'vitest';
+import { writeCertificate } from '../support/certificate.ts';
 import { dropFile, sourcesIn } from '../support/files.ts';
 import { freshDatabase, Mesh } from '../support/mesh.ts';
 import { reservePort } from '../support/ports.ts';
@@ -40,9 +40,7 @@ function watchFile(name, env) {
 }
 
 beforeAll(async () => {
-  const request = 'req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN=dropmesh';
-  const files = ['-addext', 'subjectAltName=IP:127.0.0.1', '-out', cert, '-keyout', key];
-  execFileSync('openssl', [...request.split(' '), ...files], { stdio: 'pipe' });
+  writeCertificate(cert, key);
   const env = {
     ...trust,
     DROPMESH_TOKEN: tokens.full,

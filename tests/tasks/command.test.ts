@@ -1,9 +1,10 @@
 import { readFileSync } from 'node:fs';
 import { expect, inject, onTestFinished, test } from 'vitest';
-import { run } from '../cli/support.ts';
+import { run, runJson } from '../cli/support.ts';
 import { clientOf } from '../functions/services/support.ts';
 import { useNodes } from '../support/in-process.ts';
 import { freshDatabase, Mesh } from '../support/mesh.ts';
+import { gate, taskShows, withNumbers } from './support.ts';
 
 const [a] = useNodes('a');
 
@@ -21,6 +22,27 @@ test("the manual's task type runs in a real node", async () => {
   expect(code).toBe(1);
   expect(out).toMatch(/State +done\nItems +2\/2: 1 succeeded, 1 failed\nOutcomes +1 has content/);
   expect(out).toContain(`${id} blank\\u001b: its 2 bytes are blank`);
+});
+
+test('a task is steered by command', async () => {
+  const held = gate();
+  await withNumbers(a, { handle: (item) => (item < 20 ? undefined : held) });
+  const { json: task } = await runJson(a, ['task', 'start', 'numbers', 'count:=40', '--params', '{"ranges": 1}']);
+  expect(task.params).toEqual({ count: 40, ranges: 1 });
+  const after = async (action, ...flags) => (await runJson(a, ['task', action, task.id, ...flags])).json;
+  expect(await after('tune', '--concurrency', 2, '--queue-limit', 3)).toMatchObject({ concurrency: 2, queueLimit: 3 });
+  for (const [action, state] of Object.entries({
+    pause: 'paused',
+    resume: 'running',
+    cancel: 'cancelled',
+    retry: 'running',
+  }))
+    expect((await after(action)).state).toBe(state);
+  const tick = a.taskTick();
+  await taskShows(a, task, { succeeded: 20 });
+  expect((await run(a, ['task'])).out).toMatch(new RegExp(`${task.id} +numbers +running +20/40`));
+  held.open();
+  await tick;
 });
 
 test.each([

@@ -9,12 +9,6 @@ import { Process, program } from '../support/process.ts';
 import { Relay } from '../support/relay.ts';
 import { until } from '../support/wait.ts';
 
-/**
- * Runs a command as `nobody` in a user namespace. Whoever starts it, root too, it is bound by file modes and sees no
- * handle of ours, yet can read the checkout.
- */
-export const unprivileged = ['unshare', '--user'];
-
 /** A relay that keeps each batch that the node has answered, and lets a test step in. */
 class Tap {
   batches = [];
@@ -71,7 +65,7 @@ export class Site {
     Object.assign(this, { mesh, node: mesh.nodes[0], folder, view: folder });
   }
 
-  #start(command, ...args) {
+  start(command, ...args) {
     const process = new Process(command, args.map(String)).start();
     this.processes.push(process);
     return process;
@@ -81,19 +75,11 @@ export class Site {
   watch(flags = {}, wrapper = []) {
     const all = Object.entries({ name: this.name, nodes: this.mesh.urls, settle: '0s', hold: '0s', ...flags });
     const args = all.filter(([, value]) => value !== undefined).map(([name, value]) => `--${name}=${value}`);
-    return this.#start(...wrapper, process.execPath, program, 'watch', this.folder, ...args);
+    return this.start(...wrapper, process.execPath, program, 'watch', this.folder, ...args);
   }
 
   once(flags, wrapper) {
     return this.watch({ ...flags, once: true }, wrapper).exited;
-  }
-
-  /** Private user and mount namespaces, prepared by `script` with the folder as $0. Returns the wrapper to enter them. */
-  async namespace(script) {
-    const holder = this.#start('unshare', '-Urm', 'sh', '-ec', `${script}; echo ready; exec sleep 600`, this.folder);
-    await holder.says(/ready/);
-    this.view = `/proc/${holder.child.pid}/root${this.folder}`;
-    return ['nsenter', `--target=${holder.child.pid}`, '--user', '--mount', '--preserve-credentials'];
   }
 
   async tap(node = this.node) {

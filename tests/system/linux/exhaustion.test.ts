@@ -2,11 +2,12 @@ import { existsSync, writeFileSync } from 'node:fs';
 import { expect } from 'vitest';
 import { until } from '../../support/wait.ts';
 import { testWithNodes, upTo } from '../../watcher/site.ts';
+import { namespace } from './support.ts';
 
 const test = testWithNodes(1);
 
 test('case 8: with no watches left, the warning names the limit, and scans find the files', async ({ site }) => {
-  const watcher = site.watch({ rescan: '200ms' }, await site.namespace('echo 0 > /proc/sys/user/max_inotify_watches'));
+  const watcher = site.watch({ rescan: '200ms' }, await namespace(site, 'echo 0 > /proc/sys/user/max_inotify_watches'));
   await watcher.says(/limit on file watches.*max_user_watches/);
   site.drop('sub/f', 'bytes');
   await site.drained();
@@ -30,7 +31,7 @@ for (const [lacking, fillerBytes] of [
   ['inodes', 0],
 ]) {
   test(`case 17: files leave a disk that has no ${lacking} left from the start`, async ({ site }) => {
-    const inside = await site.namespace(smallDisk);
+    const inside = await namespace(site, smallDisk);
     for (const [name, text] of files) writeFileSync(site.path(name), text);
     fill(site, fillerBytes);
     const fillers = site.sources.filter((name) => name.endsWith('.tmp'));
@@ -42,7 +43,7 @@ for (const [lacking, fillerBytes] of [
 }
 
 test('case 17: when the disk fills up later, the reserve pays for the state', async ({ site }) => {
-  const watcher = site.watch({ hold: '1h' }, await site.namespace(smallDisk));
+  const watcher = site.watch({ hold: '1h' }, await namespace(site, smallDisk));
   await site.reports(({ safeToWipe }) => safeToWipe === 'yes');
   expect(existsSync(site.path('.dropmesh/reserve'))).toBe(true);
   watcher.freeze();

@@ -2,7 +2,8 @@ import { execFileSync } from 'node:child_process';
 import { closeSync, mkdirSync, openSync, writeFileSync, writeSync } from 'node:fs';
 import { expect } from 'vitest';
 import { until } from '../../support/wait.ts';
-import { testWithNodes, unprivileged } from '../../watcher/site.ts';
+import { testWithNodes } from '../../watcher/site.ts';
+import { namespace, unprivileged } from './support.ts';
 
 const test = testWithNodes(1);
 
@@ -32,7 +33,7 @@ test('case 7: with no file events at all, the next scan finds the file, with def
   const share = site.mesh.folder();
   writeFileSync(`${share}/silent`, 'no event told of this');
   mkdirSync(site.path('share'));
-  const inside = await site.namespace('true');
+  const inside = await namespace(site, 'true');
   site.watch({ settle: undefined, hold: undefined }, inside);
   await site.reports(({ safeToWipe }) => safeToWipe === 'yes');
   // A mount raises no event in the folder that it covers.
@@ -41,7 +42,7 @@ test('case 7: with no file events at all, the next scan finds the file, with def
   expect(await site.stored()).toEqual([['share/silent', 'no event told of this']]);
 });
 
-test('case 16: the same holds for a watcher in another container, whose process cannot be seen', async ({ site }) => {
+test('case 16: a watcher in another container keeps a second one out, until it is killed', async ({ site }) => {
   const first = site.watch({}, ['unshare', '-Urpf', '--kill-child']);
   await first.says(/watching/);
   const second = site.watch({ name: 'second' });

@@ -1,7 +1,8 @@
 import { chmodSync } from 'node:fs';
 import { expect } from 'vitest';
 import { until } from '../../support/wait.ts';
-import { testWithNodes, unprivileged, upTo } from '../../watcher/site.ts';
+import { testWithNodes, upTo } from '../../watcher/site.ts';
+import { unprivileged } from './support.ts';
 
 const test = testWithNodes(1);
 

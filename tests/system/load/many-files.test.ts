@@ -1,12 +1,13 @@
 import { writeFileSync } from 'node:fs';
 import { expect } from 'vitest';
 import { testWithNodes, upTo } from '../../watcher/site.ts';
+import { namespace } from '../linux/support.ts';
 
 const test = testWithNodes(1);
 
 test('case 8: 20,000 files created while the watcher is stopped are each stored once', async ({ site }) => {
   // In memory, as creating and removing the files would otherwise be most of the cost.
-  const watcher = site.watch({ copies: 1 }, await site.namespace('mount -t tmpfs tmpfs "$0"'));
+  const watcher = site.watch({ copies: 1 }, await namespace(site, 'mount -t tmpfs tmpfs "$0"'));
   await site.reports(({ safeToWipe }) => safeToWipe === 'yes');
   watcher.freeze();
   const names = upTo(20_000).map(String).sort();
