@@ -78,7 +78,7 @@ test('damage shows until it is repaired, and repairs by a read and by a tick bot
   await a.store(files, 2);
   for (const { id } of files) await flipStoredBit(a.db, id);
   await a.content(files[0].id);
-  await a.contentAlone(files[1].id).catch(() => undefined);
+  await expect(a.contentAlone(files[1].id)).rejects.toThrow(/503.*damaged/);
   await a.ingest([new Sample({ sizes: [9, 9] }).part(1)]);
   const counts = { dropmesh_files_damaged: 1, dropmesh_files_unfinished: 2, dropmesh_repaired_fragments_total: 1 };
   expect(await scrape(a)).toMatchObject(counts);

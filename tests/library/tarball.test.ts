@@ -111,7 +111,7 @@ describe("in someone else's Hono app", () => {
     await withMongo(mongo, (db) => flipStoredBit(db, id, 5));
     const response = await fetch(`${url}/mesh/files/${id}/content`);
     expect(response.status).toBe(200);
-    await expect(response.arrayBuffer()).rejects.toThrow();
+    await expect(response.arrayBuffer()).rejects.toThrow('terminated');
   });
 
   test('the declarations fit the examples, and refuse wrong calls', async () => {

@@ -152,6 +152,11 @@ export class InProcessNode extends Api {
     return (await count('fragments')) + (await count('blobs'));
   }
 
+  /** Ticks come back to a tombstone as it ages. Without those visits, only a late writer can have its bytes purged. */
+  async cancelPurges() {
+    await this.db.collection('files').updateMany({}, { $unset: { purgeAt: true } });
+  }
+
   postBatch(parts, path = '/ingest', headers = {}) {
     return this.post(path, Buffer.concat(encodeBatch(parts)), { 'content-type': batchType, ...headers });
   }

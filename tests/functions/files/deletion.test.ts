@@ -2,6 +2,7 @@ import { describe, expect, test } from 'vitest';
 import { sha256 } from '../../support/files.ts';
 import { refusal, stall, tickUntil, useNodes } from '../../support/in-process.ts';
 import { Sample } from '../../support/sample.ts';
+import { gateStore } from '../../support/store-gate.ts';
 
 const nodes = useNodes('a', 'b', 'c');
 const [a, b, c] = nodes;
@@ -58,7 +59,32 @@ describe('deleted stays deleted', () => {
     await freed(nodes);
   });
 
-  test('a tombstone wins a race with the writes of its file', async () => {
+  test.each([
+    ['manifest', /^update\0.{4}files\0.*manifest/s],
+    ['bytes', /^insert\0.{4}blobs\0/s],
+    ["fragments' records", /^insert\0.{4}fragments\0/s],
+    ['completion', /^update\0.{4}files\0.*storedAt/s],
+  ])("a tombstone wins a race with the write of its file's %s", async (_, command) => {
+    const hold = await gateStore(a, { peers: [] });
+    const file = new Sample({ sizes: [9, 20_000] });
+    await a.ingest([file.part(1)]);
+    const write = hold(command);
+    const upload = a.ingest([file.whole()]);
+    await write.reached;
+    expect((await a.delete(file.id)).status).toBe(204);
+    await a.tick();
+    expect(await a.storedPieces()).toBe(0);
+    await a.cancelPurges();
+    write.release();
+    expect(await upload).toEqual([
+      { id: file.id, state: 'deleted', error: expect.objectContaining({ code: 'deleted' }) },
+    ]);
+    expect(await refusal(a.request(`/files/${file.id}/content`))).toEqual([410, 'deleted']);
+    await a.tick();
+    expect(await a.storedPieces()).toBe(0);
+  });
+
+  test('files that are written and deleted at the same time all end up deleted', async () => {
     await a.configure({ peers: [] });
     const files = Sample.many(10, { sizes: [9, 20_000] });
     await a.ingest(files.map((file) => file.part(1)));

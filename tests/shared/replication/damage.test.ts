@@ -89,7 +89,8 @@ test('two copies that are damaged in different places mend each other', async ()
   const file = new Sample({ sizes: [50, 50] });
   await a.store(file, 2);
   await Promise.all([flipStoredBit(a.db, file.id, 1), flipStoredBit(b.db, file.id, 2)]);
-  for (const node of [a, b]) await expect(node.contentAlone(file.id)).rejects.toThrow();
+  await expect(a.contentAlone(file.id)).rejects.toThrow(/503.*damaged/);
+  await expect(b.contentAlone(file.id)).rejects.toMatchObject({ code: 'damaged' });
   await tickUntil(nodes, async () => {
     for (const node of nodes) expect(await node.files()).toHaveLength(1);
   });
@@ -130,23 +131,45 @@ describe('when stores took different bytes under one key', () => {
     for (const node of nodes) expect(await node.tick()).toMatchObject({ sent: 0, swept: 0, mended: 0, more: false });
   });
 
-  test('neither a read nor a tick mends one version with the other', async () => {
+  test.each([true, false])('neither a read nor a tick mends one version with the other (bare: %s)', async (bare) => {
+    const file = new Sample({ sizes: [9, 9], bare });
+    const rival = file.rival(1, 2);
+    await Promise.all([a.store(file), b.store(rival)]);
+    await rounds(2);
+    await a.db.collection('fragments').deleteOne(second(file));
+    const stored = () => a.db.collection('fragments').find().project({ checksum: 1, data: 1 }).toArray();
+    const intact = await stored();
+    expect(intact).toHaveLength(1);
+    await expect(a.content(file.id)).rejects.toMatchObject({ code: 'damaged' });
+    expect(await stored()).toEqual(intact);
+    await rounds(2);
+    expect(await stored()).toEqual(intact);
+    await expect(a.content(file.id)).rejects.toMatchObject({ code: 'damaged' });
+    expect(await a.status()).toMatchObject({ damaged: [{ id: file.id }] });
+    expect(await b.content(file.id)).toEqual(rival.bytes);
+  });
+
+  test("a gap that the other version's backlog fills leaves the copy damaged, and no mixture is served", async () => {
     const file = new Sample({ sizes: [9, 9], bare: true });
-    await Promise.all([a.store(file), b.store(file.rival(1, 2))]);
+    const rival = file.rival(1, 2);
+    await Promise.all([a.store(file), b.store(rival)]);
     await a.db.collection('fragments').deleteOne(second(file));
     await expect(a.content(file.id)).rejects.toMatchObject({ code: 'damaged' });
     await rounds(2);
-    const served = await a.contentHash(file.id).catch(() => 'nothing');
-    expect(['nothing', await b.contentHash(file.id)]).toContain(served);
+    expect(await a.fragments(file.id)).toMatchObject([{ index: 1 }, { index: 2 }]);
+    expect(await a.status()).toMatchObject({ damaged: [{ id: file.id }], conflicts: [{ id: file.id }] });
+    expect(await a.content(file.id)).toEqual(rival.bytes);
+    await expect(a.contentAlone(file.id)).rejects.toThrow(/409.*incomplete/);
   });
 
   test('a damaged copy serves no byte of the other version while it is still incomplete', async () => {
     const file = new Sample({ sizes: [9, 9, 9], bare: true });
     await a.store(file);
     await a.db.collection('fragments').deleteMany({ _id: /[23]$/ });
-    await a.post('/sync-receive?from=b', file.rival(2).json(2));
-    const response = await a.request(`/files/${file.id}/content`, { headers: { range: 'bytes=9-17' } });
-    expect(response.ok).toBe(false);
+    expect((await a.post('/sync-receive?from=b', file.rival(2).json(2))).ok).toBe(true);
+    expect(await a.fragments(file.id)).toMatchObject([{ index: 1 }, { index: 2 }]);
+    const response = a.request(`/files/${file.id}/content`, { headers: { range: 'bytes=9-17' } });
+    expect(await refusal(response)).toEqual([409, 'incomplete']);
   });
 });
 

@@ -4,6 +4,7 @@ import { core } from '../../../shared/store/collections.ts';
 import { put } from '../../../shared/store/put.ts';
 import { stall, tickUntil, useNodes } from '../../support/in-process.ts';
 import { Sample } from '../../support/sample.ts';
+import { gateStore } from '../../support/store-gate.ts';
 
 const [a, b, c] = useNodes('a', 'b', 'c');
 
@@ -46,14 +47,29 @@ describe('a new file that comes whole', () => {
     expect(outcome).toMatchObject({ state: 'receiving', refused: [2], error: { code: 'conflict' } });
   });
 
-  test('loses to a tombstone that arrives meanwhile, and its bytes are purged', async () => {
+  test.each([
+    ['fragments', /^insert\0.{4}fragments\0/s, 0],
+    ['record', /^insert\0.{4}files\0/s, 1],
+  ])('loses to a tombstone that arrives just before its %s, and its bytes are purged', async (_, command, written) => {
+    const hold = await gateStore(a);
     const file = new Sample();
-    const outcome = await putWith(file, async () => {
-      await b.store(file);
-      expect((await b.delete(file.id)).status).toBe(204);
-    });
-    expect(outcome).toMatchObject({ state: 'deleted', error: { code: 'deleted' } });
-    await tickUntil([a], async () => expect(await a.storedPieces()).toBe(0));
+    const write = hold(command);
+    const upload = a.ingest([file.whole()]);
+    await write.reached;
+    expect(await a.storedPieces()).toBe(written);
+    await b.store(file);
+    expect((await b.delete(file.id)).status).toBe(204);
+    await tickUntil([b], async () => expect((await a.info(file.id)).state).toBe('deleted'));
+    await a.tick();
+    expect(await a.storedPieces()).toBe(0);
+    await a.cancelPurges();
+    write.release();
+    expect(await upload).toEqual([
+      { id: file.id, state: 'deleted', error: expect.objectContaining({ code: 'deleted' }) },
+    ]);
+    expect([(await a.info(file.id)).state, await a.storedPieces()]).toEqual(['deleted', 1 - written]);
+    await a.tick();
+    expect(await a.storedPieces()).toBe(0);
   });
 
   test('stays in the backlog if a tick meets its fragments before its record', async () => {
