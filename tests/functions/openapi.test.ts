@@ -53,6 +53,7 @@ test('the limits and required parameters that it states are those of the route',
   expect((await a.request(`/files?limit=${maximum}`)).status).toBe(200);
   expect((await a.request(`/files?limit=${maximum + 1}`)).status).toBe(400);
   const required = post.parameters.filter(({ required }) => required).map(({ name }) => `${name}=x`);
+  expect(required.toSorted()).toEqual(['filename=x', 'producer=x']);
   const statusWith = async (query) =>
     (await a.post(`/files?${query.join('&')}`, 'x', { 'content-length': '1' })).status;
   expect(await statusWith(required)).toBe(201);

@@ -30,7 +30,7 @@ test('SIGTERM in mid-upload finishes what arrives, drops what stalls, and ends w
     ),
   );
   upload.end(arriving.batch.subarray(-10));
-  expect(JSON.parse((await upload.reply).body).files[0].receipt).toBeDefined();
+  expect(JSON.parse((await upload.reply).body).files[0].receipt.sha256).toBe(arriving.part.manifest.sha256);
   expect((await stalledUpload.reply).status).not.toBe(200);
   expect(await exited).toBe(0);
   expect(performance.now() - signalledAt).toBeLessThan(10_000);
@@ -38,7 +38,7 @@ test('SIGTERM in mid-upload finishes what arrives, drops what stalls, and ends w
   await node.start();
   expect((await node.content(arriving.id)).equals(arriving.bytes)).toBe(true);
   expect((await node.request(`/files/${stalled.id}`)).status).toBe(404);
-  expect((await send(node, stalled)).receipt).toBeDefined();
+  expect((await send(node, stalled)).receipt.sha256).toBe(stalled.part.manifest.sha256);
 });
 
 test('a command that npm started stops when the shell between them dies of SIGTERM', async () => {

@@ -30,7 +30,7 @@ async function expectUnavailable() {
 async function expectRecovery(filename) {
   await node.healthy();
   const file = randomFile(filename);
-  expect((await send(node, file)).receipt).toBeDefined();
+  expect((await send(node, file)).receipt.sha256).toBe(file.part.manifest.sha256);
   expect(await node.content(file.id)).toEqual(file.bytes);
 }
 

@@ -2,7 +2,7 @@ import { describe, expect, test } from 'vitest';
 import { limits } from '../../../shared/base/limits.ts';
 import { Lease, tickLeaseKey } from '../../../shared/store/lease.ts';
 import { sha256 } from '../../support/files.ts';
-import { stall, tickUntil, useNodes } from '../../support/in-process.ts';
+import { refusal, stall, tickUntil, useNodes } from '../../support/in-process.ts';
 import { Sample } from '../../support/sample.ts';
 import { until } from '../../support/wait.ts';
 
@@ -154,7 +154,7 @@ describe('the lease', () => {
     await successor.saveCursor('sweep:b', 'the successor was here');
     const before = await leaseDoc();
     hang.release();
-    await stalled;
+    expect(await refusal(stalled)).toEqual([503, 'busy']);
     expect(await leaseDoc()).toEqual(before);
     expect((await a.status()).peers).toMatchObject([{ healthy: true }]);
   });
@@ -214,6 +214,7 @@ describe('a tick finishes what a crash left', () => {
     const restore = await a.backUp();
     await a.tick();
     await restore();
+    expect([(await a.status()).backlog, await b.storedPieces()]).toEqual([2, 2]);
     await a.tick();
     expect([(await a.status()).backlog, await b.storedPieces()]).toEqual([0, 2]);
   });
@@ -223,6 +224,7 @@ describe('a tick finishes what a crash left', () => {
     await a.store(file);
     await a.delete(file.id);
     await a.db.collection('fragments').deleteMany();
+    expect(await a.storedPieces()).toBe(2);
     await a.tick();
     expect(await a.storedPieces()).toBe(0);
   });
