@@ -21,7 +21,7 @@ describe('/status', () => {
       name: 'a',
       storeId: expect.stringMatching(/^[\w-]{36}$/),
       now: expect.stringMatching(/Z$/),
-      behind: null,
+      behind: { cause: 'new', message: 'node a is behind: it has not compared its files with b yet' },
       findings: [expect.objectContaining({ kind: 'ticks' }), expect.objectContaining({ kind: 'copies' })],
       lastSync: null,
       backlog: 2,
