@@ -12,7 +12,7 @@ import { setAside } from '../shared/search/set-aside.ts';
 import type { Texts } from './texts.ts';
 import { Writer } from './writer.ts';
 
-const Target = v.object({ meta: v.object({ index: v.nullable(IndexName) }) });
+const NamesAnIndex = v.object({ meta: v.object({ index: v.nullable(IndexName) }) });
 
 /** Applies messages to the index, from whatever brings them. It keeps nothing, so any number may run. */
 export class Indexer {
@@ -61,7 +61,7 @@ export class Indexer {
     let event: FileEvent;
     try {
       event = check(FileEvent, parseJson(message));
-      check(Target, event);
+      check(NamesAnIndex, event);
     } catch (error) {
       return messageOf(error);
     }

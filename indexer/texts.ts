@@ -19,7 +19,7 @@ export type Fetched =
 /** These say nothing of the file. */
 const silences = ['unreachable', 'timeout', 'bad_reply', 'busy', 'store_unavailable', 'unauthorized', 'forbidden'];
 
-const marks = new RegExp(`[${markStart}${markEnd}]`, 'g');
+const highlightCharacters = new RegExp(`[${markStart}${markEnd}]`, 'g');
 
 /** Fetches the start of files from the nodes. The one that last answered is asked first. */
 export class Texts {
@@ -40,7 +40,7 @@ export class Texts {
         const bytes = await buffer(await node.content(id, range));
         this.#nodes = [node, ...this.#nodes.filter((other) => other !== node)];
         this.#refusedSince.delete(id);
-        return { text: bytes.includes(0) ? undefined : bytes.toString().replace(marks, ' ') };
+        return { text: bytes.includes(0) ? undefined : bytes.toString().replace(highlightCharacters, ' ') };
       } catch (error) {
         if (hasCode(error, 'deleted')) return { deleted: true };
         errors.push(error);

@@ -6,14 +6,14 @@ import { DropmeshError } from '../../shared/base/errors.ts';
 import { usageError } from '../flags/command.ts';
 import { Switch, Text } from '../flags/flags.ts';
 import { defineRemoteCommand, producerFlag, retriesFlag, scopeFlag } from '../remote/command.ts';
-import { Download, type Origin } from '../remote/download.ts';
+import { Download, type Remote } from '../remote/download.ts';
 import { exitCodes } from '../remote/exit-codes.ts';
 import { layOut } from '../remote/layout.ts';
+import { OutFolder } from '../remote/out-folder.ts';
 import { write } from '../remote/output.ts';
 import { Progress } from '../remote/progress.ts';
 import { Results } from '../remote/results.ts';
 import { checkSelection, Finder, newest } from '../remote/select.ts';
-import { Target } from '../remote/target.ts';
 
 async function findOne(finder: Finder, name: string): Promise<FileInfo> {
   const file = newest(await finder.named(name))[0] as FileInfo;
@@ -25,13 +25,13 @@ function isFolder(path: string): boolean {
   return path.endsWith('/') || path.endsWith(sep) || Boolean(statSync(path, { throwIfNoEntry: false })?.isDirectory());
 }
 
-async function toStandardOutput(origin: Origin, file: FileInfo): Promise<number> {
+async function toStandardOutput(remote: Remote, file: FileInfo): Promise<number> {
   const progress = new Progress(file.size ?? 0, 1);
   const closed = new Error('the reader has gone');
   if (!process.stdout.isTTY) progress.show();
   try {
     await progress.track(file.size ?? 0, (meter) =>
-      new Download(file, meter).run(origin, async (chunk) => {
+      new Download(file, meter).run(remote, async (chunk) => {
         if (!(await write(chunk))) throw closed;
       }),
     );
@@ -77,16 +77,16 @@ export const command = defineRemoteCommand({
   exits: { 0: 'Every file is there', 1: 'Some file was not saved', 3: 'No such file, or it was deleted' },
   async run(client, { prefix, producer, scope, out, force, retries, json }, names) {
     checkSelection(names, prefix);
-    const origin = { client, retries };
+    const remote = { client, retries };
     const finder = new Finder(client, producer, scope);
     if (out === '-') {
       const [name] = names;
       if (!name || names.length > 1 || json) throw usageError('--out - takes one file, and no --json');
-      return toStandardOutput(origin, await findOne(finder, name));
+      return toStandardOutput(remote, await findOne(finder, name));
     }
     const renamed = names.length === 1 && !isFolder(out);
     const root = renamed ? dirname(out) : out;
-    const target = new Target(root, origin, force);
+    const folder = new OutFolder(root, remote, force);
     const nameOf = ({ filename }: FileInfo): string => {
       if (renamed) return basename(out);
       return prefix === undefined ? filename.slice(filename.lastIndexOf('/') + 1) : filename;
@@ -102,7 +102,7 @@ export const command = defineRemoteCommand({
       const { placed, refused } = layOut(files, nameOf);
       for (const [file, error] of refused) await results.failed(file, error);
       await results.transfer(placed, async (file, meter) => {
-        const result = await target.save(file, file.path, meter);
+        const result = await folder.save(file, file.path, meter);
         const path = join(root, file.path);
         if (!file.sha256) results.note(`${file.filename}: the node has no SHA-256 of it yet to check it against`);
         await results.done({ ...file, path }, result, `${result} ${path}`);

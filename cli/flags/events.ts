@@ -7,7 +7,7 @@ import {
   TopicPrefix,
 } from '../../shared/events/options.ts';
 import { WebhookSecret } from '../../shared/events/signature.ts';
-import { ForeignUrl } from '../../shared/http/client/external-url.ts';
+import { ExternalUrl } from '../../shared/http/client/external-url.ts';
 import { type Flags, usageError, type Values } from './command.ts';
 import { Switch, spacedListOf, Text } from './flags.ts';
 
@@ -41,7 +41,7 @@ export const channelFlags = {
     help: "Names this deployment's topics and index",
   },
   'index-url': {
-    schema: v.optional(ForeignUrl),
+    schema: v.optional(ExternalUrl),
     value: 'URL',
     secret: true,
     help: 'OpenSearch or Elasticsearch, for search',
@@ -59,7 +59,7 @@ export const eventFlags = {
           .map((url) => url.trim())
           .filter(Boolean),
       ),
-      v.array(ForeignUrl),
+      v.array(ExternalUrl),
     ),
     value: 'URL,URL',
     list: true,

@@ -4,7 +4,7 @@ import { DropmeshError } from '../../shared/base/errors.ts';
 import type { Meter } from './progress.ts';
 import { retrying } from './retry.ts';
 
-export interface Origin {
+export interface Remote {
   client: DropmeshClient;
   retries: number;
 }
@@ -27,7 +27,7 @@ export class Download {
   }
 
   /** Fetches the rest, and throws unless the whole is the file. */
-  async run({ client, retries }: Origin, write: (chunk: Buffer, position: number) => Promise<void>): Promise<void> {
+  async run({ client, retries }: Remote, write: (chunk: Buffer, position: number) => Promise<void>): Promise<void> {
     const { id, size, sha256 } = this.#file;
     const attempt = async (): Promise<void> => {
       if (size && this.position >= size) return;

@@ -2,17 +2,17 @@ import type { FileInfo } from '../../client/index.ts';
 import { hasCode } from '../../shared/base/errors.ts';
 import { Draft } from '../../shared/disk/durable.ts';
 import { chunksAt } from '../../shared/disk/safe-paths.ts';
-import { Download, type Origin } from './download.ts';
+import { Download, type Remote } from './download.ts';
 import type { Meter } from './progress.ts';
 
 /** Brings the draft to the whole, verified file, on disk and with its mtime. */
-export async function fillDraft(origin: Origin, file: FileInfo, path: string, meter: Meter): Promise<Draft> {
+export async function fillDraft(remote: Remote, file: FileInfo, path: string, meter: Meter): Promise<Draft> {
   // Without a hash, old bytes cannot be checked.
   const draft = await Draft.open(path, file.sha256 === null ? 0 : Infinity);
   const download = new Download(file, meter);
   try {
     if (draft.size > 0) await download.skip(chunksAt(path));
-    await download.run(origin, (chunk, position) => draft.write(chunk, position));
+    await download.run(remote, (chunk, position) => draft.write(chunk, position));
     await draft.sync(file.mtime ? Date.parse(file.mtime) : undefined);
     return draft;
   } catch (error) {
@@ -23,5 +23,5 @@ export async function fillDraft(origin: Origin, file: FileInfo, path: string, me
     await draft.close();
   }
   // The fault may have been in the old bytes.
-  return fillDraft(origin, file, path, meter);
+  return fillDraft(remote, file, path, meter);
 }

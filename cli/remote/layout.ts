@@ -4,7 +4,7 @@ import { DropmeshError } from '../../shared/base/errors.ts';
 import { faultOf, partsOf } from '../../shared/disk/safe-paths.ts';
 import { producersOf } from './select.ts';
 
-/** A file, and its path below the target folder, with `/`. */
+/** A file, and its path below the output folder, with `/`. */
 export type Placed = FileInfo & { path: string };
 
 function rivalryOf(rivals: Placed[]): string | undefined {
@@ -15,7 +15,7 @@ function rivalryOf(rivals: Placed[]): string | undefined {
   return `other bytes under another name would be saved as ${first?.path} too`;
 }
 
-/** Gives each file a path that stays below the target and that no other file needs, or says why it has none. */
+/** Gives each file a path that stays below that folder and that no other file needs, or says why it has none. */
 export function layOut(
   files: FileInfo[],
   nameOf: (file: FileInfo) => string,

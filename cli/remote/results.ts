@@ -77,9 +77,9 @@ export class Results {
         }
       }
     };
-    const lanes = groupBy(subjects, ({ size }) => (size ?? 0) > limits.wholeFileFragmentBytes);
-    const workers = [...lanes].flatMap(([large, lane]) => {
-      const queue = lane.values();
+    const bySize = groupBy(subjects, ({ size }) => (size ?? 0) > limits.wholeFileFragmentBytes);
+    const workers = [...bySize].flatMap(([large, group]) => {
+      const queue = group.values();
       return Array.from({ length: large ? limits.largeFilesAtOnce : limits.smallFilesAtOnce }, () => worker(queue));
     });
     await allFinished(workers).catch((error) => {

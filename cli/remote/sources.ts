@@ -9,7 +9,7 @@ import type { Meter } from './progress.ts';
 import type { Results } from './results.ts';
 
 /** A local file, and the name that it is to be stored under. */
-export interface Source {
+export interface LocalFile {
   path: string;
   filename: string;
   size: number;
@@ -25,8 +25,8 @@ export function nameOf(path: string): string {
 }
 
 /** The regular files at or below the paths. A link is followed only if it is one of the paths itself. */
-export async function findSources(roots: Omit<Source, 'size'>[], results: Results): Promise<Source[]> {
-  const sources = new Map<string, Source>();
+export async function findSources(roots: Omit<LocalFile, 'size'>[], results: Results): Promise<LocalFile[]> {
+  const sources = new Map<string, LocalFile>();
   async function visit(path: string, filename: string, look: (path: string) => Promise<Stats>): Promise<void> {
     try {
       const entry = await look(path);

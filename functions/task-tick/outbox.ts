@@ -53,7 +53,7 @@ async function drain(node: OutboxContext, job: Job, lease: Lease, target: string
 /** Delivers what is due. Each target has its own lease, so one that hangs holds up no other, in this tick or the next. */
 export async function drainOutbox(node: OutboxContext, store: Store): Promise<Drained> {
   const pauses = await readPauses(store, await targetsOf(store));
-  const lanes = [...pauses].map(async ([target, pause]) => {
+  const draining = [...pauses].map(async ([target, pause]) => {
     const [kind = ''] = target.split(':');
     // If this process does not know the target, another of the node may.
     const receiver = kind === 'node' ? callTarget(node) : node.destinations.get(target);
@@ -61,6 +61,6 @@ export async function drainOutbox(node: OutboxContext, store: Store): Promise<Dr
       return null;
     return runJob(node, store, leaseKeyOf(target), (job, lease) => drain(node, job, lease, target, receiver));
   });
-  const results = await allFinished(lanes);
+  const results = await allFinished(draining);
   return { delivered: sum(results, (result) => result?.delivered ?? 0), more: results.some((result) => result?.more) };
 }

@@ -1,6 +1,6 @@
 import * as v from 'valibot';
 import { section } from '../base/values.ts';
-import { ForeignUrl } from '../http/client/external-url.ts';
+import { ExternalUrl } from '../http/client/external-url.ts';
 import { WebhookSecret } from './signature.ts';
 
 export const Broker = v.pipe(
@@ -29,10 +29,10 @@ export type KafkaOptions = v.InferOutput<typeof KafkaOptions>;
 export const defaultTopicPrefix = 'dropmesh';
 
 export const EventOptions = section({
-  webhooks: v.optional(v.array(ForeignUrl), []),
+  webhooks: v.optional(v.array(ExternalUrl), []),
   webhookSecret: v.optional(WebhookSecret),
   kafka: v.optional(KafkaOptions),
   topicPrefix: v.optional(TopicPrefix, defaultTopicPrefix),
-  indexUrl: v.optional(ForeignUrl),
+  indexUrl: v.optional(ExternalUrl),
 });
 export type EventOptions = v.InferOutput<typeof EventOptions>;

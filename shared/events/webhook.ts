@@ -1,7 +1,7 @@
 import { messageOf } from '../base/errors.ts';
 import { limits } from '../base/limits.ts';
 import { Client } from '../http/client/client.ts';
-import type { Foreign } from '../http/client/external-url.ts';
+import type { ExternalAddress } from '../http/client/external-url.ts';
 import { type Failure, outboxOf } from '../outbox/messages.ts';
 import { outboxIndex } from '../store/store.ts';
 import { channelsOf, eventIn, noteDelivered } from './channels.ts';
@@ -11,7 +11,11 @@ import { signedHeaders } from './signature.ts';
 /** These say that the receiver cannot take anything now, and nothing against the message. */
 const awayStatuses = [408, 429, 502, 503, 504];
 
-export function webhookDestination(target: string, { origin, path, headers }: Foreign, key: Buffer): Destination {
+export function webhookDestination(
+  target: string,
+  { origin, path, headers }: ExternalAddress,
+  key: Buffer,
+): Destination {
   const client = new Client();
 
   async function post(id: string, body: Buffer, signal: AbortSignal): Promise<Failure | undefined> {

@@ -1,6 +1,6 @@
 import { DropmeshError, type ErrorCode, messageOf } from '../base/errors.ts';
 import { type Call, Client } from '../http/client/client.ts';
-import type { Foreign } from '../http/client/external-url.ts';
+import type { ExternalAddress } from '../http/client/external-url.ts';
 
 /** How OpenSearch and Elasticsearch describe a failure, of a request or of one item in it. */
 export interface Fault {
@@ -34,10 +34,10 @@ export function reasonOf({ type, reason, caused_by: cause }: Fault): string {
 
 /** The part of the REST interface that OpenSearch and Elasticsearch share. It never retries. */
 export class SearchEngine {
-  readonly #address: Foreign;
+  readonly #address: ExternalAddress;
   readonly #client = new Client();
 
-  constructor(address: Foreign) {
+  constructor(address: ExternalAddress) {
     this.#address = address;
   }
 

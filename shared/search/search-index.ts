@@ -44,7 +44,7 @@ const layout = {
 };
 
 /** What marks an index as ours: the alias that it is for, and the task that made it. */
-interface Origin {
+interface Ownership {
   alias: string;
   task?: string;
 }
@@ -65,7 +65,11 @@ export class SearchIndex {
 
   async create(name: string, task?: string, aliases?: object): Promise<void> {
     const { settings, properties } = layout;
-    const mappings = { dynamic: false, properties, _meta: { dropmesh: { alias: this.alias, task } satisfies Origin } };
+    const mappings = {
+      dynamic: false,
+      properties,
+      _meta: { dropmesh: { alias: this.alias, task } satisfies Ownership },
+    };
     await this.engine.request('PUT', `/${name}`, { body: { settings, mappings, aliases } });
   }
 
@@ -81,14 +85,14 @@ export class SearchIndex {
   /** Undefined if there is no such index. `task` is set only if a reindex of this deployment made it. */
   async describe(name: string): Promise<{ task?: string; retired: boolean } | undefined> {
     interface Description {
-      mappings: { _meta?: { dropmesh?: Origin } };
+      mappings: { _meta?: { dropmesh?: Ownership } };
       settings: { index: { blocks?: { write?: string } } };
     }
     const reply = await this.engine.request<Record<string, Description>>('GET', `/${name}`, { unless: [noIndex] });
     if (!reply) return undefined;
-    const origin = reply[name]?.mappings._meta?.dropmesh;
+    const ownership = reply[name]?.mappings._meta?.dropmesh;
     return {
-      task: origin?.alias === this.alias ? origin.task : undefined,
+      task: ownership?.alias === this.alias ? ownership.task : undefined,
       retired: reply[name]?.settings.index.blocks?.write === 'true',
     };
   }

@@ -14,33 +14,33 @@ import { insertNew } from './insert.ts';
 import type { Store } from './store.ts';
 
 // Writes become visible in no particular order, so a cursor over times or counters can step over one. Instead, each
-// completion and deletion leaves a mark on its file, in the same write, and readers move marks into an append-only
+// completion and deletion sets a flag on its file, in the same write, and readers add flagged files to an append-only
 // log. A page's number is its lock: of two readers that build the same page, one inserts it and the other reads it.
 
 const Position = v.strictTuple([v.string(), ByteCount, v.string(), ByteCount]);
 
 const kinds = [
-  { type: 'complete', mark: 'unloggedCompletion', time: 'storedAt' },
-  { type: 'deleted', mark: 'unloggedDeletion', time: 'deletedAt' },
+  { type: 'complete', flag: 'unloggedCompletion', time: 'storedAt' },
+  { type: 'deleted', flag: 'unloggedDeletion', time: 'deletedAt' },
 ] as const;
 
 /** Writes the page after `last`, which was the newest a moment ago, if there is anything to put in it. */
 async function appendPage(store: Store, last: ChangePageDoc): Promise<void> {
   const entries: ChangeEntry[] = [];
-  for (const { type, mark } of kinds) {
+  for (const { type, flag } of kinds) {
     // Cleared here and not by the page's writer, so that its crash cannot log a change twice.
     const ids = last.entries.filter((entry) => entry.type === type).map((entry) => entry.id);
     if (ids.length > 0)
-      await store[core].files.updateMany({ _id: { $in: ids }, [mark]: true }, { $unset: { [mark]: 1 } });
+      await store[core].files.updateMany({ _id: { $in: ids }, [flag]: true }, { $unset: { [flag]: 1 } });
   }
-  for (const { type, mark, time } of kinds) {
+  for (const { type, flag, time } of kinds) {
     const options = {
       sort: { [time]: 1 },
       limit: limits.page,
       projection: { [time]: 1, storedAt: 1, unloggedCompletion: 1 },
     } as const;
     const logged = new Set(entries.map((entry) => entry.id));
-    for (const file of await store[core].files.find({ [mark]: true }, options).toArray()) {
+    for (const file of await store[core].files.find({ [flag]: true }, options).toArray()) {
       // A deletion never overtakes its file's completion.
       if (type === 'deleted' && file.unloggedCompletion && !logged.has(file._id)) continue;
       entries.push({ id: file._id, type, at: new Date(Math.max(Number(file[time]), Number(file.storedAt ?? 0))) });

@@ -2,7 +2,7 @@ import * as v from 'valibot';
 import { DropmeshError, hasCode, messageOf } from '../../shared/base/errors.ts';
 import { limits } from '../../shared/base/limits.ts';
 import { integer, section } from '../../shared/base/values.ts';
-import { ForeignUrl } from '../../shared/http/client/external-url.ts';
+import { ExternalUrl } from '../../shared/http/client/external-url.ts';
 import { SearchEngine } from '../../shared/search/engine.ts';
 import { choice, named } from '../../shared/tasks/choice.ts';
 import {
@@ -20,7 +20,7 @@ import { CassandraConfig, Rows } from './rows.ts';
 const Pair = section({
   cassandra: CassandraConfig,
   index: section({
-    url: ForeignUrl,
+    url: ExternalUrl,
     prefix: v.optional(v.pipe(v.string(), v.regex(/^([a-z0-9][\w.-]*)?$/i, 'must be letters, digits, _, . or -')), ''),
   }),
 });

@@ -11,8 +11,8 @@ export function isMarker(filename: string, marker: string | undefined): boolean 
 }
 
 export function markersLast(drops: Drop[], marker: string | undefined): [files: Drop[], markers: Drop[]] {
-  const marks = ({ record }: Drop): boolean => isMarker(record.filename, marker);
-  return [drops.filter((drop) => !marks(drop)), drops.filter(marks)];
+  const closesRun = ({ record }: Drop): boolean => isMarker(record.filename, marker);
+  return [drops.filter((drop) => !closesRun(drop)), drops.filter(closesRun)];
 }
 
 /** The markers that must wait for one of `others`: a file of their run that was begun no later. */

@@ -1,12 +1,12 @@
 import { useLayoutEffect, useRef, useState } from 'preact/hooks';
 
-export interface Source {
+export interface DroppedFile {
   filename: string;
   /** Fails if the file, or the folder of this name, cannot be read. */
   open(): Promise<File>;
 }
 
-export function sourceOf(file: File): Source {
+export function sourceOf(file: File): DroppedFile {
   return { filename: file.name, open: () => Promise.resolve(file) };
 }
 
@@ -21,7 +21,7 @@ async function childrenOf(folder: FileSystemDirectoryEntry): Promise<FileSystemE
   }
 }
 
-async function sourcesBelow(entry: FileSystemEntry): Promise<Source[]> {
+async function sourcesBelow(entry: FileSystemEntry): Promise<DroppedFile[]> {
   const filename = entry.fullPath.slice(1);
   if (entry.isFile) {
     return [
@@ -36,7 +36,7 @@ async function sourcesBelow(entry: FileSystemEntry): Promise<Source[]> {
 }
 
 /** The items must all be taken before the event ends. */
-async function sourcesIn({ items }: DataTransfer): Promise<Source[]> {
+async function sourcesIn({ items }: DataTransfer): Promise<DroppedFile[]> {
   const found = [...items].map(async (item) => {
     const [entry, file] = [item.webkitGetAsEntry(), item.getAsFile()];
     if (entry) return sourcesBelow(entry);
@@ -46,7 +46,7 @@ async function sourcesIn({ items }: DataTransfer): Promise<Source[]> {
 }
 
 /** Makes the whole page a target for files and folders. Returns whether some are being dragged over it. */
-export function useDropped(onDrop: (sources: Source[]) => void): boolean {
+export function useDropped(onDrop: (sources: DroppedFile[]) => void): boolean {
   // The pointer enters the next element before it leaves the last.
   const [depth, setDepth] = useState(0);
   const latest = useRef(onDrop);

@@ -1,10 +1,10 @@
 import PQueue from 'p-queue';
 import { messageOf } from '../../shared/base/errors.ts';
 import { postFile } from '../api.ts';
-import type { Source } from './dropped.ts';
+import type { DroppedFile } from './dropped.ts';
 
 export interface Transfer {
-  source: Source;
+  source: DroppedFile;
   producer: string;
   /** Kept through a retry, which then finishes the same file and makes no second version. */
   timestamp: number;
@@ -32,7 +32,7 @@ export class UploadQueue {
     return this.#queue.size;
   }
 
-  add(sources: Source[], producer: string): void {
+  add(sources: DroppedFile[], producer: string): void {
     for (const source of sources) {
       // Two files of one name, dropped together, must not get one id.
       this.#lastTimestamp = Math.max(Date.now(), this.#lastTimestamp + 1);

@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
 import { useEffect, useRef, useState } from 'preact/hooks';
 import { legible } from '../format.ts';
-import { type Source, sourceOf, useDropped } from './dropped.ts';
+import { type DroppedFile, sourceOf, useDropped } from './dropped.ts';
 import { UploadQueue } from './queue.ts';
 import { Transfers } from './transfers.tsx';
 
@@ -26,7 +26,7 @@ export function Upload({ readOnly, onStored }: { readOnly: boolean; onStored(): 
   const [typed, setTyped] = useState(defaultProducer);
   const producer = typed.trim() || defaultProducer;
   const zone = useRef<HTMLDivElement>(null);
-  const send = (sources: Source[]): void => {
+  const send = (sources: DroppedFile[]): void => {
     zone.current?.scrollIntoView({ block: 'center' });
     if (!readOnly) queue.add(sources, producer);
   };

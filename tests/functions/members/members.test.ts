@@ -22,7 +22,7 @@ beforeEach(async () => {
   await d.configure({ peers: [d], joining: true });
 });
 
-test('every node learns of a newcomer and keeps it, and their ticks fill it', async () => {
+test('every node learns of a new member and keeps it, and their ticks fill it', async () => {
   const files = Sample.many(3);
   await a.store(files);
   await joinAt(b);
@@ -33,7 +33,7 @@ test('every node learns of a newcomer and keeps it, and their ticks fill it', as
   expect((await d.status()).majority).toBe(3);
 });
 
-test('a node that was down hears of it later, and a wiped newcomer hears of the mesh again', async () => {
+test('a node that was down hears of it later, and a wiped new member hears of the mesh again', async () => {
   c.down = true;
   await joinAt(a);
   c.down = false;

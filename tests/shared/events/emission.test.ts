@@ -33,7 +33,7 @@ test('the mesh emits once when a file is safe, and once when it is deleted', asy
   await taskTicks(nodes);
   const all = ['index pieced', 'index whole', 'unindex whole'];
   expect(hook.heard()).toEqual(all);
-  // Neither a second receipt nor the other holders' marks make another.
+  // Neither a second receipt nor the other holders' pending events make another.
   await b.store(pieced, 2);
   await tickUntil(nodes, async () => expect(await c.files()).toHaveLength(1));
   await fiveMinutesOn();

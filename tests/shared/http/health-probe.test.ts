@@ -7,10 +7,10 @@ afterEach(() => vi.useRealTimers());
 const answeringAfter = (ms) => new HealthProbe(() => new Promise((resolve) => setTimeout(resolve, ms)));
 
 /** How many seconds into a request of a minute its node is given up, if it is. */
-async function givenUpAfter(pulse, url = 'a') {
+async function givenUpAfter(probe, url = 'a') {
   const startedAt = performance.now();
   const seconds = [];
-  const unwatch = pulse.watch(url, () => {
+  const unwatch = probe.watch(url, () => {
     seconds.push((performance.now() - startedAt) / 1000);
     unwatch();
   });
@@ -20,8 +20,8 @@ async function givenUpAfter(pulse, url = 'a') {
 }
 
 test('a node that never answers is given up as quickly each time', async () => {
-  const pulse = new HealthProbe(() => new Promise(() => undefined));
-  expect([await givenUpAfter(pulse), await givenUpAfter(pulse)]).toEqual([7, 7]);
+  const probe = new HealthProbe(() => new Promise(() => undefined));
+  expect([await givenUpAfter(probe), await givenUpAfter(probe)]).toEqual([7, 7]);
 });
 
 test('a node that refuses new connections may finish its request', async () => {
@@ -29,11 +29,11 @@ test('a node that refuses new connections may finish its request', async () => {
 });
 
 test('on a link with a long queue the second try gets through, and that patience is for one node, for a while', async () => {
-  const pulse = answeringAfter(8000);
-  expect([await givenUpAfter(pulse), await givenUpAfter(pulse)]).toEqual([7, undefined]);
-  expect(await givenUpAfter(pulse, 'b')).toBe(7);
+  const probe = answeringAfter(8000);
+  expect([await givenUpAfter(probe), await givenUpAfter(probe)]).toEqual([7, undefined]);
+  expect(await givenUpAfter(probe, 'b')).toBe(7);
   await vi.advanceTimersByTimeAsync(11 * 60_000);
-  expect(await givenUpAfter(pulse)).toBe(7);
+  expect(await givenUpAfter(probe)).toBe(7);
 });
 
 test('a watch that has ended leaves no timer', async () => {

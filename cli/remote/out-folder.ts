@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import type { FileInfo } from '../../client/index.ts';
 import { syncExisting, syncParents } from '../../shared/disk/durable.ts';
 import { chunksAt, draftPathOf, inTheWay, kindOf, makeFolders } from '../../shared/disk/safe-paths.ts';
-import { Download, type Origin } from './download.ts';
+import { Download, type Remote } from './download.ts';
 import { fillDraft } from './draft.ts';
 import type { Meter } from './progress.ts';
 
@@ -19,18 +19,18 @@ async function holds(path: string, file: FileInfo, meter: Meter): Promise<boolea
 }
 
 /** The folder that `get` writes into. Below it, no link is followed and nothing is replaced unasked. */
-export class Target {
+export class OutFolder {
   readonly #root: string;
-  readonly #origin: Origin;
+  readonly #remote: Remote;
   readonly #force: boolean;
   /** The files of this run. A file system that ignores case can still bring two names to one of them. */
-  readonly #claimed = new Set<string>();
+  readonly #written = new Set<string>();
   /** Made once: a folder that goes away in mid-run may be a share, and is not made anew. */
   #made: Promise<void> | undefined;
 
-  constructor(root: string, origin: Origin, force: boolean) {
+  constructor(root: string, remote: Remote, force: boolean) {
     this.#root = root;
-    this.#origin = origin;
+    this.#remote = remote;
     this.#force = force;
   }
 
@@ -42,18 +42,18 @@ export class Target {
     await makeFolders(this.#root, below);
     const old = entryNow(path);
     if (old?.isFile() && old.size === file.size && (await holds(path, file, meter))) {
-      this.#claim(path);
+      this.#noteWritten(path);
       await syncExisting(path, this.#root);
       return 'unchanged';
     }
     this.#checkFree(path, file);
-    const draft = await fillDraft(this.#origin, file, draftPathOf(file.id, path), meter);
+    const draft = await fillDraft(this.#remote, file, draftPathOf(file.id, path), meter);
     // A download takes a while, so the checks are made again, with nothing awaited between the last ones and the rename.
     await makeFolders(this.#root, below);
     this.#checkFree(path, file);
-    // Its inode goes with it, and is claimed before anything else can run.
+    // Its inode goes with it, and is noted before anything else can run.
     const durable = draft.publish(path, this.#root);
-    this.#claim(path);
+    this.#noteWritten(path);
     await durable;
     return 'saved';
   }
@@ -62,13 +62,13 @@ export class Target {
     const entry = entryNow(path);
     if (!entry) return;
     if (!entry.isFile()) throw inTheWay(path, kindOf(entry));
-    if (this.#claimed.has(identityOf(entry))) throw inTheWay(path, 'is the same local file as another name');
+    if (this.#written.has(identityOf(entry))) throw inTheWay(path, 'is the same local file as another name');
     if (!this.#force) throw inTheWay(path, `exists${sha256 ? ' with other bytes' : ''}; --force replaces it`);
   }
 
-  #claim(path: string): void {
+  #noteWritten(path: string): void {
     const entry = entryNow(path);
-    if (entry) this.#claimed.add(identityOf(entry));
+    if (entry) this.#written.add(identityOf(entry));
   }
 }
 
