@@ -9,8 +9,7 @@ import { Client } from '../shared/http/client/client.ts';
 import type { CallOptions, ServiceClient } from '../shared/http/client/rpc.ts';
 import type { EventsStatus } from '../shared/protocol/events.ts';
 import { ByteCount, FileId, Filename, Producer } from '../shared/protocol/file.ts';
-import type { FileInfo } from '../shared/protocol/file-info.ts';
-import type { ChangesPage, FilesPage, SearchPage } from '../shared/protocol/listings.ts';
+import type { ChangesPage, FileInfo, FilesPage, SearchPage } from '../shared/protocol/listings.ts';
 import type { Lock } from '../shared/protocol/locks-service.ts';
 import { routes } from '../shared/protocol/routes/index.ts';
 import type { Service } from '../shared/protocol/service.ts';
@@ -23,7 +22,7 @@ import {
   type TaskRequest,
   type TasksPage,
 } from '../shared/protocol/tasks.ts';
-import { Connection } from './connection.ts';
+import { Connection, callRoute, pathOf } from './connection.ts';
 import { Locks } from './locks.ts';
 import { measured } from './measured.ts';
 import type {
@@ -38,7 +37,6 @@ import type {
   SearchQuery,
   StatsQuery,
 } from './options.ts';
-import { callRoute, pathOf } from './routes.ts';
 import { clientOf } from './services.ts';
 
 const Named = v.object({ id: v.pipe(v.string(), v.toLowerCase(), FileId) });

@@ -5,11 +5,14 @@ import { check, integer } from '../shared/base/values.ts';
 import { readReply, refusal } from '../shared/http/client/client.ts';
 import { type Answer, collect, type Outgoing, send, unreachable } from '../shared/http/client/transport.ts';
 import { parseJson } from '../shared/protocol/json.ts';
+import { routes } from '../shared/protocol/routes/index.ts';
+import { jsonReplyOf, type ReplyOf, type Route } from '../shared/protocol/routes/route.ts';
 import type { ClientOptions } from './options.ts';
 
 export type Query = Record<string, string | number | Date | undefined>;
 
 interface Call extends Pick<Outgoing, 'headers' | 'body' | 'signal'> {
+  params?: Record<string, string>;
   query?: Query;
   /** How much longer than usual the node may stay silent. */
   waitMs?: number;
@@ -82,4 +85,26 @@ export class Connection {
     const tooLarge = (): Error => new DropmeshError('bad_reply', `the reply of ${this.url} is too large`);
     return collect(this.chunks(answer, signal), tooLarge);
   }
+}
+
+type Routes = typeof routes;
+
+export function pathOf({ path }: Route, params: Record<string, string> = {}): string {
+  return path.replace(/\{(\w+)\}/g, (_, name) => encodeURIComponent(params[name] ?? ''));
+}
+
+/** Calls a route as it is declared, and checks its JSON reply. */
+export function callRoute<Id extends keyof Routes>(
+  connection: Connection,
+  id: Id,
+  call: Call,
+): Promise<ReplyOf<Routes[Id]>> {
+  const route: Route = routes[id];
+  const reply = connection.json(
+    jsonReplyOf(route).schema ?? v.never(),
+    route.method.toUpperCase(),
+    pathOf(route, call.params),
+    call,
+  );
+  return reply as Promise<ReplyOf<Routes[Id]>>;
 }

@@ -2,8 +2,7 @@
 export { DropmeshError, type ErrorCode } from '../shared/base/errors.ts';
 export type { CallOptions, ServiceClient } from '../shared/http/client/rpc.ts';
 export type { EventsStatus, FileEvent } from '../shared/protocol/events.ts';
-export type { FileInfo } from '../shared/protocol/file-info.ts';
-export type { ChangesPage, FilesPage, SearchPage } from '../shared/protocol/listings.ts';
+export type { ChangesPage, FileInfo, FilesPage, SearchPage } from '../shared/protocol/listings.ts';
 export type { Lock } from '../shared/protocol/locks-service.ts';
 export { defineService, type Handlers, type Service, type ServiceCall } from '../shared/protocol/service.ts';
 export type { Stats, Status } from '../shared/protocol/status.ts';

@@ -1,12 +1,11 @@
 import { randomUUID } from 'node:crypto';
-import { pause } from '../shared/base/alarm.ts';
 import { DropmeshError, hasCode } from '../shared/base/errors.ts';
 import { limits } from '../shared/base/limits.ts';
+import { pause } from '../shared/base/time.ts';
 import { check } from '../shared/base/values.ts';
 import { type Lock, LockName, LockRequest } from '../shared/protocol/locks-service.ts';
-import type { Connection } from './connection.ts';
+import { type Connection, callRoute } from './connection.ts';
 import type { LockOptions } from './options.ts';
-import { callRoute } from './routes.ts';
 
 /** The lock routes, as DropmeshClient offers them. */
 export class Locks {

@@ -1,11 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Admin, Consumer, Message } from '@platformatic/kafka';
-import { pause } from '../shared/base/alarm.ts';
-import { backoffMs } from '../shared/base/backoff.ts';
 import { limits } from '../shared/base/limits.ts';
 import type { Logger } from '../shared/base/log.ts';
-import { type Kafka, kafkaTrouble } from '../shared/events/kafka.ts';
-import { strayOffsets } from '../shared/events/kafka-offsets.ts';
+import { backoffMs, pause } from '../shared/base/time.ts';
+import { type Kafka, kafkaTrouble, strayOffsets } from '../shared/events/kafka.ts';
 import type { Indexer } from './indexer.ts';
 
 export interface Subscription {

@@ -2,7 +2,7 @@ import type { Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
 import { hasCode, messageOf } from '../shared/base/errors.ts';
 import { limits } from '../shared/base/limits.ts';
-import type { FileInfo } from '../shared/protocol/file-info.ts';
+import type { FileInfo } from '../shared/protocol/listings.ts';
 import { markEnd, markStart } from '../shared/search/snippets.ts';
 
 /** As much of the typed client as is needed here. */

@@ -1,6 +1,5 @@
-import { pause } from '../shared/base/alarm.ts';
-import { backoffMs } from '../shared/base/backoff.ts';
 import { DropmeshError, hasCode } from '../shared/base/errors.ts';
+import { backoffMs, pause } from '../shared/base/time.ts';
 import { classify } from '../shared/http/server/app.ts';
 import { membersService } from '../shared/protocol/members-service.ts';
 import { mergeRoster } from '../shared/store/members.ts';

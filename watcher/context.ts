@@ -2,13 +2,32 @@ import type { Logger } from '../shared/base/log.ts';
 import type { ServiceClient } from '../shared/http/client/rpc.ts';
 import type { Pacer } from '../shared/http/client/transport.ts';
 import type { uploadsService } from '../shared/protocol/uploads-service.ts';
-import type { WatcherOptions } from './options.ts';
 import type { Inventory } from './scan/inventory.ts';
 import type { Nodes } from './send/nodes.ts';
 import type { Window } from './send/window.ts';
 import type { Wire } from './send/wire.ts';
 import type { WatcherState } from './state/state.ts';
 import type { StateFolder } from './state/state-folder.ts';
+
+export interface WatcherOptions {
+  folder: string;
+  producer: string;
+  nodes: string[];
+  protocol: 'batch' | 'hex';
+  /** Absent, the nodes work out a majority. */
+  copies?: number;
+  settleMs: number;
+  holdMs: number;
+  rescanMs: number;
+  fragmentSize: number;
+  /** Fragments in a pass. Absent, a pass is measured in bytes. */
+  pass?: number;
+  bytesPerSecond?: number;
+  ignore: string[];
+  marker?: string;
+  keep: boolean;
+  once: boolean;
+}
 
 /** What the parts of one running watcher share. */
 export interface Context {

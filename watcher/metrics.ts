@@ -3,8 +3,7 @@ import { Counter } from 'prom-client';
 import type { Logger } from '../shared/base/log.ts';
 import type { Access } from '../shared/http/server/access.ts';
 import { type App, createApp } from '../shared/http/server/app.ts';
-import { processRegistry } from '../shared/metrics/process.ts';
-import { answerScrape, filesByState, type Reading } from '../shared/metrics/scrape.ts';
+import { answerScrape, filesByState, processRegistry, type Reading } from '../shared/metrics/scrape.ts';
 import type { Report } from '../shared/protocol/uploads-service.ts';
 
 /** The watcher's own /metrics, which a site can read while its link to the mesh is down. */

@@ -5,7 +5,7 @@ import type { Context } from './context.ts';
 import type { Releaser } from './release/releaser.ts';
 import type { SeenFile } from './scan/inventory.ts';
 import { isMarker, runOf } from './scan/runs.ts';
-import { isUnchanged, looksAlike, stampAt } from './scan/stamp.ts';
+import { isUnchanged, looksAlike, stampAt } from './scan/source.ts';
 import { inodesBeingWritten } from './scan/writers.ts';
 import type { Drop } from './state/drop.ts';
 

@@ -1,6 +1,5 @@
 import type { EventsStatus } from '../shared/protocol/events.ts';
-import type { FileInfo } from '../shared/protocol/file-info.ts';
-import type { SearchPage, Snippet } from '../shared/protocol/listings.ts';
+import type { FileInfo, SearchPage, Snippet } from '../shared/protocol/listings.ts';
 import type { Status as NodeStatus, Progress, Stats } from '../shared/protocol/status.ts';
 import type { TaskFailuresPage, TaskInfo, TasksPage } from '../shared/protocol/tasks.ts';
 import { type Call, request, urlOf } from './request.ts';

@@ -4,15 +4,14 @@ import { getStatus } from './api.ts';
 import { Events } from './events/events.tsx';
 import { Files } from './files/files.tsx';
 import { legible } from './format.ts';
+import { useHash, usePoll } from './hooks.ts';
 import { Nodes } from './overview/nodes.tsx';
 import { Producers } from './overview/producers.tsx';
 import { Verdict } from './overview/verdict.tsx';
-import { Badge } from './parts/badge.tsx';
+import { Badge } from './parts.tsx';
 import { Tasks } from './tasks/tasks.tsx';
 import { Traffic } from './traffic/traffic.tsx';
 import { Upload } from './upload/upload.tsx';
-import { useHash } from './use-hash.ts';
-import { usePoll } from './use-poll.ts';
 
 const pages = { '#': 'Overview', '#tasks': 'Tasks', '#events': 'Events' };
 

@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { connect, type Socket } from 'node:net';
 import { ofetch } from 'ofetch';
 import { sha256 } from '../../shared/protocol/file.ts';
-import { encodeHexEnvelope, hexRoute } from '../../shared/protocol/hex-envelope.ts';
+import { encodeHexEnvelope, hexRoute } from '../../shared/protocol/json-fragment.ts';
 import { until } from '../../tests/support/wait.ts';
 import { random } from '../corpus.ts';
 import { type Lab, timed } from '../lab.ts';

@@ -10,7 +10,7 @@ import { limits } from '../../shared/base/limits.ts';
 import { createLogger } from '../../shared/base/log.ts';
 import { digits } from '../../shared/base/values.ts';
 import { Kafka } from '../../shared/events/kafka.ts';
-import { processRegistry } from '../../shared/metrics/process.ts';
+import { processRegistry } from '../../shared/metrics/scrape.ts';
 import { SearchEngine } from '../../shared/search/engine.ts';
 import { SearchIndex } from '../../shared/search/search-index.ts';
 import { defineCommand, type Flags, usageError } from '../flags/command.ts';

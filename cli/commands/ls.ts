@@ -3,8 +3,7 @@ import type { FileInfo } from '../../client/index.ts';
 import { digits, formatSize, queryDate } from '../../shared/base/values.ts';
 import { Filename, FileState } from '../../shared/protocol/file.ts';
 import { defineRemoteCommand, producerFlag, scopeFlag } from '../remote/command.ts';
-import { exitCodes } from '../remote/exit-codes.ts';
-import { JsonList, print, table, warn } from '../remote/output.ts';
+import { exitCodes, JsonList, print, table, warn } from '../remote/output.ts';
 import { Finder } from '../remote/select.ts';
 
 const heading = ['ID', 'SIZE', 'TIMESTAMP', 'HELD BY', 'PRODUCER', 'NAME'];

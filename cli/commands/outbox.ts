@@ -5,9 +5,8 @@ import { callsService } from '../../shared/protocol/calls-service.ts';
 import { usageError } from '../flags/command.ts';
 import { Switch, Text } from '../flags/flags.ts';
 import { defineRemoteCommand } from '../remote/command.ts';
-import { exitCodes } from '../remote/exit-codes.ts';
 import { countOnEveryNode } from '../remote/members.ts';
-import { print, table, warn } from '../remote/output.ts';
+import { exitCodes, print, table, warn } from '../remote/output.ts';
 
 async function show(client: DropmeshClient, only: string | undefined, json: boolean): Promise<number> {
   const status = await client.status();

@@ -7,8 +7,7 @@ import type { PeerStatus } from '../../shared/protocol/status.ts';
 import { usageError } from '../flags/command.ts';
 import { Switch } from '../flags/flags.ts';
 import { defineRemoteCommand } from '../remote/command.ts';
-import { exitCodes } from '../remote/exit-codes.ts';
-import { print, table, warn } from '../remote/output.ts';
+import { exitCodes, print, table, warn } from '../remote/output.ts';
 
 function stateOf({ enabled, healthy }: PeerStatus): string {
   if (!enabled) return 'disabled';

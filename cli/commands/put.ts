@@ -7,7 +7,7 @@ import { Filename, Producer } from '../../shared/protocol/file.ts';
 import { usageError } from '../flags/command.ts';
 import { watcherFlags } from '../flags/flags.ts';
 import { defineRemoteCommand, retriesFlag } from '../remote/command.ts';
-import { exitCodeOf, exitCodes } from '../remote/exit-codes.ts';
+import { exitCodeOf, exitCodes } from '../remote/output.ts';
 import type { Meter } from '../remote/progress.ts';
 import { Results } from '../remote/results.ts';
 import { retrying } from '../remote/retry.ts';

@@ -7,8 +7,7 @@ import type { Snippet } from '../../shared/protocol/listings.ts';
 import { piecesOf } from '../../shared/search/snippets.ts';
 import { usageError } from '../flags/command.ts';
 import { defineRemoteCommand, producerFlag } from '../remote/command.ts';
-import { exitCodes } from '../remote/exit-codes.ts';
-import { JsonList, safe, warn, write } from '../remote/output.ts';
+import { exitCodes, JsonList, safe, warn, write } from '../remote/output.ts';
 
 function lineOf(snippet: Snippet): string {
   const [open, close] = process.stdout.isTTY && process.stdout.hasColors() ? ['\x1b[1m', '\x1b[22m'] : ['[', ']'];

@@ -9,9 +9,8 @@ import { findingsOf, placeOf, reasonsOf } from '../../shared/status/findings.ts'
 import { usageError } from '../flags/command.ts';
 import { Switch } from '../flags/flags.ts';
 import { defineRemoteCommand, producerFlag } from '../remote/command.ts';
-import { exitCodes } from '../remote/exit-codes.ts';
 import { countOnEveryNode } from '../remote/members.ts';
-import { print, table, warn } from '../remote/output.ts';
+import { exitCodes, print, table, warn } from '../remote/output.ts';
 
 const counts = ['waiting', 'sending', 'held', 'stuck', 'skipped'] as const;
 const detailsShown = 5;

@@ -5,8 +5,7 @@ import { digits } from '../../shared/base/values.ts';
 import { type Flags, usageError, type Values } from '../flags/command.ts';
 import { Switch, Text } from '../flags/flags.ts';
 import { defineRemoteCommand, retriesFlag } from '../remote/command.ts';
-import { exitCodes } from '../remote/exit-codes.ts';
-import { print, warn } from '../remote/output.ts';
+import { exitCodes, print, warn } from '../remote/output.ts';
 import { describeTask, followTask, listOfTasks } from '../remote/task-view.ts';
 
 const Json = v.pipe(v.string(), v.parseJson({}, 'must be JSON'));

@@ -1,8 +1,8 @@
 import * as v from 'valibot';
-import { Alarm } from '../../shared/base/alarm.ts';
 import { messageOf } from '../../shared/base/errors.ts';
 import { limits } from '../../shared/base/limits.ts';
 import { createLogger, type Logger } from '../../shared/base/log.ts';
+import { Alarm } from '../../shared/base/time.ts';
 import { check } from '../../shared/base/values.ts';
 import { Client, readReply } from '../../shared/http/client/client.ts';
 import { parseJson } from '../../shared/protocol/json.ts';

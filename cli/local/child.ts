@@ -1,9 +1,8 @@
 import { type ChildProcess, type SpawnOptions, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { pause } from '../../shared/base/alarm.ts';
-import { backoffMs } from '../../shared/base/backoff.ts';
 import { limits } from '../../shared/base/limits.ts';
 import type { Logger } from '../../shared/base/log.ts';
+import { backoffMs, pause } from '../../shared/base/time.ts';
 
 export interface Program {
   name: string;

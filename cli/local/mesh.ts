@@ -1,9 +1,9 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import getPort, { portNumbers } from 'get-port';
-import { pause } from '../../shared/base/alarm.ts';
 import { DropmeshError } from '../../shared/base/errors.ts';
 import type { Logger } from '../../shared/base/log.ts';
+import { pause } from '../../shared/base/time.ts';
 import { variableOf } from '../flags/command.ts';
 import { Child } from './child.ts';
 import { mongodArguments, portFile, stopLeftover } from './mongod.ts';

@@ -7,8 +7,7 @@ import { NodeUrl, Producer } from '../../shared/protocol/file.ts';
 import { Scope } from '../../shared/protocol/queries.ts';
 import { type Command, type Definition, defineCommand, type Flags, type Values } from '../flags/command.ts';
 import { commonFlags, Switch } from '../flags/flags.ts';
-import { exitCodeOf, exitCodes } from './exit-codes.ts';
-import { warn } from './output.ts';
+import { exitCodeOf, exitCodes, warn } from './output.ts';
 
 const nodeFlags = {
   url: { schema: NodeUrl, value: 'URL', default: 'http://127.0.0.1:7400', help: 'The node to ask' },

@@ -4,8 +4,7 @@ import { join } from 'node:path';
 import type { FileInfo } from '../../client/index.ts';
 import { syncExisting, syncParents } from '../../shared/disk/durable.ts';
 import { chunksAt, draftPathOf, inTheWay, kindOf, makeFolders } from '../../shared/disk/safe-paths.ts';
-import { Download, type Remote } from './download.ts';
-import { fillDraft } from './draft.ts';
+import { Download, fillDraft, type Remote } from './download.ts';
 import type { Meter } from './progress.ts';
 
 function entryNow(path: string): Stats | undefined {

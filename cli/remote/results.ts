@@ -2,8 +2,7 @@ import type { FileInfo } from '../../client/index.ts';
 import { allFinished, groupBy, sum } from '../../shared/base/arrays.ts';
 import { hasCode, messageOf } from '../../shared/base/errors.ts';
 import { limits } from '../../shared/base/limits.ts';
-import { exitCodeOf, exitCodes } from './exit-codes.ts';
-import { JsonList, print, warn } from './output.ts';
+import { exitCodeOf, exitCodes, JsonList, print, warn } from './output.ts';
 import { type Meter, Progress } from './progress.ts';
 
 /** What a failure is about: a stored file, a name that was asked for, or a local path. */

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { backoffMs } from '../../shared/base/backoff.ts';
 import { hasCode } from '../../shared/base/errors.ts';
+import { backoffMs } from '../../shared/base/time.ts';
 
 const passing = ['unreachable', 'timeout', 'too_slow', 'bad_reply', 'incomplete', 'busy', 'store_unavailable'];
 

@@ -1,8 +1,6 @@
-import type { EventContext } from '../../shared/events/destination.ts';
+import type { EventContext } from '../../shared/events/channels.ts';
 import { readChannels } from '../../shared/events/status.ts';
-import type { App } from '../../shared/http/server/app.ts';
-import type { HttpContext } from '../../shared/http/server/routes.ts';
-import { serveRoutes } from '../../shared/http/server/routes.ts';
+import { type App, type HttpContext, serveRoutes } from '../../shared/http/server/app.ts';
 import type { Uses } from '../../shared/mesh/context.ts';
 import type { SearchIndex } from '../../shared/search/search-index.ts';
 import { readSetAside } from '../../shared/search/set-aside.ts';

@@ -4,13 +4,12 @@ import { create as attachment } from 'content-disposition';
 import parseRange from 'range-parser';
 import { DropmeshError } from '../../shared/base/errors.ts';
 import { limits } from '../../shared/base/limits.ts';
-import type { ReadContext } from '../../shared/files/reader.ts';
-import { Reader } from '../../shared/files/reader.ts';
+import { type ReadContext, Reader } from '../../shared/files/reader.ts';
 import { classify, type RequestContext } from '../../shared/http/server/app.ts';
+import { findAnywhere } from '../../shared/mesh/ask.ts';
 import type { Store } from '../../shared/store/store.ts';
 import { deletedError } from '../../shared/store/tombstones.ts';
 import { Downloads } from './downloads.ts';
-import { findAnywhere } from './lookup.ts';
 
 /** The one range that the request asks for. HTTP lets a server ignore several ranges, and a malformed one. */
 function rangeOf(c: RequestContext, size: number, etag: string): { start: number; end: number } | undefined {

@@ -1,9 +1,8 @@
 import * as v from 'valibot';
 import { deleteFile } from '../../shared/files/delete.ts';
 import { listMesh } from '../../shared/files/list.ts';
-import type { App, RequestContext } from '../../shared/http/server/app.ts';
-import type { HttpContext } from '../../shared/http/server/routes.ts';
-import { serveRoutes } from '../../shared/http/server/routes.ts';
+import { type App, type HttpContext, type RequestContext, serveRoutes } from '../../shared/http/server/app.ts';
+import { findAnywhere, notFound } from '../../shared/mesh/ask.ts';
 import type { Uses } from '../../shared/mesh/context.ts';
 import { FileId } from '../../shared/protocol/file.ts';
 import { whyBehind } from '../../shared/store/behind.ts';
@@ -13,7 +12,6 @@ import { checkMember } from '../../shared/store/members.ts';
 import { listFiles } from '../../shared/store/select.ts';
 import { checkDeletionAllowed } from '../../shared/store/tombstones.ts';
 import { contentServer } from './content.ts';
-import { findAnywhere, notFound } from './lookup.ts';
 
 function idOf(c: RequestContext): string {
   const id = c.req.param('id')?.toLowerCase();

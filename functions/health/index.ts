@@ -1,7 +1,5 @@
 import { limits } from '../../shared/base/limits.ts';
-import type { App } from '../../shared/http/server/app.ts';
-import type { HttpContext } from '../../shared/http/server/routes.ts';
-import { serveRoutes } from '../../shared/http/server/routes.ts';
+import { type App, type HttpContext, serveRoutes } from '../../shared/http/server/app.ts';
 import type { Uses } from '../../shared/mesh/context.ts';
 
 /** 200 while the store answers. It needs no token, so it says nothing else. */

@@ -1,9 +1,7 @@
 import { check } from '../../shared/base/values.ts';
 import { ingest } from '../../shared/files/ingest.ts';
-import type { App } from '../../shared/http/server/app.ts';
+import { type App, type HttpContext, serveRoutes } from '../../shared/http/server/app.ts';
 import { serveFragments } from '../../shared/http/server/fragment-routes.ts';
-import type { HttpContext } from '../../shared/http/server/routes.ts';
-import { serveRoutes } from '../../shared/http/server/routes.ts';
 import { serveService } from '../../shared/http/server/rpc.ts';
 import type { Uses } from '../../shared/mesh/context.ts';
 import { verifyPart } from '../../shared/protocol/fragment.ts';

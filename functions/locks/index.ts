@@ -1,7 +1,5 @@
 import { check } from '../../shared/base/values.ts';
-import type { App, RequestContext } from '../../shared/http/server/app.ts';
-import type { HttpContext } from '../../shared/http/server/routes.ts';
-import { serveRoutes } from '../../shared/http/server/routes.ts';
+import { type App, type HttpContext, type RequestContext, serveRoutes } from '../../shared/http/server/app.ts';
 import { serveService } from '../../shared/http/server/rpc.ts';
 import type { Uses } from '../../shared/mesh/context.ts';
 import { LockName, locksService } from '../../shared/protocol/locks-service.ts';

@@ -1,12 +1,10 @@
-import { pause } from '../../shared/base/alarm.ts';
-import { backoffMs } from '../../shared/base/backoff.ts';
 import { DropmeshError } from '../../shared/base/errors.ts';
 import { limits } from '../../shared/base/limits.ts';
+import { backoffMs, pause } from '../../shared/base/time.ts';
 import type { Uses } from '../../shared/mesh/context.ts';
 import type { Lock, LockName, LockState, locksService } from '../../shared/protocol/locks-service.ts';
 import type { Handlers } from '../../shared/protocol/service.ts';
-import type { Grant } from '../../shared/store/lease.ts';
-import { Lease, readGrant } from '../../shared/store/lease.ts';
+import { type Grant, Lease, readGrant } from '../../shared/store/lease.ts';
 import type { Store } from '../../shared/store/store.ts';
 
 /** The mesh's own keys start with `mesh/`, so no user's key can be one of them. */

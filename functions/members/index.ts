@@ -1,11 +1,9 @@
-import { type App, createApp } from '../../shared/http/server/app.ts';
-import type { HttpContext } from '../../shared/http/server/routes.ts';
+import { type App, createApp, type HttpContext } from '../../shared/http/server/app.ts';
 import { serveService } from '../../shared/http/server/rpc.ts';
 import { membersService } from '../../shared/protocol/members-service.ts';
 import { backlogFor } from '../../shared/store/read-fragments.ts';
 import { peerNames } from '../../shared/store/store.ts';
-import type { MembersContext } from './admit.ts';
-import { admit } from './admit.ts';
+import { admit, type MembersContext } from './admit.ts';
 import { retire } from './retire.ts';
 
 /** Takes nodes into the mesh, and retires them. */

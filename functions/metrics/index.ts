@@ -1,9 +1,7 @@
-import { pause } from '../../shared/base/alarm.ts';
 import { limits } from '../../shared/base/limits.ts';
-import type { EventContext } from '../../shared/events/destination.ts';
-import { type App, classify } from '../../shared/http/server/app.ts';
-import type { HttpContext } from '../../shared/http/server/routes.ts';
-import { serveRoutes } from '../../shared/http/server/routes.ts';
+import { pause } from '../../shared/base/time.ts';
+import type { EventContext } from '../../shared/events/channels.ts';
+import { type App, classify, type HttpContext, serveRoutes } from '../../shared/http/server/app.ts';
 import type { Uses } from '../../shared/mesh/context.ts';
 import { answerScrape, type Reading } from '../../shared/metrics/scrape.ts';
 import { readGauges } from './gauges.ts';

@@ -1,6 +1,4 @@
-import type { App } from '../../shared/http/server/app.ts';
-import type { HttpContext } from '../../shared/http/server/routes.ts';
-import { serveRoutes } from '../../shared/http/server/routes.ts';
+import { type App, type HttpContext, serveRoutes } from '../../shared/http/server/app.ts';
 import { buildDocument } from './document.ts';
 
 /** Describes the routes of a whole node, whichever of them this process serves. */

@@ -1,6 +1,5 @@
-import type { EventContext } from '../../shared/events/destination.ts';
-import { type App, createApp } from '../../shared/http/server/app.ts';
-import type { HttpContext } from '../../shared/http/server/routes.ts';
+import type { EventContext } from '../../shared/events/channels.ts';
+import { type App, createApp, type HttpContext } from '../../shared/http/server/app.ts';
 import { serveService } from '../../shared/http/server/rpc.ts';
 import type { Uses } from '../../shared/mesh/context.ts';
 import { messageOfCall } from '../../shared/outbox/calls.ts';

@@ -1,12 +1,10 @@
 import { limits } from '../../shared/base/limits.ts';
-import type { App } from '../../shared/http/server/app.ts';
-import type { HttpContext } from '../../shared/http/server/routes.ts';
-import { serveRoutes } from '../../shared/http/server/routes.ts';
+import { type App, type HttpContext, serveRoutes } from '../../shared/http/server/app.ts';
 import type { Uses } from '../../shared/mesh/context.ts';
 import { readOwnStatus } from '../../shared/status/own.ts';
 import { readMeshStatus } from '../../shared/status/peers.ts';
-import { readProgress } from '../../shared/store/counts.ts';
-import { readStats } from '../../shared/store/read-stats.ts';
+import { readProgress } from '../../shared/store/problems.ts';
+import { readStats } from '../../shared/store/stats.ts';
 
 /** Tells how this node and its mesh are doing. */
 export function createStatus(node: HttpContext & Uses<'database' | 'peers'>): App {

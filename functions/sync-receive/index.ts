@@ -1,8 +1,7 @@
 import { limits } from '../../shared/base/limits.ts';
 import { check } from '../../shared/base/values.ts';
-import type { App } from '../../shared/http/server/app.ts';
+import type { App, HttpContext } from '../../shared/http/server/app.ts';
 import { serveFragments } from '../../shared/http/server/fragment-routes.ts';
-import type { HttpContext } from '../../shared/http/server/routes.ts';
 import { serveService } from '../../shared/http/server/rpc.ts';
 import type { Uses } from '../../shared/mesh/context.ts';
 import type { Part } from '../../shared/protocol/fragment.ts';
@@ -13,8 +12,7 @@ import { routes } from '../../shared/protocol/routes/index.ts';
 import { checkMember } from '../../shared/store/members.ts';
 import { noteStoreId } from '../../shared/store/peer-state.ts';
 import { put } from '../../shared/store/put.ts';
-import type { MeshContext } from './mesh.ts';
-import { meshHandlers } from './mesh.ts';
+import { type MeshContext, meshHandlers } from './mesh.ts';
 
 async function receive(node: Uses<'database'>, parts: Part[], { from, storeId }: Sender): Promise<Reply> {
   const store = await node.database.open();

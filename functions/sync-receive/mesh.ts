@@ -1,12 +1,11 @@
 import { idsOf } from '../../shared/base/arrays.ts';
-import type { EventContext } from '../../shared/events/destination.ts';
+import type { EventContext } from '../../shared/events/channels.ts';
 import { standingOfEvents } from '../../shared/events/publish.ts';
 import { introduce } from '../../shared/mesh/greet.ts';
 import { encodeBatch } from '../../shared/protocol/batch.ts';
 import type { meshService } from '../../shared/protocol/mesh-service.ts';
 import type { Handlers } from '../../shared/protocol/service.ts';
-import type { MendContext } from '../../shared/replication/mend.ts';
-import { mend } from '../../shared/replication/mend.ts';
+import { type MendContext, mend } from '../../shared/replication/mend.ts';
 import { digestOfRows, merge, readRows } from '../../shared/store/catalogue.ts';
 import { describeFile, readFiles, readStates } from '../../shared/store/files.ts';
 import type { JobContext } from '../../shared/store/jobs.ts';
@@ -14,8 +13,7 @@ import { isTicking } from '../../shared/store/lease.ts';
 import { mergeRoster } from '../../shared/store/members.ts';
 import { noteIntroduction, noteStoreId } from '../../shared/store/peer-state.ts';
 import { inBacklog, listChecksums, loadWanted } from '../../shared/store/read-fragments.ts';
-import type { Store } from '../../shared/store/store.ts';
-import { peerNamed } from '../../shared/store/store.ts';
+import { peerNamed, type Store } from '../../shared/store/store.ts';
 import { hasUnfinished } from '../../shared/store/unfinished.ts';
 
 /** Those of the files that this node's next ticks will send fragments of to the peer. */

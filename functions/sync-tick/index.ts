@@ -1,8 +1,5 @@
-import type { App } from '../../shared/http/server/app.ts';
-import type { HttpContext } from '../../shared/http/server/routes.ts';
-import { serveRoutes } from '../../shared/http/server/routes.ts';
-import type { TickContext } from './tick.ts';
-import { tick } from './tick.ts';
+import { type App, type HttpContext, serveRoutes } from '../../shared/http/server/app.ts';
+import { type TickContext, tick } from './tick.ts';
 
 /** Does one bounded unit of background work whenever the scheduler asks. */
 export function createSyncTick(node: HttpContext & TickContext): App {

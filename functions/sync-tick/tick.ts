@@ -1,14 +1,12 @@
 import { allFinished } from '../../shared/base/arrays.ts';
 import { greet, introduce } from '../../shared/mesh/greet.ts';
 import type { TickResult } from '../../shared/protocol/tick.ts';
-import { announce } from '../../shared/replication/announce.ts';
 import { sendBacklog } from '../../shared/replication/deliver.ts';
-import type { MendContext } from '../../shared/replication/mend.ts';
-import { mend } from '../../shared/replication/mend.ts';
+import { announce } from '../../shared/replication/exchange.ts';
+import { type MendContext, mend } from '../../shared/replication/mend.ts';
 import { sweep } from '../../shared/replication/sweep.ts';
 import { refreshPeerStatus } from '../../shared/status/peers.ts';
-import type { JobContext } from '../../shared/store/jobs.ts';
-import { type Job, runJob } from '../../shared/store/jobs.ts';
+import { type Job, type JobContext, runJob } from '../../shared/store/jobs.ts';
 import { type Lease, noteTick, tickLeaseKey } from '../../shared/store/lease.ts';
 import { forgetRetired } from '../../shared/store/members.ts';
 import { isBackedOff, notePeerAnswer } from '../../shared/store/peer-state.ts';

@@ -1,16 +1,19 @@
 import { allFinished, idsOf } from '../../shared/base/arrays.ts';
 import { limits } from '../../shared/base/limits.ts';
-import type { EventContext } from '../../shared/events/destination.ts';
+import type { EventContext } from '../../shared/events/channels.ts';
 import { publish } from '../../shared/events/publish.ts';
 import type { Uses } from '../../shared/mesh/context.ts';
 import type { FileRecord } from '../../shared/store/files.ts';
-import type { JobContext } from '../../shared/store/jobs.ts';
-import { type Job, runJob } from '../../shared/store/jobs.ts';
+import { type Job, type JobContext, runJob } from '../../shared/store/jobs.ts';
 import { isBackedOff } from '../../shared/store/peer-state.ts';
-import type { EventType } from '../../shared/store/pending-events.ts';
-import { clearEvents, eventTypes, findDueEvents, rescheduleEvents } from '../../shared/store/pending-events.ts';
-import type { Store } from '../../shared/store/store.ts';
-import { majorityOf } from '../../shared/store/store.ts';
+import {
+  clearEvents,
+  type EventType,
+  eventTypes,
+  findDueEvents,
+  rescheduleEvents,
+} from '../../shared/store/pending-events.ts';
+import { majorityOf, type Store } from '../../shared/store/store.ts';
 
 type Context = EventContext & JobContext & Uses<'peers'>;
 

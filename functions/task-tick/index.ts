@@ -1,11 +1,8 @@
-import type { App } from '../../shared/http/server/app.ts';
-import type { HttpContext } from '../../shared/http/server/routes.ts';
-import { serveRoutes } from '../../shared/http/server/routes.ts';
+import { type App, type HttpContext, serveRoutes } from '../../shared/http/server/app.ts';
 import type { TaskTickResult } from '../../shared/protocol/tick.ts';
 import type { Store } from '../../shared/store/store.ts';
 import { emitEvents } from './events.ts';
-import type { OutboxContext } from './outbox.ts';
-import { drainOutbox } from './outbox.ts';
+import { drainOutbox, type OutboxContext } from './outbox.ts';
 import type { TaskContext } from './run.ts';
 import { sampleChannels } from './samples.ts';
 import { taskWorker } from './tasks.ts';

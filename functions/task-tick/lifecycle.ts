@@ -1,6 +1,6 @@
-import { backoffMs } from '../../shared/base/backoff.ts';
 import { hasCode, messageOf } from '../../shared/base/errors.ts';
 import { limits } from '../../shared/base/limits.ts';
+import { backoffMs } from '../../shared/base/time.ts';
 import type { Uses } from '../../shared/mesh/context.ts';
 import { removeLeases } from '../../shared/store/lease.ts';
 import { later, type Store } from '../../shared/store/store.ts';
@@ -14,8 +14,7 @@ import {
   tasksOf,
 } from '../../shared/tasks/documents.ts';
 import { ending, planOf } from '../../shared/tasks/plan.ts';
-import type { TaskContext } from './run.ts';
-import { isLasting, isWait, shortened } from './run.ts';
+import { isLasting, isWait, shortened, type TaskContext } from './run.ts';
 
 export function leaseKeyOf({ _id }: TaskDoc): string {
   return `mesh/task/${_id}`;

@@ -1,14 +1,12 @@
 import { setMaxListeners } from 'node:events';
 import { allFinished, sum } from '../../shared/base/arrays.ts';
-import { backoffMs } from '../../shared/base/backoff.ts';
-import type { EventContext } from '../../shared/events/destination.ts';
+import { backoffMs } from '../../shared/base/time.ts';
+import type { EventContext } from '../../shared/events/channels.ts';
 import type { Uses } from '../../shared/mesh/context.ts';
 import { callTarget } from '../../shared/outbox/calls.ts';
 import { findDue, loadDue, settle, targetsOf } from '../../shared/outbox/messages.ts';
-import { leaseKeyOf, type Pause, readPauses } from '../../shared/outbox/pauses.ts';
-import type { Target } from '../../shared/outbox/target.ts';
-import type { JobContext } from '../../shared/store/jobs.ts';
-import { type Job, runJob } from '../../shared/store/jobs.ts';
+import { leaseKeyOf, type Pause, readPauses, type Target } from '../../shared/outbox/target.ts';
+import { type Job, type JobContext, runJob } from '../../shared/store/jobs.ts';
 import type { Lease } from '../../shared/store/lease.ts';
 import { later, type Store } from '../../shared/store/store.ts';
 

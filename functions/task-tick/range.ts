@@ -1,10 +1,8 @@
 import { setMaxListeners } from 'node:events';
 import PQueue from 'p-queue';
-import { Alarm, pause } from '../../shared/base/alarm.ts';
-import { backoffMs } from '../../shared/base/backoff.ts';
 import { DropmeshError } from '../../shared/base/errors.ts';
 import { limits } from '../../shared/base/limits.ts';
-import { TimeSlice } from '../../shared/base/time-slice.ts';
+import { Alarm, backoffMs, pause, TimeSlice } from '../../shared/base/time.ts';
 import type { Store } from '../../shared/store/store.ts';
 import { tasksOf } from '../../shared/tasks/documents.ts';
 import type { RangeProgress } from './checkpoint.ts';

@@ -1,8 +1,7 @@
 import { allFinished } from '../../shared/base/arrays.ts';
 import { messageOf } from '../../shared/base/errors.ts';
 import { limits } from '../../shared/base/limits.ts';
-import { channelsOf, pushed } from '../../shared/events/channels.ts';
-import type { Destination, EventContext } from '../../shared/events/destination.ts';
+import { channelsOf, type Destination, type EventContext, pushed } from '../../shared/events/channels.ts';
 import { MessageType } from '../../shared/protocol/events.ts';
 import { Lease } from '../../shared/store/lease.ts';
 import { later, type Store } from '../../shared/store/store.ts';

@@ -1,14 +1,11 @@
-import type { App, RequestContext } from '../../shared/http/server/app.ts';
-import type { HttpContext } from '../../shared/http/server/routes.ts';
-import { serveRoutes } from '../../shared/http/server/routes.ts';
+import { type App, type HttpContext, type RequestContext, serveRoutes } from '../../shared/http/server/app.ts';
 import type { Uses } from '../../shared/mesh/context.ts';
 import type { TaskInfo } from '../../shared/protocol/tasks.ts';
 import type { Store } from '../../shared/store/store.ts';
 import type { TaskDoc } from '../../shared/tasks/documents.ts';
 import type { TaskTypes } from '../../shared/tasks/task-type.ts';
 import { cancel, change, findTask, retry, start } from './control.ts';
-import { infoOf } from './info.ts';
-import { listFailures, listTasks } from './list.ts';
+import { infoOf, listFailures, listTasks } from './info.ts';
 
 /** Starts, shows and steers tasks. Task ticks do their work. */
 export function createTasks(node: HttpContext & Uses<'database'> & { taskTypes: TaskTypes }): App {

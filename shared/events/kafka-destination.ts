@@ -1,10 +1,8 @@
 import type { Admin, Producer } from '@platformatic/kafka';
 import { DropmeshError } from '../base/errors.ts';
 import { limits } from '../base/limits.ts';
-import { eventIn, noteDelivered } from './channels.ts';
-import type { Destination } from './destination.ts';
-import { type Kafka, kafkaTrouble } from './kafka.ts';
-import { measure } from './kafka-offsets.ts';
+import { type Destination, eventIn, noteDelivered } from './channels.ts';
+import { type Kafka, kafkaTrouble, measure } from './kafka.ts';
 
 interface Clients {
   admin: Admin;

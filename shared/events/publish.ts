@@ -2,11 +2,9 @@ import { idsOf } from '../base/arrays.ts';
 import { enqueue, outboxOf } from '../outbox/messages.ts';
 import type { FileEvent, MessageType } from '../protocol/events.ts';
 import type { FileRecord } from '../store/files.ts';
-import type { FileEventState } from '../store/pending-events.ts';
-import { type EventType, readEventStates } from '../store/pending-events.ts';
+import { type EventType, type FileEventState, readEventStates } from '../store/pending-events.ts';
 import type { Store } from '../store/store.ts';
-import { channelsOf } from './channels.ts';
-import type { EventContext } from './destination.ts';
+import { channelsOf, type EventContext } from './channels.ts';
 
 /** What sets the messages of one replay apart. */
 export interface Replay {

@@ -1,7 +1,7 @@
 import { DropmeshError } from '../base/errors.ts';
 import { SearchEngine } from '../search/engine.ts';
 import { SearchIndex } from '../search/search-index.ts';
-import type { Destination } from './destination.ts';
+import type { Destination } from './channels.ts';
 import { Kafka } from './kafka.ts';
 import { kafkaDestination } from './kafka-destination.ts';
 import type { EventOptions } from './options.ts';

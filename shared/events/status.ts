@@ -4,8 +4,7 @@ import { outboxOf } from '../outbox/messages.ts';
 import { readOutbox } from '../outbox/summary.ts';
 import { type Channel, MessageType } from '../protocol/events.ts';
 import { later, outboxIndex, type Store } from '../store/store.ts';
-import { type ChannelDoc, channelsOf } from './channels.ts';
-import type { EventContext } from './destination.ts';
+import { type ChannelDoc, channelsOf, type EventContext } from './channels.ts';
 
 function flowOf(
   store: Store,

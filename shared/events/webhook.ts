@@ -4,8 +4,7 @@ import { Client } from '../http/client/client.ts';
 import type { ExternalAddress } from '../http/client/external-url.ts';
 import { type Failure, outboxOf } from '../outbox/messages.ts';
 import { outboxIndex } from '../store/store.ts';
-import { channelsOf, eventIn, noteDelivered } from './channels.ts';
-import type { Destination } from './destination.ts';
+import { channelsOf, type Destination, eventIn, noteDelivered } from './channels.ts';
 import { signedHeaders } from './signature.ts';
 
 /** These say that the receiver cannot take anything now, and nothing against the message. */

@@ -1,6 +1,18 @@
-import type { IHasher } from 'hash-wasm';
-import { resumeHash } from '../base/resumable-hash.ts';
+import { createSHA256, type IHasher } from 'hash-wasm';
 import type { Reader } from './reader.ts';
+
+/**
+ * A SHA-256 for a file that may take many ticks: node:crypto cannot save a half-done hash. `resumed` is false without a
+ * state, and with one that another version of the library saved. The file then starts over.
+ */
+export async function resumeHash(state: Uint8Array | undefined): Promise<{ hash: IHasher; resumed: boolean }> {
+  const hash = (await createSHA256()).init();
+  try {
+    return { hash: state ? hash.load(state) : hash, resumed: state !== undefined };
+  } catch {
+    return { hash, resumed: false };
+  }
+}
 
 export interface FileHashState {
   next: number;

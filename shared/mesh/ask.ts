@@ -1,8 +1,8 @@
 import { allFinished } from '../base/arrays.ts';
-import { hasCode } from '../base/errors.ts';
+import { DropmeshError, hasCode } from '../base/errors.ts';
 import { limits } from '../base/limits.ts';
 import type { Description, States } from '../protocol/mesh-service.ts';
-import { readStates } from '../store/files.ts';
+import { describeFile, readStates } from '../store/files.ts';
 import { isAble, isBackedOff, peersInOrder } from '../store/peer-state.ts';
 import type { Peer, Store } from '../store/store.ts';
 import type { Uses } from './context.ts';
@@ -48,4 +48,25 @@ export async function askStates(node: Uses<'peers'>, store: Store, peers: Peer[]
     askAll(node, store, able, ({ mesh }) => mesh.states({ ids })),
   ]);
   return [own, ...found];
+}
+
+export function notFound(silent: string[] = []): DropmeshError {
+  const caveat = silent.length > 0 ? ` on the nodes that answered (${silent.join(', ')} did not)` : '';
+  return new DropmeshError('not_found', `no file has this id${caveat}`);
+}
+
+/** This store's description of a file if `suffices` accepts it, else the best that any node has. */
+export async function findAnywhere(
+  node: Uses<'peers'>,
+  store: Store,
+  id: string,
+  suffices: (local: Description) => boolean = () => true,
+): Promise<Description> {
+  const local = await describeFile(store, id);
+  if (local && suffices(local)) return local;
+  const { found, silent } = await askPeers(node, store, id);
+  const best =
+    found.find(({ info }) => info.state === 'deleted') ?? found.find(({ layout }) => layout) ?? local ?? found[0];
+  if (!best) throw notFound(silent);
+  return best;
 }

@@ -1,13 +1,10 @@
 import { DropmeshError } from '../base/errors.ts';
 import { Client } from '../http/client/client.ts';
 import { Pool } from '../http/client/transport.ts';
-import type { AllPeerSettings } from '../store/members.ts';
-import { settingsOf } from '../store/members.ts';
-import type { Peer, PeerAddress, PeerSettings, Store } from '../store/store.ts';
-import { peerNamed } from '../store/store.ts';
-import { PeerConnections } from './connections.ts';
+import { type AllPeerSettings, settingsOf } from '../store/members.ts';
+import { type Peer, type PeerAddress, type PeerSettings, peerNamed, type Store } from '../store/store.ts';
 import type { Uses } from './context.ts';
-import { Link } from './link.ts';
+import { Link, PeerConnections } from './link.ts';
 
 interface PeersOptions extends Uses<'log' | 'metrics'> {
   settings: AllPeerSettings;

@@ -4,7 +4,7 @@ import { matchedRoutes } from 'hono/route';
 import { Counter, Histogram } from 'prom-client';
 import { DropmeshError } from '../base/errors.ts';
 import type { Method } from '../protocol/service.ts';
-import { processRegistry } from './process.ts';
+import { processRegistry } from './scrape.ts';
 import { Traffic } from './traffic.ts';
 
 const buckets = [0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 60];

@@ -1,10 +1,9 @@
 import type { AnyBulkWriteOperation, Collection, Filter } from 'mongodb';
-import { backoffMs } from '../base/backoff.ts';
 import { limits } from '../base/limits.ts';
+import { backoffMs } from '../base/time.ts';
 import type { OutboxChoice } from '../protocol/calls-service.ts';
 import { insertNew } from '../store/insert.ts';
-import type { Store } from '../store/store.ts';
-import { ownCollection } from '../store/store.ts';
+import { ownCollection, type Store } from '../store/store.ts';
 
 export interface Message {
   /** The receiver gets it too, or of an event its last part, and can tell a repeat by it. */

@@ -1,9 +1,8 @@
 import { limits } from '../base/limits.ts';
 import type { OutboxStatus, ParkedMessage } from '../protocol/status.ts';
-import type { Store } from '../store/store.ts';
-import { outboxIndex } from '../store/store.ts';
+import { outboxIndex, type Store } from '../store/store.ts';
 import { outboxOf, targetsOf } from './messages.ts';
-import { readPauses } from './pauses.ts';
+import { readPauses } from './target.ts';
 
 /** One line for each target that has messages. A count stops at `limit`. */
 export async function readOutbox(store: Store, limit?: number): Promise<OutboxStatus[]> {

@@ -1,6 +1,6 @@
 import * as v from 'valibot';
 import { ByteCount } from './file.ts';
-import { FileInfo } from './file-info.ts';
+import { FileInfo } from './listings.ts';
 
 export const MessageType = v.picklist(['index', 'reindex', 'unindex'], 'must be index, reindex or unindex');
 export type MessageType = v.InferOutput<typeof MessageType>;

@@ -2,7 +2,7 @@ import * as v from 'valibot';
 import { limits } from '../base/limits.ts';
 import { integer } from '../base/values.ts';
 import { ByteCount, FileHead, FileId, FileState, Index, Manifest, NodeName, Sha256, StoreId } from './file.ts';
-import { FileInfo, Layout } from './file-info.ts';
+import { FileInfo, Layout } from './listings.ts';
 import { Roster } from './members-service.ts';
 import { Holder } from './reply.ts';
 import type { Service } from './service.ts';

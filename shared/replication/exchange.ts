@@ -1,7 +1,10 @@
+import { idsOf } from '../base/arrays.ts';
+import { limits } from '../base/limits.ts';
 import type { Link } from '../mesh/link.ts';
-import { merge, readEntries } from '../store/catalogue.ts';
+import { merge, readEntries, readUntold } from '../store/catalogue.ts';
+import type { Job } from '../store/jobs.ts';
 import { noteStoreId } from '../store/peer-state.ts';
-import type { Store } from '../store/store.ts';
+import { isFresh, later, type Store } from '../store/store.ts';
 
 export interface Exchanged {
   storeId: string;
@@ -19,4 +22,23 @@ export async function exchange(store: Store, link: Link, ids: string[]): Promise
   const { changed } = await merge(store, peer, ids, reply.entries, sent);
   const deleted = reply.entries.filter((entry) => entry.state === 'deleted').length;
   return { storeId: reply.storeId, changed: [...changed, ...reply.changed], deleted };
+}
+
+/**
+ * Tells the peer which files were completed, damaged or deleted here since it last heard. Storing comes first: while
+ * completions pour in and none has waited long, a full page of them is left for later, and the result is false.
+ */
+export async function announce(job: Job, link: Link): Promise<boolean> {
+  let calm = true;
+  await job.repeat(async (store) => {
+    const files = await readUntold(store, link.peer.name);
+    const full = files.length === limits.cataloguePage;
+    const overdue = later(store, -limits.newsWaitMs);
+    const canWait =
+      files.some(({ at }) => isFresh(store, at)) && files.every(({ complete, at }) => complete && at > overdue);
+    calm = !full || !canWait;
+    if (calm && files.length > 0) await exchange(store, link, idsOf(files));
+    return calm && full;
+  });
+  return calm;
 }

@@ -1,4 +1,4 @@
-import type { FileInfo } from '../protocol/file-info.ts';
+import type { FileInfo } from '../protocol/listings.ts';
 import { noIndex, type SearchEngine } from './engine.ts';
 
 /** A file in the index. A deleted one stays as a document without `file`, or a late message could bring it back. */

@@ -1,9 +1,8 @@
 import { sum } from '../base/arrays.ts';
 import { limits } from '../base/limits.ts';
 import type { FolderStatus, ProducerStatus } from '../protocol/status.ts';
-import { readSenders } from '../store/read-stats.ts';
-import type { SavedReport } from '../store/reports.ts';
-import { readReports } from '../store/reports.ts';
+import { readReports, type SavedReport } from '../store/reports.ts';
+import { readSenders } from '../store/stats.ts';
 import type { Store } from '../store/store.ts';
 import { hasDeletionSince } from '../store/tombstones.ts';
 

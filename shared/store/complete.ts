@@ -2,7 +2,7 @@ import type { AnyBulkWriteOperation } from 'mongodb';
 import { groupBy } from '../base/arrays.ts';
 import { DropmeshError } from '../base/errors.ts';
 import { limits } from '../base/limits.ts';
-import type { Layout } from '../protocol/file-info.ts';
+import type { Layout } from '../protocol/listings.ts';
 import { type Range, rangesOf } from '../protocol/ranges.ts';
 import type { Holder } from '../protocol/reply.ts';
 import { core } from './collections.ts';

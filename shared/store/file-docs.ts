@@ -1,8 +1,8 @@
 import type { AnyBulkWriteOperation } from 'mongodb';
 import { DropmeshError } from '../base/errors.ts';
 import { headOf, type Manifest } from '../protocol/file.ts';
-import type { FileInfo, Layout } from '../protocol/file-info.ts';
 import type { Part } from '../protocol/fragment.ts';
+import type { FileInfo, Layout } from '../protocol/listings.ts';
 import type { FileMention } from '../protocol/status.ts';
 import { core } from './collections.ts';
 import type { FileDoc } from './documents.ts';

@@ -1,5 +1,5 @@
 import { type FileHead, type FileState, headOf } from '../protocol/file.ts';
-import type { FileInfo, Layout } from '../protocol/file-info.ts';
+import type { FileInfo, Layout } from '../protocol/listings.ts';
 import type { Description, States } from '../protocol/mesh-service.ts';
 import { core } from './collections.ts';
 import type { FileDoc } from './documents.ts';

@@ -1,7 +1,7 @@
 import { limits } from '../base/limits.ts';
 import { Digest } from '../protocol/file.ts';
-import type { Layout } from '../protocol/file-info.ts';
 import type { Part } from '../protocol/fragment.ts';
+import type { Layout } from '../protocol/listings.ts';
 import { indexesIn, type Range, rangesOf } from '../protocol/ranges.ts';
 import { core } from './collections.ts';
 import type { FileDoc, FragmentDoc } from './documents.ts';

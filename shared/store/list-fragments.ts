@@ -1,8 +1,7 @@
 import * as v from 'valibot';
 import { decodeCursor, pageOf } from '../base/paging.ts';
 import { Index } from '../protocol/file.ts';
-import type { FileInfo } from '../protocol/file-info.ts';
-import type { FragmentsPage } from '../protocol/listings.ts';
+import type { FileInfo, FragmentsPage } from '../protocol/listings.ts';
 import type { PageQuery } from '../protocol/queries.ts';
 import type { FragmentDoc } from './documents.ts';
 import { indexIn } from './keys.ts';

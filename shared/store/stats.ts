@@ -1,4 +1,9 @@
+import type { Document } from 'mongodb';
 import { groupBy } from '../base/arrays.ts';
+import { DropmeshError } from '../base/errors.ts';
+import { limits } from '../base/limits.ts';
+import type { StatsQuery } from '../protocol/queries.ts';
+import type { Stats } from '../protocol/status.ts';
 import { core } from './collections.ts';
 import type { Store } from './store.ts';
 import type { Origin, Write } from './write-fragments.ts';
@@ -16,4 +21,69 @@ export async function countStored(store: Store, writes: Write[], origin: Origin)
     },
   }));
   if (operations.length > 0) await store[core].stats.bulkWrite(operations, { ordered: false, ...store.lazily });
+}
+
+const dayMs = 24 * 3_600_000;
+
+function compactDate(time: number): string {
+  return new Date(time).toISOString().replace(/\D/g, '').slice(0, 14);
+}
+
+async function busiest(store: Store, match: Document, field: string, top: number): Promise<string[]> {
+  const rows = await store[core].stats
+    .aggregate<{ _id: string }>([
+      { $match: match },
+      { $group: { _id: field, count: { $sum: '$count' } } },
+      { $sort: { count: -1, _id: 1 } },
+      { $limit: top },
+    ])
+    .toArray();
+  return rows.map((row) => row._id);
+}
+
+/** An expression for a row's `name`. Only the busiest keep theirs, which bounds the rows of an interval. */
+async function nameBy(store: Store, match: Document, field: string, top: number): Promise<Document> {
+  return { $cond: [{ $in: [field, { $literal: await busiest(store, match, field, top) }] }, field, null] };
+}
+
+/** When each producer last had a fragment stored. */
+export function readSenders(store: Store): Promise<{ producer: string; at: Date }[]> {
+  return store[core].stats
+    .aggregate<{ producer: string; at: Date }>([
+      { $sort: { producer: -1, at: -1 } },
+      { $group: { _id: '$producer', at: { $first: '$at' } } },
+      { $limit: limits.page },
+      { $set: { producer: '$_id' } },
+    ])
+    .toArray();
+}
+
+/** Intervals in which nothing was stored are left out. */
+export async function readStats(store: Store, query: StatsQuery): Promise<Stats> {
+  const { interval, producer, consumer, by, top, to = store.now.getTime(), from = to - dayMs } = query;
+  if (from > to) throw new DropmeshError('bad_request', 'from must not be after to');
+  // Counts are kept by the second, so both ends take in their whole second.
+  const match = { at: { $gt: new Date(from - 1000), $lte: new Date(to) }, producer, consumer };
+  const time = { $toDouble: '$at' };
+  const key = {
+    start: { $subtract: [time, { $mod: [time, interval] }] },
+    name: by && (await nameBy(store, match, `$${by}`, top)),
+  };
+  const rows = await store[core].stats
+    .aggregate<{ _id: { start: number; name?: string | null }; count: number }>([
+      { $match: match },
+      { $group: { _id: key, count: { $sum: '$count' } } },
+      { $sort: { _id: 1 } },
+      { $limit: limits.statsRows + 1 },
+    ])
+    .toArray();
+  if (rows.length > limits.statsRows) {
+    throw new DropmeshError('bad_request', `more than ${limits.statsRows} intervals: choose a longer interval`);
+  }
+  return rows.map(({ _id: { start, name }, count }) => ({
+    startDate: compactDate(start),
+    endDate: compactDate(start + interval),
+    name,
+    count,
+  }));
 }

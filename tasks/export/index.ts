@@ -9,8 +9,7 @@ import { faultOf, makeFolders, partsOf } from '../../shared/disk/safe-paths.ts';
 import type { ReadContext } from '../../shared/files/reader.ts';
 import { Filename, Producer } from '../../shared/protocol/file.ts';
 import type { MendContext } from '../../shared/replication/mend.ts';
-import type { FileRecord } from '../../shared/store/files.ts';
-import { readFile } from '../../shared/store/files.ts';
+import { type FileRecord, readFile } from '../../shared/store/files.ts';
 import type { JobContext } from '../../shared/store/jobs.ts';
 import { hasNewerVersion } from '../../shared/store/select.ts';
 import type { Store } from '../../shared/store/store.ts';
@@ -18,9 +17,8 @@ import { catchUp } from '../../shared/tasks/catch-up.ts';
 import { type Chosen, choice, named } from '../../shared/tasks/choice.ts';
 import { defineTask, type TaskType } from '../../shared/tasks/task-type.ts';
 import { walkFiles } from '../../shared/tasks/walk.ts';
-import { isThere } from './existing.ts';
 import { checkFolder } from './folder.ts';
-import { type Progress, writeStep } from './write.ts';
+import { isThere, type Progress, writeStep } from './write.ts';
 
 export const ExportFolders = named(v.pipe(v.string(), v.check(isAbsolute, 'must be an absolute path')));
 

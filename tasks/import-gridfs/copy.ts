@@ -1,8 +1,7 @@
 import { DropmeshError, messageOf } from '../../shared/base/errors.ts';
 import { limits } from '../../shared/base/limits.ts';
-import { resumeHash } from '../../shared/base/resumable-hash.ts';
-import type { FileHashState } from '../../shared/files/file-hash.ts';
-import { failureOf, type StorePart, storeLast } from '../../shared/files/parts.ts';
+import { type FileHashState, resumeHash } from '../../shared/files/file-hash.ts';
+import { failureOf, type StorePart, storeLast } from '../../shared/files/ingest.ts';
 import type { Uses } from '../../shared/mesh/context.ts';
 import { Cutter, countFragments } from '../../shared/protocol/cutter.ts';
 import { fileId } from '../../shared/protocol/file.ts';

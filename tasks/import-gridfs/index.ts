@@ -3,7 +3,7 @@ import * as v from 'valibot';
 import { DropmeshError } from '../../shared/base/errors.ts';
 import { limits } from '../../shared/base/limits.ts';
 import { section } from '../../shared/base/values.ts';
-import { partStorer } from '../../shared/files/parts.ts';
+import { partStorer } from '../../shared/files/ingest.ts';
 import type { Uses } from '../../shared/mesh/context.ts';
 import { Producer } from '../../shared/protocol/file.ts';
 import { choice, named } from '../../shared/tasks/choice.ts';

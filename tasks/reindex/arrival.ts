@@ -1,8 +1,8 @@
-import { pause } from '../../shared/base/alarm.ts';
 import { idsOf } from '../../shared/base/arrays.ts';
 import { DropmeshError } from '../../shared/base/errors.ts';
 import { limits } from '../../shared/base/limits.ts';
-import type { EventContext } from '../../shared/events/destination.ts';
+import { pause } from '../../shared/base/time.ts';
+import type { EventContext } from '../../shared/events/channels.ts';
 import type { Uses } from '../../shared/mesh/context.ts';
 import type { SearchIndex } from '../../shared/search/search-index.ts';
 import { listSelected } from '../../shared/store/select.ts';

@@ -1,10 +1,10 @@
 import * as v from 'valibot';
-import { pause } from '../../shared/base/alarm.ts';
 import { DropmeshError } from '../../shared/base/errors.ts';
 import { GroupCommit } from '../../shared/base/group-commit.ts';
 import { limits } from '../../shared/base/limits.ts';
+import { pause } from '../../shared/base/time.ts';
 import { queryDate, section } from '../../shared/base/values.ts';
-import type { EventContext } from '../../shared/events/destination.ts';
+import type { EventContext } from '../../shared/events/channels.ts';
 import { IndexName } from '../../shared/protocol/events.ts';
 import type { MendContext } from '../../shared/replication/mend.ts';
 import type { SearchIndex } from '../../shared/search/search-index.ts';

@@ -1,6 +1,6 @@
 import { idsOf } from '../../shared/base/arrays.ts';
 import { limits } from '../../shared/base/limits.ts';
-import type { EventContext } from '../../shared/events/destination.ts';
+import type { EventContext } from '../../shared/events/channels.ts';
 import { publish, type Replay } from '../../shared/events/publish.ts';
 import { outboxOf } from '../../shared/outbox/messages.ts';
 import { readFiles } from '../../shared/store/files.ts';

@@ -1,6 +1,6 @@
-import { pause } from '../../shared/base/alarm.ts';
 import { DropmeshError } from '../../shared/base/errors.ts';
 import { limits } from '../../shared/base/limits.ts';
+import { pause } from '../../shared/base/time.ts';
 import { type Fault, reasonOf } from '../../shared/search/engine.ts';
 import type { SearchIndex } from '../../shared/search/search-index.ts';
 

@@ -1,12 +1,11 @@
 import * as v from 'valibot';
-import { pause } from '../../shared/base/alarm.ts';
 import { limits, MiB } from '../../shared/base/limits.ts';
+import { pause } from '../../shared/base/time.ts';
 import { section, size } from '../../shared/base/values.ts';
 import { Filename, Producer } from '../../shared/protocol/file.ts';
 import { defineTask, type TaskType } from '../../shared/tasks/task-type.ts';
 import { walkFiles } from '../../shared/tasks/walk.ts';
-import type { ScrubContext } from './check.ts';
-import { checkStep, type Findings } from './check.ts';
+import { checkStep, type Findings, type ScrubContext } from './check.ts';
 
 const Params = section({
   producer: v.optional(Producer),

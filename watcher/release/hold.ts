@@ -3,8 +3,7 @@ import { join } from 'node:path';
 import { hasCode } from '../../shared/base/errors.ts';
 import type { Context } from '../context.ts';
 import { markersBehind, markersLast } from '../scan/runs.ts';
-import { isReachedWithoutLinks, sourceChanged } from '../scan/source.ts';
-import { looksAlike, stampAt } from '../scan/stamp.ts';
+import { isReachedWithoutLinks, looksAlike, sourceChanged, stampAt } from '../scan/source.ts';
 import type { Drop } from '../state/drop.ts';
 import type { Releaser } from './releaser.ts';
 

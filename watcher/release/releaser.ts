@@ -1,10 +1,9 @@
-import { Alarm, pause } from '../../shared/base/alarm.ts';
 import { hasCode, messageOf } from '../../shared/base/errors.ts';
 import { limits } from '../../shared/base/limits.ts';
-import { TimeSlice } from '../../shared/base/time-slice.ts';
+import { Alarm, pause, TimeSlice } from '../../shared/base/time.ts';
 import type { Context } from '../context.ts';
 import { markersBehind, markersLast } from '../scan/runs.ts';
-import { stampAt } from '../scan/stamp.ts';
+import { stampAt } from '../scan/source.ts';
 import { jobsOf } from '../send/sender.ts';
 import { Upload } from '../send/upload.ts';
 import type { Drop } from '../state/drop.ts';

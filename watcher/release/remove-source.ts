@@ -2,8 +2,7 @@ import { unlinkSync } from 'node:fs';
 import { messageOf } from '../../shared/base/errors.ts';
 import { syncFolder } from '../../shared/disk/durable.ts';
 import type { Context } from '../context.ts';
-import { isReachedWithoutLinks } from '../scan/source.ts';
-import { isUnchanged, stampAt } from '../scan/stamp.ts';
+import { isReachedWithoutLinks, isUnchanged, stampAt } from '../scan/source.ts';
 import type { Drop } from '../state/drop.ts';
 
 /** For verified sources with a fresh receipt. Returns the drops that are gone, and postpones the others. */

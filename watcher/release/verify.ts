@@ -1,8 +1,7 @@
 import { createHash } from 'node:crypto';
-import type { TimeSlice } from '../../shared/base/time-slice.ts';
+import type { TimeSlice } from '../../shared/base/time.ts';
 import type { Context } from '../context.ts';
-import { piecesOf, sourceChanged } from '../scan/source.ts';
-import { looksAlike, stampAt } from '../scan/stamp.ts';
+import { looksAlike, piecesOf, sourceChanged, stampAt } from '../scan/source.ts';
 import { inodesBeingWritten } from '../scan/writers.ts';
 import type { Drop } from '../state/drop.ts';
 

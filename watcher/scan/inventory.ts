@@ -3,12 +3,12 @@ import { lstatSync, readdirSync, realpathSync } from 'node:fs';
 import { join } from 'node:path';
 import * as v from 'valibot';
 import { hasCode, messageOf } from '../../shared/base/errors.ts';
-import { TimeSlice } from '../../shared/base/time-slice.ts';
+import { TimeSlice } from '../../shared/base/time.ts';
 import { Filename } from '../../shared/protocol/file.ts';
-import type { WatcherOptions } from '../options.ts';
+import type { WatcherOptions } from '../context.ts';
 import { stateFolderName } from '../state/state-folder.ts';
 import { ignoreMatcher } from './ignore.ts';
-import { isUnchanged, type Stamp, stampAt, stampOf } from './stamp.ts';
+import { isUnchanged, type Stamp, stampAt, stampOf } from './source.ts';
 
 /** A regular file in the folder. Times are on the monotonic clock. */
 export interface SeenFile {

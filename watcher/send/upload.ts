@@ -1,6 +1,6 @@
 import { DropmeshError, hasCode } from '../../shared/base/errors.ts';
 import { limits } from '../../shared/base/limits.ts';
-import { TimeSlice } from '../../shared/base/time-slice.ts';
+import { TimeSlice } from '../../shared/base/time.ts';
 import { type Part, pack, packedBytesOf } from '../../shared/protocol/fragment.ts';
 import { indexesIn, type Range } from '../../shared/protocol/ranges.ts';
 import type { Outcome } from '../../shared/protocol/reply.ts';

@@ -1,7 +1,7 @@
 import PQueue from 'p-queue';
 import { limits } from '../../shared/base/limits.ts';
 import { BatchSize, type Speed } from '../../shared/http/client/batch-size.ts';
-import type { WatcherOptions } from '../options.ts';
+import type { WatcherOptions } from '../context.ts';
 
 /**
  * How many bytes may be on their way at once. The window closes when passes are slow: first passes shrink, then fewer

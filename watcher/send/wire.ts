@@ -2,7 +2,7 @@ import { allFinished } from '../../shared/base/arrays.ts';
 import { DropmeshError, hasCode } from '../../shared/base/errors.ts';
 import type { Call, Client } from '../../shared/http/client/client.ts';
 import type { Part } from '../../shared/protocol/fragment.ts';
-import { encodeHexEnvelope, hexRoute } from '../../shared/protocol/hex-envelope.ts';
+import { encodeHexEnvelope, hexRoute } from '../../shared/protocol/json-fragment.ts';
 import type { Outcome } from '../../shared/protocol/reply.ts';
 import type { WatcherState } from '../state/state.ts';
 

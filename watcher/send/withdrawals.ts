@@ -1,4 +1,4 @@
-import { backoffMs } from '../../shared/base/backoff.ts';
+import { backoffMs } from '../../shared/base/time.ts';
 import { isSilence } from '../../shared/http/client/client.ts';
 import type { Context } from '../context.ts';
 import { asFailure } from './nodes.ts';

@@ -1,10 +1,10 @@
 import * as v from 'valibot';
-import { backoffMs } from '../../shared/base/backoff.ts';
+import { backoffMs } from '../../shared/base/time.ts';
 import { Cutter, countFragments } from '../../shared/protocol/cutter.ts';
 import { ByteCount, FileKey, fileId, Index, Manifest } from '../../shared/protocol/file.ts';
 import type { Part } from '../../shared/protocol/fragment.ts';
 import type { Problem } from '../../shared/protocol/uploads-service.ts';
-import { Stamp } from '../scan/stamp.ts';
+import { Stamp } from '../scan/source.ts';
 
 /**
  * What survives a crash. It is saved before the first fragment leaves, so a restart continues the same file.

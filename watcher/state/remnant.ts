@@ -1,6 +1,5 @@
 import { KiB } from '../../shared/base/limits.ts';
-import { piecesOf } from '../scan/source.ts';
-import type { Stamp } from '../scan/stamp.ts';
+import { piecesOf, type Stamp } from '../scan/source.ts';
 import type { Drop } from './drop.ts';
 
 // Few programs sync what they write, so a source can be read, stored, and then lose its bytes in a power cut. What is

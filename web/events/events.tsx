@@ -2,11 +2,8 @@ import type { VNode } from 'preact';
 import type { Channel, EventsStatus } from '../../shared/protocol/events.ts';
 import { getEvents } from '../api.ts';
 import { counted, formatCount, legible } from '../format.ts';
-import { Age } from '../parts/age.tsx';
-import { Badge } from '../parts/badge.tsx';
-import { Panel } from '../parts/panel.tsx';
-import { type Column, Table } from '../parts/table.tsx';
-import { usePoll } from '../use-poll.ts';
+import { usePoll } from '../hooks.ts';
+import { Age, Badge, type Column, Panel, Table } from '../parts.tsx';
 
 function figure(value: number | null): string {
   return value === null ? '–' : formatCount(value);

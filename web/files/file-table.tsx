@@ -2,9 +2,7 @@ import type { VNode } from 'preact';
 import { piecesOf } from '../../shared/search/snippets.ts';
 import { contentUrl, type FileInfo, type Found, type Listing, type Snippet, type Status } from '../api.ts';
 import { formatCount, formatSize, formatTime, legible } from '../format.ts';
-import { Age } from '../parts/age.tsx';
-import { Badge } from '../parts/badge.tsx';
-import { type Column, Table } from '../parts/table.tsx';
+import { Age, Badge, type Column, Table } from '../parts.tsx';
 import { linkTo } from './filter.ts';
 
 interface Props {

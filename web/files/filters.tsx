@@ -2,7 +2,7 @@ import type { VNode } from 'preact';
 import { useEffect, useRef, useState } from 'preact/hooks';
 import type { Status } from '../api.ts';
 import { formatCount, legible } from '../format.ts';
-import { Choice } from '../parts/choice.tsx';
+import { Choice } from '../parts.tsx';
 import type { Filter } from './filter.ts';
 
 interface Props {

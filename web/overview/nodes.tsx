@@ -1,11 +1,11 @@
 import type { VNode } from 'preact';
 import type { Peer, Status } from '../api.ts';
 import { formatCount, formatSize } from '../format.ts';
-import { Age } from '../parts/age.tsx';
-import { Badge, type Tone } from '../parts/badge.tsx';
-import { Panel } from '../parts/panel.tsx';
-import { type Column, Table } from '../parts/table.tsx';
-import { hasFinding } from './health.ts';
+import { Age, Badge, type Column, Panel, Table, type Tone } from '../parts.tsx';
+
+export function hasFinding({ findings = [] }: Status, kind: string, subject: string): boolean {
+  return findings.some((finding) => finding.kind === kind && finding.subject === subject);
+}
 
 type Health = [Tone, string];
 

@@ -3,10 +3,7 @@ import { limits } from '../../shared/base/limits.ts';
 import type { Producer, Status } from '../api.ts';
 import { linkTo } from '../files/filter.ts';
 import { ageMs, formatAge, formatCount, legible } from '../format.ts';
-import { Age } from '../parts/age.tsx';
-import { Badge, type Tone } from '../parts/badge.tsx';
-import { Panel } from '../parts/panel.tsx';
-import { type Column, Table } from '../parts/table.tsx';
+import { Age, Badge, type Column, Panel, Table, type Tone } from '../parts.tsx';
 
 const counts = ['stuck', 'skipped', 'waiting', 'sending', 'held', 'kept'] as const;
 

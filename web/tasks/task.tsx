@@ -1,9 +1,8 @@
 import type { VNode } from 'preact';
 import { getFailures, type TaskInfo } from '../api.ts';
 import { counted, formatCount, formatSpan, formatTime, legible } from '../format.ts';
-import { Age } from '../parts/age.tsx';
-import { Badge, type Tone } from '../parts/badge.tsx';
-import { usePoll } from '../use-poll.ts';
+import { usePoll } from '../hooks.ts';
+import { Age, Badge, type Tone } from '../parts.tsx';
 
 export type Send = (method: string, path: string, body?: object) => void;
 

@@ -3,8 +3,8 @@ import { useState } from 'preact/hooks';
 import { messageOf } from '../../shared/base/errors.ts';
 import { getTasks, sendToTasks } from '../api.ts';
 import { formatTime } from '../format.ts';
-import { Panel } from '../parts/panel.tsx';
-import { usePoll } from '../use-poll.ts';
+import { usePoll } from '../hooks.ts';
+import { Panel } from '../parts.tsx';
 import { StartForm } from './start-form.tsx';
 import { type Send, Task } from './task.tsx';
 

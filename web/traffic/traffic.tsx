@@ -1,9 +1,8 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import { getStats } from '../api.ts';
-import { Choice } from '../parts/choice.tsx';
-import { Panel } from '../parts/panel.tsx';
-import { usePoll } from '../use-poll.ts';
+import { usePoll } from '../hooks.ts';
+import { Choice, Panel } from '../parts.tsx';
 import { Chart } from './chart.tsx';
 import { type Traffic as Counts, spanUntil, trafficOf } from './series.ts';
 

@@ -4,16 +4,20 @@ import { GroupCommit } from '../../base/group-commit.ts';
 import { limits } from '../../base/limits.ts';
 import { batchType, decodeBatch, decodeItems, isBatch, type Rejection } from '../../protocol/batch.ts';
 import type { Part } from '../../protocol/fragment.ts';
-import { decodeHexEnvelope } from '../../protocol/hex-envelope.ts';
-import { decodeJsonFragment } from '../../protocol/json-fragment.ts';
+import { decodeHexEnvelope, decodeJsonFragment } from '../../protocol/json-fragment.ts';
 import type { Outcome, Reply } from '../../protocol/reply.ts';
 import type { Route } from '../../protocol/routes/route.ts';
 import { checkProducer } from './access.ts';
-import type { App } from './app.ts';
-import { classify, createApp, errorHeaders, type RequestContext } from './app.ts';
+import {
+  type App,
+  classify,
+  createApp,
+  errorHeaders,
+  type HttpContext,
+  patternOf,
+  type RequestContext,
+} from './app.ts';
 import { withBody } from './body.ts';
-import type { HttpContext } from './routes.ts';
-import { patternOf } from './routes.ts';
 
 /** What /ingest and /sync-receive do differently. `Options` is what a request says beside its body. */
 export interface Intake<Options> {

@@ -4,9 +4,8 @@ import { check } from '../../base/values.ts';
 import { fromMsgpack, msgpackType, toMsgpack } from '../../protocol/msgpack.ts';
 import { callIdHeader, type Handlers, pathOfCall, type Service, type ServiceCall } from '../../protocol/service.ts';
 import type { Caller } from './access.ts';
-import type { App, RequestContext } from './app.ts';
+import type { App, HttpContext, RequestContext } from './app.ts';
 import { withBody } from './body.ts';
-import type { HttpContext } from './routes.ts';
 
 /** Few handlers ask for the id or the signal, and a signal is costly to make. */
 class IncomingCall implements ServiceCall {

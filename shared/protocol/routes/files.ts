@@ -1,7 +1,6 @@
 import * as v from 'valibot';
 import { FileId } from '../file.ts';
-import { FileInfo } from '../file-info.ts';
-import { ChangesPage, FilesPage, FragmentsPage } from '../listings.ts';
+import { ChangesPage, FileInfo, FilesPage, FragmentsPage } from '../listings.ts';
 import { ChangesQuery, FilesQuery, PageQuery, WholeFileQuery } from '../queries.ts';
 import { json, parameters, query, type Route } from './route.ts';
 

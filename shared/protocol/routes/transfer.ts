@@ -1,8 +1,7 @@
 import * as v from 'valibot';
 import { batchType } from '../batch.ts';
 import { callsService } from '../calls-service.ts';
-import { hexRoute } from '../hex-envelope.ts';
-import { JsonFragment } from '../json-fragment.ts';
+import { hexRoute, JsonFragment } from '../json-fragment.ts';
 import { membersService } from '../members-service.ts';
 import { meshService } from '../mesh-service.ts';
 import { msgpackType } from '../msgpack.ts';

@@ -2,8 +2,12 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { decodeBatch, encodeBatch } from '../../../shared/protocol/batch.ts';
 import { unpack, verifyPart } from '../../../shared/protocol/fragment.ts';
-import { decodeHexEnvelope, encodeHexEnvelope } from '../../../shared/protocol/hex-envelope.ts';
-import { decodeJsonFragment, encodeJsonFragment } from '../../../shared/protocol/json-fragment.ts';
+import {
+  decodeHexEnvelope,
+  decodeJsonFragment,
+  encodeHexEnvelope,
+  encodeJsonFragment,
+} from '../../../shared/protocol/json-fragment.ts';
 import { fromMsgpack, toMsgpack } from '../../../shared/protocol/msgpack.ts';
 import { indexesIn, rangesOf } from '../../../shared/protocol/ranges.ts';
 import { Sample } from '../../support/sample.ts';

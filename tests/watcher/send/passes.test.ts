@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { expect } from 'vitest';
 import { limits, MiB } from '../../../shared/base/limits.ts';
-import { decodeHexEnvelope } from '../../../shared/protocol/hex-envelope.ts';
+import { decodeHexEnvelope } from '../../../shared/protocol/json-fragment.ts';
 import { until } from '../../support/wait.ts';
 import { indexesOf, testWithNodes, upTo } from '../site.ts';
 

@@ -1,3 +1,4 @@
+import { setImmediate } from 'node:timers/promises';
 import { limits } from './limits.ts';
 
 /** Lets a loop sleep until a time on the monotonic clock, or until someone has news for it. */
@@ -31,4 +32,33 @@ export class Alarm {
 /** A sleep that ends early, and quietly, when the signal aborts. */
 export function pause(ms: number, signal: AbortSignal): Promise<void> {
   return new Alarm().wait(performance.now() + ms, signal);
+}
+
+/** How long to wait after this many failures in a row. */
+export function backoffMs(
+  failures: number,
+  minMs: number = limits.backoffMinMs,
+  maxMs: number = limits.backoffMaxMs,
+): number {
+  return Math.min(minMs * 2 ** (failures - 1), maxMs);
+}
+
+const sliceMs = 5;
+
+/** Lets a long run of synchronous work give the network a turn now and then. */
+export class TimeSlice {
+  /** The time spent between yields. */
+  workedMs = 0;
+  #since = performance.now();
+
+  get isOver(): boolean {
+    return performance.now() - this.#since > sliceMs;
+  }
+
+  async yield(signal: AbortSignal): Promise<void> {
+    this.workedMs += performance.now() - this.#since;
+    await setImmediate();
+    signal.throwIfAborted();
+    this.#since = performance.now();
+  }
 }
