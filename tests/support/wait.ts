@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 export class Fatal extends Error {}
 
 /** For `.catch`, on a step of a wait that must succeed every time. */
-export function fatal(cause): never {
+export function fatal(cause: Error): never {
   throw new Fatal(cause.message, { cause });
 }
 
