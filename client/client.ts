@@ -1,7 +1,7 @@
-import { createHash } from 'node:crypto';
+import { createHash, randomUUID } from 'node:crypto';
 import { Readable } from 'node:stream';
 import * as v from 'valibot';
-import { DropmeshError } from '../shared/base/errors.ts';
+import { DropmeshError, hasCode } from '../shared/base/errors.ts';
 import { limits } from '../shared/base/limits.ts';
 import { pagesOf } from '../shared/base/paging.ts';
 import { check } from '../shared/base/values.ts';
@@ -11,7 +11,7 @@ import type { EventsStatus } from '../shared/protocol/events.ts';
 import { ByteCount, FileId, Filename, Producer } from '../shared/protocol/file.ts';
 import type { ChangesPage, FileInfo, FilesPage, SearchPage } from '../shared/protocol/listings.ts';
 import type { Lock } from '../shared/protocol/locks-service.ts';
-import { routes } from '../shared/protocol/routes/index.ts';
+import { LockName, LockRequest } from '../shared/protocol/locks-service.ts';
 import type { Service } from '../shared/protocol/service.ts';
 import type { Stats, Status } from '../shared/protocol/status.ts';
 import {
@@ -22,8 +22,8 @@ import {
   type TaskRequest,
   type TasksPage,
 } from '../shared/protocol/tasks.ts';
-import { Connection, callRoute, pathOf } from './connection.ts';
-import { Locks } from './locks.ts';
+import { Connection } from './connection.ts';
+import { workUnderLock } from './locks.ts';
 import { measured } from './measured.ts';
 import type {
   Abortable,
@@ -49,23 +49,21 @@ const Range = v.pipe(
   ),
 );
 
-const NamedTask = v.object({ id: TaskId });
+const taskNamed = (id: string): { id: string } => check(v.object({ id: TaskId }), { id });
 
 /** The public routes of one node. It never retries, and its failures are DropmeshErrors with the node's own codes. */
 export class DropmeshClient {
   readonly #connection: Connection;
   readonly #caller: Client;
-  readonly #locks: Locks;
 
   constructor(options: ClientOptions) {
     this.#connection = new Connection(options);
     this.#caller = new Client(options.token);
-    this.#locks = new Locks(this.#connection);
   }
 
   /** One page of files, newest first. */
   list({ signal, ...query }: FilesQuery = {}): Promise<FilesPage> {
-    return callRoute(this.#connection, 'listFiles', { query, signal });
+    return this.#connection.call('listFiles', { query, signal });
   }
 
   /** Every file that matches, newest first. Pages are fetched as they are needed. */
@@ -78,21 +76,18 @@ export class DropmeshClient {
 
   /** One page of files, the best match first. A node without an index searches names only, and says so in `mode`. */
   search({ signal, ...query }: SearchQuery): Promise<SearchPage> {
-    return callRoute(this.#connection, 'search', { query, signal });
+    return this.#connection.call('search', { query, signal });
   }
 
   async file(id: string, { signal }: Abortable = {}): Promise<FileInfo> {
-    return callRoute(this.#connection, 'getFile', { params: check(Named, { id }), signal });
+    return this.#connection.call('getFile', { params: check(Named, { id }), signal });
   }
 
   /** A file's bytes, or a range of them. The stream never ends short: it fails with `incomplete` or `timeout`. */
   async content(id: string, { start = 0, end, signal }: ContentOptions = {}): Promise<Readable> {
     check(Range, { start, end });
     const headers = start > 0 || end !== undefined ? { range: `bytes=${start}-${end ?? ''}` } : undefined;
-    const answer = await this.#connection.open('GET', pathOf(routes.getContent, check(Named, { id })), {
-      headers,
-      signal,
-    });
+    const answer = await this.#connection.open('getContent', { params: check(Named, { id }), headers, signal });
     if (headers && !answer.body.headers['content-range']?.startsWith(`bytes ${start}-`)) {
       answer.body.destroy();
       throw new DropmeshError('bad_reply', `${this.#connection.url} did not serve the range that it was asked for`);
@@ -110,7 +105,7 @@ export class DropmeshClient {
     const hash = createHash('sha256');
     const stream = Readable.from(measured(whole ? [source] : source, size, hash), { objectMode: false });
     try {
-      const file = await callRoute(this.#connection, 'putFile', {
+      const file = await this.#connection.call('putFile', {
         query: { ...names, timestamp, mtime, copies },
         headers: { 'content-type': 'application/octet-stream', 'content-length': String(size) },
         body: stream,
@@ -125,9 +120,7 @@ export class DropmeshClient {
 
   /** Deletes a file for good. `confirmed` says that a majority of the nodes knows already; ticks tell the rest. */
   async delete(id: string, { signal }: Abortable = {}): Promise<{ confirmed: boolean }> {
-    const { status, body } = await this.#connection.open('DELETE', pathOf(routes.deleteFile, check(Named, { id })), {
-      signal,
-    });
+    const { status, body } = await this.#connection.open('deleteFile', { params: check(Named, { id }), signal });
     body.resume();
     if (status === 202 || status === 204) return { confirmed: status === 204 };
     throw new DropmeshError('bad_reply', `${this.#connection.url} answered with status ${status}`);
@@ -139,81 +132,90 @@ export class DropmeshClient {
     return clientOf(service, this.#caller, url, defaults, timeoutMs);
   }
 
+  async #lock({ node, key, owner = randomUUID(), signal, ...rest }: LockOptions): Promise<Lock> {
+    const body = check(LockRequest, { owner, ...rest });
+    return this.#connection.call('lock', { params: check(LockName, { node, key }), body, waitMs: body.waitMs, signal });
+  }
+
   /** Resolves with the grant, or with null if another owner still has the lock after `waitMs`. */
   tryLock(options: LockOptions): Promise<Lock | null> {
-    return this.#locks.tryLock(options);
+    return this.#lock(options).catch((error) => (hasCode(error, 'locked') ? null : Promise.reject(error)));
   }
 
   /** Fails with `not_holder` if the grant has ended. */
-  renewLock(lock: Lock, options: Pick<LockOptions, 'leaseMs' | 'signal'> = {}): Promise<Lock> {
-    return this.#locks.renew(lock, options);
+  async renewLock(lock: Lock, options: Pick<LockOptions, 'leaseMs' | 'signal'> = {}): Promise<Lock> {
+    const { leaseMs = lock.leaseMs, signal } = options;
+    const body = { owner: lock.owner, fence: lock.fence, leaseMs };
+    return this.#connection.call('renewLock', { params: check(LockName, lock), body, signal });
   }
 
   /** Leaves the lock once. Fails with `not_holder` if the grant has ended. */
-  unlock(lock: Lock, options: Pick<LockOptions, 'requestId' | 'signal'> = {}): Promise<void> {
-    return this.#locks.unlock(lock, options);
+  async unlock(lock: Lock, options: Pick<LockOptions, 'requestId' | 'signal'> = {}): Promise<void> {
+    const query = { owner: lock.owner, fence: lock.fence, requestId: options.requestId };
+    await this.#connection.call('unlock', { params: check(LockName, lock), query, signal: options.signal });
   }
 
-  isHeldBy(options: Pick<LockOptions, 'node' | 'key' | 'signal'> & { owner: string }): Promise<boolean> {
-    return this.#locks.isHeldBy(options);
+  async isHeldBy(options: Pick<LockOptions, 'node' | 'key' | 'signal'> & { owner: string }): Promise<boolean> {
+    const { owner, signal, ...name } = options;
+    return (await this.#connection.call('getLock', { params: check(LockName, name), signal })).owner === owner;
   }
 
   /**
    * Runs `work` under the lock, renews it meanwhile, and unlocks. The work's signal aborts before the grant can have
    * ended. Fails with `locked` if another owner has the lock, and with `not_holder` if it was lost on the way.
    */
-  withLock<T>(options: LockOptions, work: (signal: AbortSignal, lock: Lock) => T | Promise<T>): Promise<T> {
-    return this.#locks.withLock(options, work);
+  async withLock<T>(options: LockOptions, work: (signal: AbortSignal, lock: Lock) => T | Promise<T>): Promise<T> {
+    return workUnderLock(this, () => this.#lock(options), work, options.signal);
   }
 
   /** Fails with `conflict` while a task with the same type and parameters runs. */
   startTask(request: TaskRequest, { signal }: Abortable = {}): Promise<TaskInfo> {
-    return callRoute(this.#connection, 'startTask', { body: { ...request }, signal });
+    return this.#connection.call('startTask', { body: { ...request }, signal });
   }
 
   /** One page of the node's tasks, the last one started first. */
   tasks({ signal, ...query }: PageQuery = {}): Promise<TasksPage> {
-    return callRoute(this.#connection, 'listTasks', { query, signal });
+    return this.#connection.call('listTasks', { query, signal });
   }
 
   async task(id: string, { signal }: Abortable = {}): Promise<TaskInfo> {
-    return callRoute(this.#connection, 'getTask', { params: check(NamedTask, { id }), signal });
+    return this.#connection.call('getTask', { params: taskNamed(id), signal });
   }
 
   /** Tunes, pauses or resumes it. */
   async changeTask(id: string, change: TaskChange, { signal }: Abortable = {}): Promise<TaskInfo> {
-    return callRoute(this.#connection, 'changeTask', { params: check(NamedTask, { id }), body: { ...change }, signal });
+    return this.#connection.call('changeTask', { params: taskNamed(id), body: { ...change }, signal });
   }
 
   async cancelTask(id: string, { signal }: Abortable = {}): Promise<TaskInfo> {
-    return callRoute(this.#connection, 'cancelTask', { params: check(NamedTask, { id }), signal });
+    return this.#connection.call('cancelTask', { params: taskNamed(id), signal });
   }
 
   /** Has a task that has ended go on with what it left undone, and run its failed items again. */
   async retryTask(id: string, { signal }: Abortable = {}): Promise<TaskInfo> {
-    return callRoute(this.#connection, 'retryTask', { params: check(NamedTask, { id }), signal });
+    return this.#connection.call('retryTask', { params: taskNamed(id), signal });
   }
 
   async taskFailures(id: string, { signal, ...query }: PageQuery = {}): Promise<TaskFailuresPage> {
-    return callRoute(this.#connection, 'listTaskFailures', { params: check(NamedTask, { id }), query, signal });
+    return this.#connection.call('listTaskFailures', { params: taskNamed(id), query, signal });
   }
 
   status({ signal }: Abortable = {}): Promise<Status> {
-    return callRoute(this.#connection, 'getStatus', { signal });
+    return this.#connection.call('getStatus', { signal });
   }
 
   /** How each topic and webhook is doing. */
   events({ signal }: Abortable = {}): Promise<EventsStatus> {
-    return callRoute(this.#connection, 'getEvents', { signal });
+    return this.#connection.call('getEvents', { signal });
   }
 
   /** Fragments stored per interval. */
   stats({ signal, ...query }: StatsQuery = {}): Promise<Stats> {
-    return callRoute(this.#connection, 'getStats', { query, signal });
+    return this.#connection.call('getStats', { query, signal });
   }
 
   /** One page of completions and deletions, oldest first. An empty one means that the caller is up to date. */
   changes({ signal, ...query }: ChangesQuery = {}): Promise<ChangesPage> {
-    return callRoute(this.#connection, 'listChanges', { query, signal });
+    return this.#connection.call('listChanges', { query, signal });
   }
 }

@@ -2,14 +2,14 @@ import * as v from 'valibot';
 import { DropmeshError } from '../shared/base/errors.ts';
 import { limits } from '../shared/base/limits.ts';
 import { check, integer } from '../shared/base/values.ts';
-import { readReply, refusal } from '../shared/http/client/client.ts';
+import { readJsonReply, refusal } from '../shared/http/client/client.ts';
 import { type Answer, collect, type Outgoing, send, unreachable } from '../shared/http/client/transport.ts';
-import { parseJson } from '../shared/protocol/json.ts';
 import { routes } from '../shared/protocol/routes/index.ts';
 import { jsonReplyOf, type ReplyOf, type Route } from '../shared/protocol/routes/route.ts';
 import type { ClientOptions } from './options.ts';
 
-export type Query = Record<string, string | number | Date | undefined>;
+type Routes = typeof routes;
+type Query = Record<string, string | number | Date | undefined>;
 
 interface Call extends Pick<Outgoing, 'headers' | 'body' | 'signal'> {
   params?: Record<string, string>;
@@ -27,6 +27,10 @@ const Options = v.object({
   token: v.optional(v.pipe(v.string(), v.regex(/^[!-~]*$/, 'must be printable ASCII without spaces'))),
   timeoutMs: v.optional(integer(1, limits.timerMs), limits.requestMs),
 });
+
+function pathOf({ path }: Route, params: Record<string, string> = {}): string {
+  return path.replace(/\{(\w+)\}/g, (_, name) => encodeURIComponent(params[name] ?? ''));
+}
 
 function searchOf(query: Query): string {
   const pairs = Object.entries(query).flatMap(([name, value]): [string, string][] => {
@@ -49,7 +53,8 @@ export class Connection {
   }
 
   /** Resolves with a 2xx reply, whose body the caller must read or destroy. */
-  async open(method: string, path: string, { query = {}, headers, body, signal, waitMs = 0 }: Call): Promise<Answer> {
+  async open(id: keyof Routes, { params, query = {}, headers, body, signal, waitMs = 0 }: Call): Promise<Answer> {
+    const [method, path] = [routes[id].method.toUpperCase(), pathOf(routes[id], params)];
     const ms = this.timeoutMs + waitMs;
     const idle = { ms, error: () => new DropmeshError('timeout', `${this.url} was silent for ${ms / 1000} s`) };
     const request = { method, headers: { ...this.#headers, ...headers }, body, signal, idle };
@@ -61,14 +66,10 @@ export class Connection {
     return answer;
   }
 
-  async json<S extends v.GenericSchema>(
-    schema: S,
-    method: string,
-    path: string,
-    call: Call,
-  ): Promise<v.InferOutput<S>> {
-    const body = await this.#collect(await this.open(method, path, call), call.signal);
-    return readReply(this.url, () => check(schema, parseJson(body)));
+  /** Calls a route as it is declared, and checks its JSON reply. */
+  async call<Id extends keyof Routes>(id: Id, call: Call): Promise<ReplyOf<Routes[Id]>> {
+    const body = await this.#collect(await this.open(id, call), call.signal);
+    return readJsonReply(this.url, jsonReplyOf(routes[id]).schema ?? v.never(), body) as ReplyOf<Routes[Id]>;
   }
 
   async *chunks({ body }: Answer, signal?: AbortSignal): AsyncGenerator<Buffer> {
@@ -85,26 +86,4 @@ export class Connection {
     const tooLarge = (): Error => new DropmeshError('bad_reply', `the reply of ${this.url} is too large`);
     return collect(this.chunks(answer, signal), tooLarge);
   }
-}
-
-type Routes = typeof routes;
-
-export function pathOf({ path }: Route, params: Record<string, string> = {}): string {
-  return path.replace(/\{(\w+)\}/g, (_, name) => encodeURIComponent(params[name] ?? ''));
-}
-
-/** Calls a route as it is declared, and checks its JSON reply. */
-export function callRoute<Id extends keyof Routes>(
-  connection: Connection,
-  id: Id,
-  call: Call,
-): Promise<ReplyOf<Routes[Id]>> {
-  const route: Route = routes[id];
-  const reply = connection.json(
-    jsonReplyOf(route).schema ?? v.never(),
-    route.method.toUpperCase(),
-    pathOf(route, call.params),
-    call,
-  );
-  return reply as Promise<ReplyOf<Routes[Id]>>;
 }

@@ -3,9 +3,7 @@ import { messageOf } from '../../shared/base/errors.ts';
 import { limits } from '../../shared/base/limits.ts';
 import { createLogger, type Logger } from '../../shared/base/log.ts';
 import { Alarm } from '../../shared/base/time.ts';
-import { check } from '../../shared/base/values.ts';
-import { Client, readReply } from '../../shared/http/client/client.ts';
-import { parseJson } from '../../shared/protocol/json.ts';
+import { Client, readJsonReply } from '../../shared/http/client/client.ts';
 import { defineCommand } from '../flags/command.ts';
 import { commonFlags, nodesFlag, schedulerFlags } from '../flags/flags.ts';
 import { stopSignal } from '../signals.ts';
@@ -31,7 +29,7 @@ async function keepTicking(url: string, path: string, atOnce: number, schedule: 
   async function tick(): Promise<void> {
     try {
       const body = await client.post(url, path, { signal, timeoutMs: 5 * limits.requestMs });
-      const reply = readReply(url, () => check(TickReply, parseJson(body)));
+      const reply = readJsonReply(url, TickReply, body);
       log.debug(reply, `ticked ${url}${path}`);
       if (failing) log.info(`${url} answers again, at ${path}`);
       failing = false;

@@ -1,18 +1,15 @@
 import type * as v from 'valibot';
 import { DropmeshError } from '../base/errors.ts';
 import { limits } from '../base/limits.ts';
-import type { Logger } from '../base/log.ts';
-import { check } from '../base/values.ts';
-import { type Call, type Client, isSilence, readReply, wasNeverSent } from '../http/client/client.ts';
+import { type Call, type Client, isSilence, readJsonReply, wasNeverSent } from '../http/client/client.ts';
 import { type PackedCall, type ServiceClient, serviceClient } from '../http/client/rpc.ts';
-import type { NodeMetrics } from '../metrics/node-metrics.ts';
 import { type Part, packedBytesOf } from '../protocol/fragment.ts';
-import { parseJson } from '../protocol/json.ts';
 import { meshService } from '../protocol/mesh-service.ts';
 import type { Reply } from '../protocol/reply.ts';
 import type { Service } from '../protocol/service.ts';
 import { notePeerAnswer, notePeerFailure } from '../store/peer-state.ts';
 import type { Peer, Store } from '../store/store.ts';
+import type { Uses } from './context.ts';
 
 /** This process's connections to one peer, which may have several URLs. */
 export class PeerConnections {
@@ -44,10 +41,7 @@ export class PeerConnections {
   }
 }
 
-interface Observers {
-  log: Logger;
-  metrics: NodeMetrics;
-}
+type Observers = Uses<'log' | 'metrics'>;
 
 /** Calls to one peer, for the length of one request. */
 export class Link {
@@ -91,7 +85,7 @@ export class Link {
   ): Promise<v.InferOutput<S>> {
     return this.#timed(path.slice(1), async (client, url) => {
       const body = await client.post(url, path, { method: 'GET', query, timeoutMs, signal: this.#signal });
-      return readReply(url, () => check(schema, parseJson(body)));
+      return readJsonReply(url, schema, body);
     });
   }
 

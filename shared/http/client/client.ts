@@ -92,7 +92,7 @@ export class Client {
 
   async postBatch(url: string, path: '/ingest' | '/sync-receive', parts: Part[], call: Call): Promise<Reply> {
     const body = await this.post(url, path, { ...call, body: encodeBatch(parts), type: batchType });
-    const reply = readReply(url, () => check(Reply, parseJson(body)));
+    const reply = readJsonReply(url, Reply, body);
     if (reply.files.length === parts.length && parts.every((part, i) => reply.files[i]?.id === part.id)) return reply;
     throw new DropmeshError('bad_reply', `${url} answered about other files than it was sent`);
   }
@@ -104,6 +104,10 @@ export function readReply<T>(url: string, read: () => T): T {
   } catch (cause) {
     throw new DropmeshError('bad_reply', `${url} did not answer like a dropmesh node`, cause);
   }
+}
+
+export function readJsonReply<S extends v.GenericSchema>(url: string, schema: S, body: Buffer): v.InferOutput<S> {
+  return readReply(url, () => check(schema, parseJson(body)));
 }
 
 // For replies without our error body: a gateway's own, and the hex routes' KO.
