@@ -15,28 +15,11 @@ async function show(client: DropmeshClient, only: string | undefined, json: bool
     lines.filter(({ target }) => target === (only ?? target)).map((line) => ({ ...line, node }));
   const targets = nodes.flatMap(({ name, outbox }) => chosen(name, outbox));
   const parked = nodes.flatMap(({ name, parked }) => chosen(name, parked));
-  const [known, unknown] = [true, false].map((is) =>
-    nodes
-      .filter(({ outbox }) => Boolean(outbox) === is)
-      .map(({ name }) => name)
-      .join(', '),
-  );
+  const known = nodes.flatMap(({ name, outbox }) => (outbox ? name : [])).join(', ');
+  const unknown = nodes.flatMap(({ name, outbox }) => (outbox ? [] : name)).join(', ');
   if (unknown) warn(`the outbox of ${unknown} is unknown; see dropmesh status`);
-  const lines = targets.map((line) => [
-    line.node,
-    line.target,
-    String(line.waiting),
-    String(line.parked),
-    line.lastError ?? '-',
-  ]);
-  const rows = parked.map(({ id, node, target, topic, createdAt, lastError }) => [
-    id,
-    node,
-    target,
-    topic,
-    createdAt,
-    lastError,
-  ]);
+  const lines = targets.map((line) => [line.node, line.target, line.waiting, line.parked, line.lastError]);
+  const rows = parked.map((one) => [one.id, one.node, one.target, one.topic, one.createdAt, one.lastError]);
   if (json) await print([JSON.stringify({ targets, parked })]);
   else if (targets.length === 0) await print([`The outbox of ${known} has nothing${only ? ` for ${only}` : ''}.`]);
   else await print(table([['NODE', 'TARGET', 'WAITING', 'PARKED', 'LAST ERROR'], ...lines], [2, 3]));

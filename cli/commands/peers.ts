@@ -35,13 +35,7 @@ async function list(client: DropmeshClient, url: string, json: boolean): Promise
     })),
   ].sort((a, b) => a.name.localeCompare(b.name));
   if (json) return void (await print([JSON.stringify({ node: name, members, retired, majority })]));
-  const rows = members.map((member) => [
-    member.name,
-    member.state,
-    String(member.backlog ?? '-'),
-    ago(member.lastSeen),
-    member.urls.join(' '),
-  ]);
+  const rows = members.map((one) => [one.name, one.state, one.backlog, ago(one.lastSeen), one.urls.join(' ')]);
   const older = peers.filter(({ protocol }) => protocol && protocol < protocolVersion).map((peer) => peer.name);
   await print([
     ...table([['NAME', 'STATE', 'BACKLOG', 'SEEN', 'URLS'], ...rows], [2]),

@@ -31,18 +31,11 @@ function overview(status: Status, findings: Finding[]): string[] {
   const problems = findings.filter(({ level }) => level === 'problem').length;
   const nodes = peers.map((peer) => {
     const health = peer.healthy === null ? 'not called yet' : peer.healthy ? 'ok' : 'FAILING';
-    return [
-      peer.name,
-      health,
-      agoIn(status, peer.lastSeen),
-      String(peer.backlog),
-      String(peer.filesMissing ?? '?'),
-      peer.url,
-    ];
+    return [peer.name, health, agoIn(status, peer.lastSeen), peer.backlog, peer.filesMissing ?? '?', peer.url];
   });
   const sites = producers.map((site) => {
     const verdict = site.safeToWipe === 'yes' ? `yes, scanned ${agoIn(status, site.scannedAt)}` : site.safeToWipe;
-    return [site.name, agoIn(status, site.lastSeen), ...counts.map((count) => String(site[count] ?? '-')), verdict];
+    return [site.name, agoIn(status, site.lastSeen), ...counts.map((count) => site[count] ?? null), verdict];
   });
   const nodeHeading = ['PEER', 'HEALTH', 'SEEN', 'BACKLOG', 'FILES MISSING', 'URL'];
   const siteHeading = ['PRODUCER', 'SEEN', ...counts.map((count) => count.toUpperCase()), 'SAFE TO WIPE'];

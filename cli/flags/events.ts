@@ -9,7 +9,7 @@ import {
 import { WebhookSecret } from '../../shared/events/signature.ts';
 import { ExternalUrl } from '../../shared/http/client/external-url.ts';
 import { type Flags, usageError, type Values } from './command.ts';
-import { Switch, spacedListOf, Text } from './flags.ts';
+import { listOf, Switch, spacedListOf, Text } from './flags.ts';
 
 /** What the nodes and the indexers have in common. */
 export const channelFlags = {
@@ -50,17 +50,8 @@ export const channelFlags = {
 
 export const eventFlags = {
   webhook: {
-    schema: v.pipe(
-      v.optional(v.string(), ''),
-      // A URL may have commas of its own.
-      v.transform((text) =>
-        text
-          .split(/[\s,]+(?=https?:)/i)
-          .map((url) => url.trim())
-          .filter(Boolean),
-      ),
-      v.array(ExternalUrl),
-    ),
+    // A URL may have commas of its own.
+    schema: listOf(ExternalUrl, /[\s,]+(?=https?:)/i),
     value: 'URL,URL',
     list: true,
     secret: true,

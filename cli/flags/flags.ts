@@ -14,18 +14,16 @@ export const Switch = v.pipe(
 
 export const Text = v.pipe(v.string(), v.nonEmpty('must not be empty'));
 
-/** Items between commas or line ends. A comma inside braces belongs to its item, as in *.{a,b}. */
-export function listOf<T>(item: v.GenericSchema<string, T>): v.GenericSchema<string | undefined, T[]> {
-  const split = (text: string): string[] =>
-    text
-      .split(/[\r\n]|,(?![^{\r\n]*\})/)
-      .map((part) => part.trim())
-      .filter(Boolean);
+type List<T> = v.GenericSchema<string | undefined, T[]>;
+
+/** By default, items stand between commas or line ends. A comma inside braces belongs to its item, as in *.{a,b}. */
+export function listOf<T>(item: v.GenericSchema<string, T>, separator = /[\r\n]|,(?![^{\r\n]*\})/): List<T> {
+  const split = (text: string): string[] => text.split(separator).flatMap((part) => part.trim() || []);
   return v.pipe(v.optional(v.string(), ''), v.transform(split), v.array(item));
 }
 
 /** For items that never hold a space, such as URLs or name=URL: spaces and line ends part them as commas do. */
-export function spacedListOf<T>(item: v.GenericSchema<string, T>): v.GenericSchema<string | undefined, T[]> {
+export function spacedListOf<T>(item: v.GenericSchema<string, T>): List<T> {
   const split = (text: string): string[] => text.replace(/\s*=\s*/g, '=').match(/[^\s,]+/g) ?? [];
   return v.pipe(v.optional(v.string(), ''), v.transform(split), v.array(item));
 }

@@ -35,9 +35,9 @@ export function warn(line: string): void {
   process.stderr.write(`dropmesh: ${safe(line)}\n`);
 }
 
-/** Lines up the rows' cells. */
-export function table(rows: string[][], rightAligned: number[] = []): string[] {
-  const cells = rows.map((row) => row.map(safe));
+/** Lines up the rows' cells. Null is shown as a dash. */
+export function table(rows: (string | number | null)[][], rightAligned: number[] = []): string[] {
+  const cells = rows.map((row) => row.map((cell) => safe(String(cell ?? '-'))));
   const widths = cells[0]?.map((_, column) => Math.max(...cells.map((row) => row[column]?.length ?? 0))) ?? [];
   const pad = (cell: string, column: number): string => {
     if (column === widths.length - 1) return cell;

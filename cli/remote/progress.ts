@@ -3,9 +3,15 @@ import { formatSize } from '../../shared/base/values.ts';
 
 const rateWindowMs = 5000;
 
-/** One bar for all the files of a command. It is drawn on standard error, and only if that is a terminal. */
+/** It is drawn on standard error, and only if that is a terminal. */
+export function createBar(format: (options: Options) => string): SingleBar {
+  // With linewrap and a visible cursor, Ctrl-C leaves the terminal in no special mode.
+  return new SingleBar({ format, barsize: 16, linewrap: true, clearOnComplete: true });
+}
+
+/** One bar for all the files of a command. */
 export class Progress {
-  readonly #bar: SingleBar;
+  readonly #bar = createBar((options) => this.#line(options));
   readonly #totalBytes: number;
   readonly #totalFiles: number;
   #bytes = 0;
@@ -17,13 +23,6 @@ export class Progress {
   constructor(totalBytes: number, totalFiles: number) {
     this.#totalBytes = totalBytes;
     this.#totalFiles = totalFiles;
-    // With linewrap and a visible cursor, Ctrl-C leaves the terminal in no special mode.
-    this.#bar = new SingleBar({
-      format: (options) => this.#line(options),
-      barsize: 16,
-      linewrap: true,
-      clearOnComplete: true,
-    });
   }
 
   show(): void {

@@ -1,9 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Format, SingleBar } from 'cli-progress';
+import { Format } from 'cli-progress';
 import ms from 'ms';
 import type { DropmeshClient, TaskInfo } from '../../client/index.ts';
 import { limits } from '../../shared/base/limits.ts';
 import { table } from './output.ts';
+import { createBar } from './progress.ts';
 import { retrying } from './retry.ts';
 
 function countsOf({ succeeded, failed, total }: TaskInfo): string {
@@ -17,7 +18,7 @@ function leftOf({ secondsLeft }: TaskInfo): string {
 export function listOfTasks(tasks: TaskInfo[]): string[] {
   const rows = tasks.map((task) => {
     const { id, type, state, failed, startedAt, params } = task;
-    return [id, type, state, countsOf(task), String(failed), startedAt, JSON.stringify(params)];
+    return [id, type, state, countsOf(task), failed, startedAt, JSON.stringify(params)];
   });
   return table([['ID', 'TYPE', 'STATE', 'ITEMS', 'FAILED', 'STARTED', 'PARAMETERS'], ...rows], [3, 4]);
 }
@@ -45,20 +46,15 @@ export function describeTask(task: TaskInfo): string[] {
   return table(rows.filter((row) => row !== false));
 }
 
-/** Resolves with the task once this run has ended. The bar is drawn on standard error, and only if that is a terminal. */
+/** Resolves with the task once this run has ended. */
 export async function followTask(client: DropmeshClient, first: TaskInfo, retries: number): Promise<TaskInfo> {
   let task = first;
-  const bar = new SingleBar({
-    format(options) {
-      const { state, total, succeeded, failed, rate, error } = task;
-      const share = total ? (succeeded + failed) / total : 0;
-      const pace =
-        state === 'running' && !error ? `${rate}/s  ${leftOf(task)} left` : error ? 'waiting after an error' : state;
-      return `[${Format.BarFormat(share, options)}] ${countsOf(task)}  ${failed} failed  ${pace}`;
-    },
-    barsize: 16,
-    linewrap: true,
-    clearOnComplete: true,
+  const bar = createBar((options) => {
+    const { state, total, succeeded, failed, rate, error } = task;
+    const share = total ? (succeeded + failed) / total : 0;
+    const pace =
+      state === 'running' && !error ? `${rate}/s  ${leftOf(task)} left` : error ? 'waiting after an error' : state;
+    return `[${Format.BarFormat(share, options)}] ${countsOf(task)}  ${failed} failed  ${pace}`;
   });
   bar.start(1, 0);
   try {
