@@ -1,13 +1,17 @@
 import { useEffect, useRef, useState } from 'preact/hooks';
 import { messageOf } from '../shared/base/errors.ts';
 
+/** The window has the listener of the first rendering for as long as the component is there. */
+export function useListener(type: string, listener: (event: Event) => void): void {
+  useEffect(() => {
+    addEventListener(type, listener);
+    return () => removeEventListener(type, listener);
+  }, []);
+}
+
 export function useHash(): string {
   const [hash, setHash] = useState(location.hash);
-  useEffect(() => {
-    const follow = (): void => setHash(location.hash);
-    addEventListener('hashchange', follow);
-    return () => removeEventListener('hashchange', follow);
-  }, []);
+  useListener('hashchange', () => setHash(location.hash));
   return hash;
 }
 

@@ -1,5 +1,6 @@
-import { useEffect, useState } from 'preact/hooks';
+import { useState } from 'preact/hooks';
 import type { FileInfo } from '../api.ts';
+import { useListener } from '../hooks.ts';
 
 /** The parameters of /files. They live in the address, so a view can be shared and Back undoes a step. */
 export interface Filter {
@@ -24,14 +25,10 @@ function readFilter(): Filter {
 /** A link takes the reader to the list. A change made in place leaves the focus and the history alone. */
 export function useFilter(): [Filter, (changes: Partial<Filter>) => void] {
   const [filter, setFilter] = useState(readFilter);
-  useEffect(() => {
-    const follow = (): void => {
-      setFilter(readFilter());
-      if (location.hash) document.getElementById('files')?.focus();
-    };
-    addEventListener('hashchange', follow);
-    return () => removeEventListener('hashchange', follow);
-  }, []);
+  useListener('hashchange', () => {
+    setFilter(readFilter());
+    if (location.hash) document.getElementById('files')?.focus();
+  });
   const change = (changes: Partial<Filter>): void => {
     const next = { ...filter, cursor: '', ...changes };
     history.replaceState(null, '', location.href.split('#')[0] + linkTo(next));

@@ -3,10 +3,6 @@ import type { Peer, Status } from '../api.ts';
 import { formatCount, formatSize } from '../format.ts';
 import { Age, Badge, type Column, Panel, Table, type Tone } from '../parts.tsx';
 
-export function hasFinding({ findings = [] }: Status, kind: string, subject: string): boolean {
-  return findings.some((finding) => finding.kind === kind && finding.subject === subject);
-}
-
 type Health = [Tone, string];
 
 interface Row {
@@ -38,7 +34,7 @@ function peerHealth({ healthy, enabled }: Peer, known: boolean): Health {
 export function Nodes({ status, stale }: { status: Status; stale: boolean }): VNode {
   const { name, backlog, lastSync, now, storedBytes, freeBytes } = status;
   // Without ticks no peer is called, so what the node knows of their health goes stale too.
-  const known = !stale && !hasFinding(status, 'ticks', name);
+  const known = !stale && !status.findings?.some(({ kind, subject }) => kind === 'ticks' && subject === name);
   const peers = status.peers.map((peer) => ({
     name: peer.name,
     href: consoleOf(peer),

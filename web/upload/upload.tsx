@@ -1,6 +1,7 @@
 import type { VNode } from 'preact';
-import { useEffect, useRef, useState } from 'preact/hooks';
+import { useRef, useState } from 'preact/hooks';
 import { legible } from '../format.ts';
+import { useListener } from '../hooks.ts';
 import { type DroppedFile, sourceOf, useDropped } from './dropped.ts';
 import { UploadQueue } from './queue.ts';
 import { Transfers } from './transfers.tsx';
@@ -11,13 +12,7 @@ const refusal = 'This token may only read. Uploading needs the full token.';
 function useQueue(onIdle: () => void): UploadQueue {
   const [, setVersion] = useState(0);
   const [queue] = useState(() => new UploadQueue(() => setVersion((version) => version + 1), onIdle));
-  useEffect(() => {
-    const warn = (event: Event): void => {
-      if (queue.active.size > 0) event.preventDefault();
-    };
-    addEventListener('beforeunload', warn);
-    return () => removeEventListener('beforeunload', warn);
-  }, [queue]);
+  useListener('beforeunload', (event) => queue.active.size > 0 && event.preventDefault());
   return queue;
 }
 
