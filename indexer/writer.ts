@@ -40,10 +40,10 @@ export class Writer {
       return [{ index: { _index, _id: entry.id, version: versions[version], version_type: 'external_gte' } }, entry];
     });
     // Else the engine would make an index of the alias's name, with guessed types.
-    const request = { query: { require_alias: String(_index === alias) } };
-    const results = await engine.bulk(actions, request);
+    const options = { require_alias: String(_index === alias) };
+    const results = await engine.bulk(actions, options);
     if (!results.some(({ error }) => error?.type === noIndex)) return results;
     await this.#index.ensureLive();
-    return engine.bulk(actions, request);
+    return engine.bulk(actions, options);
   }
 }

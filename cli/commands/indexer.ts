@@ -11,7 +11,6 @@ import { createLogger } from '../../shared/base/log.ts';
 import { digits } from '../../shared/base/values.ts';
 import { Kafka } from '../../shared/events/kafka.ts';
 import { processRegistry } from '../../shared/metrics/scrape.ts';
-import { SearchEngine } from '../../shared/search/engine.ts';
 import { SearchIndex } from '../../shared/search/search-index.ts';
 import { defineCommand, type Flags, usageError } from '../flags/command.ts';
 import { channelFlags, eventOptionsOf } from '../flags/events.ts';
@@ -43,12 +42,9 @@ export const command = defineCommand({
     if (!indexUrl) throw usageError('--index-url is required');
     if (!kafka && !webhookSecret)
       throw usageError('events must come from --kafka, or with DROPMESH_WEBHOOK_SECRET from a webhook');
-    const [log, registry, signal] = [
-      await createLogger('indexer', options['log-level']),
-      processRegistry(),
-      stopSignal(),
-    ];
-    const index = new SearchIndex(new SearchEngine(indexUrl), topicPrefix);
+    const log = await createLogger('indexer', options['log-level']);
+    const [registry, signal] = [processRegistry(), stopSignal()];
+    const index = new SearchIndex(indexUrl, topicPrefix);
     const texts = new Texts(nodes.map((url) => new DropmeshClient({ url, token, timeoutMs: limits.webhookMs / 2 })));
     const indexer = new Indexer(index, texts, log, registry);
     // So that a search has something to answer from before the first file. That file would make it too.

@@ -23,6 +23,6 @@ export function createIngest(
     verify: verifyPart,
     store: (parts, rule) => ingest(node, parts, rule),
   });
-  serveService(app, node, uploadsService, uploadHandlers(node));
+  serveService(node, uploadsService, uploadHandlers(node), app);
   return serveRoutes(node, { putFile: wholeFileRoute(node) }, app);
 }

@@ -38,6 +38,5 @@ export function createLocks(node: HttpContext & Uses<'database' | 'peers' | 'sto
     unlock: ({ c, query }) => answer(c, 'unlock', { ...nameOf(c), ...query }),
     getLock: ({ c }) => answer(c, 'show', nameOf(c)),
   });
-  serveService(app, node, locksService, own);
-  return app;
+  return serveService(node, locksService, own, app);
 }

@@ -1,4 +1,4 @@
-import { type App, createApp, type HttpContext } from '../../shared/http/server/app.ts';
+import type { App, HttpContext } from '../../shared/http/server/app.ts';
 import { serveService } from '../../shared/http/server/rpc.ts';
 import { membersService } from '../../shared/protocol/members-service.ts';
 import { backlogFor } from '../../shared/store/read-fragments.ts';
@@ -8,8 +8,7 @@ import { retire } from './retire.ts';
 
 /** Takes nodes into the mesh, and retires them. */
 export function createMembers(node: HttpContext & MembersContext): App {
-  const app = createApp(node.log);
-  serveService(app, node, membersService, {
+  return serveService(node, membersService, {
     join: (applicant) => admit(node, applicant),
     retire: (request, { signal }) => retire(node, request, signal),
     async backlog() {
@@ -17,5 +16,4 @@ export function createMembers(node: HttpContext & MembersContext): App {
       return backlogFor(store, peerNames(store));
     },
   });
-  return app;
 }

@@ -1,5 +1,5 @@
 import type { EventContext } from '../../shared/events/channels.ts';
-import { type App, createApp, type HttpContext } from '../../shared/http/server/app.ts';
+import type { App, HttpContext } from '../../shared/http/server/app.ts';
 import { serveService } from '../../shared/http/server/rpc.ts';
 import type { Uses } from '../../shared/mesh/context.ts';
 import { messageOfCall } from '../../shared/outbox/calls.ts';
@@ -36,8 +36,7 @@ function callHandlers(node: Uses<'database' | 'peers'> & EventContext): Handlers
 export function createServices(
   node: HttpContext & Uses<'database' | 'peers'> & EventContext & { services: Services },
 ): App {
-  const app = createApp(node.log);
-  serveService(app, node, callsService, callHandlers(node));
-  for (const { service, handlers } of node.services.values()) serveService(app, node, service, handlers);
+  const app = serveService(node, callsService, callHandlers(node));
+  for (const { service, handlers } of node.services.values()) serveService(node, service, handlers, app);
   return app;
 }

@@ -35,6 +35,5 @@ export function createSyncReceive(node: HttpContext & MeshContext): App {
     options: (c) => check(Sender, { ...c.req.query(), ...c.req.param() }),
     store: (parts, sender) => receive(node, parts, sender),
   });
-  serveService(app, node, meshService, meshHandlers(node));
-  return app;
+  return serveService(node, meshService, meshHandlers(node), app);
 }

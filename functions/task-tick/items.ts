@@ -13,36 +13,30 @@ export interface Entry {
   fault?: DropmeshError;
 }
 
-/** The items of one range, a page at a time. */
-export interface ItemReader {
-  read(cursor: unknown, signal: AbortSignal): Promise<{ entries: Entry[]; next: unknown }>;
-}
+/** Reads the items of one range, a page at a time. */
+export type ItemReader = (cursor: unknown, signal: AbortSignal) => Promise<{ entries: Entry[]; next: unknown }>;
 
 function typeItems(run: Run, bounds: unknown): ItemReader {
   const { type } = run;
   const keyOf = (item: unknown): string =>
     String(type.key?.(item) ?? (typeof item === 'string' ? item : JSON.stringify(item)));
-  return {
-    async read(cursor, signal) {
-      const page = await run.call(signal, (context) => type.read(bounds, cursor, context));
-      if (!Array.isArray(page?.items)) throw new DropmeshError('bad_request', 'read must return { items, next }');
-      const next = asSaved(page.next) ?? undefined;
-      return { entries: page.items.map((item) => ({ key: keyOf(item), item })), next };
-    },
+  return async (cursor, signal) => {
+    const page = await run.call(signal, (context) => type.read(bounds, cursor, context));
+    if (!Array.isArray(page?.items)) throw new DropmeshError('bad_request', 'read must return { items, next }');
+    const next = asSaved(page.next) ?? undefined;
+    return { entries: page.items.map((item) => ({ key: keyOf(item), item })), next };
   };
 }
 
 function failedItems(run: Run, store: Store, ranges: [number, number]): ItemReader {
   const fault = new DropmeshError('bad_request', 'the item could not be saved for a retry; start the task anew');
-  return {
-    async read(cursor) {
-      const checkpoints = (await readCheckpoints(store, run.task)).slice(...ranges);
-      const found = await readFailures(store, checkpoints, cursor as string | undefined, limits.filePage);
-      return {
-        entries: found.map(({ key, item }) => (item ? { key, item: fromMsgpack(item) } : { key, item, fault })),
-        next: found[limits.filePage - 1]?._id,
-      };
-    },
+  return async (cursor) => {
+    const checkpoints = (await readCheckpoints(store, run.task)).slice(...ranges);
+    const found = await readFailures(store, checkpoints, cursor as string | undefined, limits.filePage);
+    return {
+      entries: found.map(({ key, item }) => (item ? { key, item: fromMsgpack(item) } : { key, item, fault })),
+      next: found[limits.filePage - 1]?._id,
+    };
   };
 }
 

@@ -14,7 +14,7 @@ import { isLasting, isOutage, isWait, type Run } from './run.ts';
 export class RangeWork {
   readonly #run: Run;
   readonly #store: Store;
-  readonly #items: ItemReader;
+  readonly #readItems: ItemReader;
   readonly #progress: RangeProgress;
   readonly #pool: PQueue;
   /** Breaks off the items that have begun, too. */
@@ -32,7 +32,7 @@ export class RangeWork {
   constructor(run: Run, store: Store, items: ItemReader, progress: RangeProgress, abort: AbortController) {
     this.#run = run;
     this.#store = store;
-    this.#items = items;
+    this.#readItems = items;
     this.#progress = progress;
     this.#abort = abort;
     this.#queueLimit = run.task.queueLimit;
@@ -85,7 +85,7 @@ export class RangeWork {
     const { position } = this.#progress;
     while (await this.#waitFor(() => position.mayRead)) {
       await this.#yield();
-      const { entries, next } = await this.#items.read(position.cursor, this.#abort.signal);
+      const { entries, next } = await this.#readItems(position.cursor, this.#abort.signal);
       const openItems = position.add(
         entries.map(({ key }) => key),
         next,

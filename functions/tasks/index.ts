@@ -12,10 +12,10 @@ export function createTasks(node: HttpContext & Uses<'database'> & { taskTypes: 
   const { database, taskTypes } = node;
   const find = (c: RequestContext, store: Store): Promise<TaskDoc> => findTask(store, c.req.param('id') ?? '');
 
-  /** Answers with the task as it is after `act`. */
-  async function steer(c: RequestContext, act: (store: Store, task: TaskDoc) => Promise<void>): Promise<TaskInfo> {
+  /** Answers with the task, as it is after `act` if there is one. */
+  async function show(c: RequestContext, act?: (store: Store, task: TaskDoc) => Promise<void>): Promise<TaskInfo> {
     const store = await database.open();
-    await act(store, await find(c, store));
+    await act?.(store, await find(c, store));
     return infoOf(store, await find(c, store));
   }
 
@@ -25,16 +25,13 @@ export function createTasks(node: HttpContext & Uses<'database'> & { taskTypes: 
       return infoOf(store, await start(taskTypes, store, body));
     },
     listTasks: async ({ query }) => listTasks(taskTypes, await database.open(), query),
-    async getTask({ c }) {
-      const store = await database.open();
-      return infoOf(store, await find(c, store));
-    },
+    getTask: ({ c }) => show(c),
     async listTaskFailures({ c, query }) {
       const store = await database.open();
       return listFailures(store, await find(c, store), query);
     },
-    changeTask: ({ c, body }) => steer(c, (store, task) => change(store, task, body)),
-    cancelTask: ({ c }) => steer(c, cancel),
-    retryTask: ({ c }) => steer(c, retry),
+    changeTask: ({ c, body }) => show(c, (store, task) => change(store, task, body)),
+    cancelTask: ({ c }) => show(c, cancel),
+    retryTask: ({ c }) => show(c, retry),
   });
 }

@@ -48,11 +48,16 @@ export function pushed<T>(items: T[]): { $each: T[]; $position: 0; $slice: numbe
   return { $each: items, $position: 0, $slice: limits.channelHistory };
 }
 
-export function eventIn({ body }: Message): FileEvent {
-  return JSON.parse(body.toString());
+export function withEvent({ body }: Message): { body: Buffer; event: FileEvent } {
+  return { body, event: JSON.parse(body.toString()) };
 }
 
-export async function noteDelivered(store: Store, destination: Destination, events: FileEvent[]): Promise<void> {
+export async function noteDelivered(
+  store: Store,
+  destination: Destination,
+  sent: { event: FileEvent }[],
+): Promise<void> {
+  const events = sent.map(({ event }) => event);
   const at = new Date().toISOString();
   for (const [_id, group] of groupBy(events, ({ meta }) => destination.channelOf(meta.message_type))) {
     const latest = group.slice(-limits.channelHistory).map(({ meta, value: { producer, filename } }) => ({

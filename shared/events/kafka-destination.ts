@@ -1,7 +1,7 @@
 import type { Admin, Producer } from '@platformatic/kafka';
 import { DropmeshError } from '../base/errors.ts';
 import { limits } from '../base/limits.ts';
-import { type Destination, eventIn, noteDelivered } from './channels.ts';
+import { type Destination, noteDelivered, withEvent } from './channels.ts';
 import { type Kafka, kafkaTrouble, measure } from './kafka.ts';
 
 interface Clients {
@@ -57,8 +57,8 @@ export function kafkaDestination(kafka: Kafka): Destination {
     batch: limits.kafkaBatch,
     channelOf: (type) => kafka.topicOf(type),
     async deliver(store, _target, messages) {
-      const sent = messages.map((message) => ({ event: eventIn(message), value: message.body }));
-      const records = sent.map(({ event, value }) => ({
+      const sent = messages.map(withEvent);
+      const records = sent.map(({ event, body: value }) => ({
         topic: kafka.topicOf(event.meta.message_type),
         key: Buffer.from(event.value.id),
         value,
@@ -70,12 +70,7 @@ export function kafkaDestination(kafka: Kafka): Destination {
           () => undefined,
           ({ message }: Error) => ({ message, away: true }),
         );
-      if (!failure)
-        await noteDelivered(
-          store,
-          destination,
-          sent.map(({ event }) => event),
-        );
+      if (!failure) await noteDelivered(store, destination, sent);
       return messages.map(() => failure);
     },
     measure: () => measuring.use(({ admin }) => measure(admin, kafka.topics)),

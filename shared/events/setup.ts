@@ -1,5 +1,4 @@
 import { DropmeshError } from '../base/errors.ts';
-import { SearchEngine } from '../search/engine.ts';
 import { SearchIndex } from '../search/search-index.ts';
 import type { Destination } from './channels.ts';
 import { Kafka } from './kafka.ts';
@@ -22,5 +21,5 @@ export function destinationsOf(
 }
 
 export function searchIndexOf({ indexUrl, topicPrefix }: EventOptions): SearchIndex | undefined {
-  return indexUrl && new SearchIndex(new SearchEngine(indexUrl), topicPrefix);
+  return indexUrl && new SearchIndex(indexUrl, topicPrefix);
 }

@@ -4,7 +4,7 @@ import { Client } from '../http/client/client.ts';
 import type { ExternalAddress } from '../http/client/external-url.ts';
 import { type Failure, outboxOf } from '../outbox/messages.ts';
 import { outboxIndex } from '../store/store.ts';
-import { channelsOf, type Destination, eventIn, noteDelivered } from './channels.ts';
+import { channelsOf, type Destination, noteDelivered, withEvent } from './channels.ts';
 import { signedHeaders } from './signature.ts';
 
 /** These say that the receiver cannot take anything now, and nothing against the message. */
@@ -37,13 +37,10 @@ export function webhookDestination(
     batch: limits.outboxCalls,
     channelOf: () => target,
     async deliver(store, _target, messages, signal) {
-      const sent = messages.map((message) => ({ event: eventIn(message), body: message.body }));
+      const sent = messages.map(withEvent);
       const failures = await Promise.all(sent.map(({ event, body }) => post(event.meta.id, body, signal)));
-      await noteDelivered(
-        store,
-        destination,
-        sent.filter((_, i) => !failures[i]).map(({ event }) => event),
-      );
+      const taken = sent.filter((_, i) => !failures[i]);
+      await noteDelivered(store, destination, taken);
       return failures;
     },
     async measure(store) {

@@ -13,6 +13,22 @@ function secondsSince(startedMs: number): number {
   return (performance.now() - startedMs) / 1000;
 }
 
+type Labels = Record<string, string>;
+
+/** Times `run`. Its outcome is `ok`, or what `blame` makes of its error. */
+async function timed<T>(timer: Histogram, labels: Labels, run: () => T, blame: (error: unknown) => string): Promise<T> {
+  const started = performance.now();
+  let outcome = 'ok';
+  try {
+    return await run();
+  } catch (error) {
+    outcome = blame(error);
+    throw error;
+  } finally {
+    timer.observe({ ...labels, outcome }, secondsSince(started));
+  }
+}
+
 /** What one node process has done since it started. No label takes its value from a request. */
 export class NodeMetrics {
   readonly registry = processRegistry();
@@ -87,29 +103,11 @@ export class NodeMetrics {
   /** Returns the function that runs a call of this method, and times it. */
   serviceTimer(service: string, method: string, timer: Method['timer']): (run: () => unknown) => Promise<unknown> {
     const histogram = timer ? this.#ownTimer(service, method, timer) : this.#serviceCalls;
-    return async (run) => {
-      const started = performance.now();
-      let outcome = 'error';
-      try {
-        const result = await run();
-        outcome = 'ok';
-        return result;
-      } finally {
-        histogram.observe({ service, method, outcome }, secondsSince(started));
-      }
-    };
+    return (run) => timed(histogram, { service, method }, run, () => 'error');
   }
 
   async timePeerCall<T>(peer: string, call: string, run: () => Promise<T>): Promise<T> {
-    const started = performance.now();
-    let outcome = 'ok';
-    try {
-      return await run();
-    } catch (error) {
-      outcome = error instanceof DropmeshError ? error.code : 'internal';
-      throw error;
-    } finally {
-      this.#peerCalls.observe({ peer, call, outcome }, secondsSince(started));
-    }
+    const codeOf = (error: unknown): string => (error instanceof DropmeshError ? error.code : 'internal');
+    return timed(this.#peerCalls, { peer, call }, run, codeOf);
   }
 }

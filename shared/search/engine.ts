@@ -18,8 +18,10 @@ export interface BulkResult {
 /** The lines of one action in a bulk request. */
 export type Action = [command: object, document?: object];
 
-interface Request extends Pick<Call, 'query' | 'signal' | 'timeoutMs'> {
+interface Request extends Pick<Call, 'query' | 'timeoutMs'> {
   body?: object;
+  /** In place of `body`: the lines of a bulk request. */
+  lines?: unknown[];
   /** Failures of these types resolve with undefined. */
   unless?: string[];
   parse?(text: string): unknown;
@@ -44,37 +46,14 @@ export class SearchEngine {
   async request<T>(method: string, path: string, request: Request & { unless: string[] }): Promise<T | undefined>;
   async request<T>(method: string, path: string, request?: Request): Promise<T>;
   async request<T>(method: string, path: string, request: Request = {}): Promise<T | undefined> {
-    const text = request.body ? JSON.stringify(request.body) : '';
-    return this.#send(method, path, text, 'application/json', request);
-  }
-
-  /** One result for each action. A write that is acknowledged is in the engine's own journal. */
-  async bulk(actions: Action[], request: Request = {}): Promise<BulkResult[]> {
-    if (actions.length === 0) return [];
-    const lines = actions.flat().map((line) => `${JSON.stringify(line)}\n`);
-    const query = { filter_path: 'items.*.status,items.*.error,error', ...request.query };
-    type Reply = { items: Record<string, BulkResult>[] };
-    const reply = await this.#send<Reply>('POST', '/_bulk', lines.join(''), 'application/x-ndjson', {
-      ...request,
-      query,
-    });
-    const results = reply?.items?.flatMap((item) => Object.values(item));
-    if (results?.length !== actions.length) throw this.#failure('did not answer for each action');
-    return results;
-  }
-
-  #failure(what: string, code: ErrorCode = 'search_unavailable'): DropmeshError {
-    return new DropmeshError(code, `the index at ${this.#address.origin} ${what}`);
-  }
-
-  async #send<T>(method: string, path: string, text: string, type: string, request: Request): Promise<T | undefined> {
     const { origin, path: base, headers } = this.#address;
-    const { unless = [], parse = JSON.parse, query, signal, timeoutMs } = request;
-    const call = { method, type, headers, query, signal, timeoutMs, body: [Buffer.from(text)] };
+    const { lines, unless = [], parse = JSON.parse, query, timeoutMs } = request;
+    const text = lines?.map((line) => `${JSON.stringify(line)}\n`).join('') ?? JSON.stringify(request.body) ?? '';
+    const type = lines ? 'application/x-ndjson' : 'application/json';
+    const call = { method, type, headers, query, timeoutMs, body: [Buffer.from(text)] };
     const { status, body } = await this.#client
       .exchange(origin, base.replace(/\/*(\?.*)?$/, '') + path, call)
       .catch((error) => {
-        signal?.throwIfAborted();
         throw new DropmeshError('search_unavailable', `the index does not answer: ${messageOf(error)}`);
       });
     let reply: unknown;
@@ -91,5 +70,20 @@ export class SearchEngine {
       `answered with status ${status}: ${reasonOf(fault)}`,
       status === 400 ? 'bad_request' : undefined,
     );
+  }
+
+  /** One result for each action. A write that is acknowledged is in the engine's own journal. */
+  async bulk(actions: Action[], options?: Request['query']): Promise<BulkResult[]> {
+    if (actions.length === 0) return [];
+    const query = { filter_path: 'items.*.status,items.*.error,error', ...options };
+    type Reply = { items: Record<string, BulkResult>[] };
+    const reply = await this.request<Reply>('POST', '/_bulk', { lines: actions.flat(), query });
+    const results = reply?.items?.flatMap((item) => Object.values(item));
+    if (results?.length !== actions.length) throw this.#failure('did not answer for each action');
+    return results;
+  }
+
+  #failure(what: string, code: ErrorCode = 'search_unavailable'): DropmeshError {
+    return new DropmeshError(code, `the index at ${this.#address.origin} ${what}`);
   }
 }

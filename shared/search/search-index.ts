@@ -1,5 +1,6 @@
+import type { ExternalAddress } from '../http/client/external-url.ts';
 import type { FileInfo } from '../protocol/listings.ts';
-import { noIndex, type SearchEngine } from './engine.ts';
+import { noIndex, SearchEngine } from './engine.ts';
 
 /** A file in the index. A deleted one stays as a document without `file`, or a late message could bring it back. */
 export interface Entry {
@@ -54,8 +55,8 @@ export class SearchIndex {
   readonly engine: SearchEngine;
   readonly alias: string;
 
-  constructor(engine: SearchEngine, prefix: string) {
-    this.engine = engine;
+  constructor(address: ExternalAddress, prefix: string) {
+    this.engine = new SearchEngine(address);
     this.alias = `${prefix.toLowerCase()}-files`;
   }
 

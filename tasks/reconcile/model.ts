@@ -21,6 +21,9 @@ export interface Table {
 
 export type Fields = Record<string, unknown>;
 
+/** By column, as INSERT JSON takes them. */
+export type RowValues = Map<string, string | null>;
+
 function faultOf(columns: ColumnRow[]): string | undefined {
   const [id, ...moreKeys] = columns.filter(({ kind }) => kind === 'partition_key' || kind === 'clustering');
   if (id?.column_name !== 'id' || !/^(time)?uuid$/.test(id.type) || moreKeys.length > 0)
@@ -79,7 +82,7 @@ export function changedAt(fields: Fields, side: 'row' | 'document'): bigint {
 }
 
 /** A value for each column. It throws, naming the field, if the document does not fit the table. */
-export function rowOf({ name, columns }: Table, id: string, document: Fields): Map<string, string | null> {
+export function rowOf({ name, columns }: Table, id: string, document: Fields): RowValues {
   const fields = new Map(Object.entries(document));
   const stray = [...fields].find(([field, value]) => !columns.has(field) && !(field === 'id' && value === id));
   if (stray)

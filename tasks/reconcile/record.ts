@@ -1,5 +1,6 @@
 import { limits } from '../../shared/base/limits.ts';
 import type { Documents } from './documents.ts';
+import type { RowValues } from './model.ts';
 import { changedAt, checkId, rowOf, type Table } from './model.ts';
 import type { Reading, Rows } from './rows.ts';
 
@@ -12,13 +13,7 @@ export interface Sides {
  * In Cassandra the later write time wins, whenever a write lands. So ours is dated back, to just above what we read or
  * to a minute before we read, and loses against every write that we did not see. Resolves with false if it lost.
  */
-async function writeRow(
-  rows: Rows,
-  table: Table,
-  id: string,
-  values: Map<string, string | null>,
-  seen: Reading,
-): Promise<boolean> {
+async function writeRow(rows: Rows, table: Table, id: string, values: RowValues, seen: Reading): Promise<boolean> {
   const backdated = seen.startedAt - BigInt(limits.backdateMs) * 1000n;
   const writeTime = seen.lastWrite >= backdated ? seen.lastWrite + 1n : backdated;
   await rows.write(table, id, values, writeTime);

@@ -4,7 +4,7 @@ import { chunk } from '../../shared/base/arrays.ts';
 import { DropmeshError, messageOf } from '../../shared/base/errors.ts';
 import { limits } from '../../shared/base/limits.ts';
 import { section } from '../../shared/base/values.ts';
-import type { ColumnRow, Fields, Table } from './model.ts';
+import type { ColumnRow, Fields, RowValues, Table } from './model.ts';
 import { timestamp } from './scalars.ts';
 
 const Name = v.pipe(v.string(), v.nonEmpty('must not be empty'));
@@ -61,18 +61,10 @@ export class Rows {
     this.#keyspace = keyspace;
   }
 
-  static async open({
-    contactPoints,
-    localDataCenter,
-    keyspace,
-    username,
-    password,
-    tls,
-  }: CassandraConfig): Promise<Rows> {
+  static async open({ keyspace, username, password, tls, ...cluster }: CassandraConfig): Promise<Rows> {
     const { default: driver } = await import('cassandra-driver');
     const client = new driver.Client({
-      contactPoints,
-      localDataCenter,
+      ...cluster,
       credentials: username ? { username, password } : undefined,
       sslOptions: tls ? { rejectUnauthorized: true } : undefined,
       isMetadataSyncEnabled: false,
@@ -165,7 +157,7 @@ export class Rows {
     return { fields: row ? fieldsOf(table, row) : undefined, startedAt, lastWrite };
   }
 
-  async write(table: Table, id: string, values: Map<string, string | null>, writeTime: bigint): Promise<void> {
+  async write(table: Table, id: string, values: RowValues, writeTime: bigint): Promise<void> {
     const json = JSON.stringify({
       id,
       ...Object.fromEntries([...values].map(([column, value]) => [quoted(column), value])),

@@ -37,6 +37,12 @@ function whole(type: string, bits: number): Scalar {
   return plain({ type }, spelled(`must be a whole number from ${-end} to ${end - 1n}`, fits));
 }
 
+/** A number that a double cannot hold. */
+function exact(rule: string, pattern: RegExp): Scalar {
+  const toRow = spelled(rule, (text) => pattern.test(text));
+  return { ...plain({ type: 'keyword' }, toRow), toDocument: String };
+}
+
 const numeral = /^-?\d+(\.\d+)?(e[+-]?\d{1,9})?$/i;
 
 /** JSON has no NaN, no infinities and, for most readers, no negative zero, so those are strings. */
@@ -68,6 +74,13 @@ const Text = v.pipe(
   v.string('must be a string'),
   v.check((text) => text.isWellFormed(), 'must be valid Unicode'),
 );
+
+function textThat(rule: string, fits: (text: string) => boolean): Scalar['toRow'] {
+  return v.pipe(Text, v.check(fits, rule));
+}
+
+const isDay = (text: string): boolean =>
+  /^[+-]\d{4,7}-\d\d-\d\d$/.test(text) || (text.length === 10 && dayExists(text));
 const words = { type: 'text', fields: { keyword: { type: 'keyword', ignore_above: 256 } } };
 const date = { type: 'date', ignore_malformed: true };
 const uuid = (version: string): RegExp =>
@@ -98,35 +111,14 @@ export const scalars = new Map<string, Scalar>(
     smallint: whole('short', 16),
     int: whole('integer', 32),
     bigint: { ...whole('long', 64), toDocument: String },
-    varint: {
-      ...plain(
-        { type: 'keyword' },
-        spelled('must be a whole number', (text) => /^-?\d+$/.test(text)),
-      ),
-      toDocument: String,
-    },
-    decimal: {
-      ...plain(
-        { type: 'keyword' },
-        spelled('must be a number', (text) => numeral.test(text)),
-      ),
-      toDocument: String,
-    },
+    varint: exact('must be a whole number', /^-?\d+$/),
+    decimal: exact('must be a number', numeral),
     float: floating('float', Math.fround),
     double: floating('double', Number),
     uuid: shaped(uuidPattern, 'a UUID'),
     timeuuid: shaped(uuid('1'), 'a UUID of version 1'),
     timestamp,
-    date: plain(
-      date,
-      v.pipe(
-        Text,
-        v.check(
-          (text) => /^[+-]\d{4,7}-\d\d-\d\d$/.test(text) || (text.length === 10 && dayExists(text)),
-          'must be a day such as 2026-01-31',
-        ),
-      ),
-    ),
+    date: plain(date, textThat('must be a day such as 2026-01-31', isDay)),
     time: shaped(/^([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d{1,9})?$/, 'a time such as 13:30:00.000'),
     duration: {
       ...shaped(/^-?((\d+(y|mo|w|d|h|m|s|ms|us|µs|ns))+|P[\dYMWDTHS:-]+)$/i, 'a duration such as 1h30m'),
@@ -136,18 +128,14 @@ export const scalars = new Map<string, Scalar>(
     // Cassandra would look up anything else as a host name.
     inet: plain(
       { type: 'ip', ignore_malformed: true },
-      v.pipe(
-        Text,
-        v.check((text) => isIP(text) !== 0, 'must be an IP address'),
-      ),
+      textThat('must be an IP address', (text) => isIP(text) !== 0),
     ),
     blob: {
       mapping: { type: 'binary' },
       select: asJson,
       toDocument: (text: string) => Buffer.from(text.slice('"0x'.length, -1), 'hex').toString('base64'),
       toRow: v.pipe(
-        Text,
-        v.check((text) => Buffer.from(text, 'base64').toString('base64') === text, 'must be Base64'),
+        textThat('must be Base64', (text) => Buffer.from(text, 'base64').toString('base64') === text),
         v.transform((text) => `0x${Buffer.from(text, 'base64').toString('hex')}`),
       ),
     },

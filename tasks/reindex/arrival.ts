@@ -2,12 +2,10 @@ import { idsOf } from '../../shared/base/arrays.ts';
 import { DropmeshError } from '../../shared/base/errors.ts';
 import { limits } from '../../shared/base/limits.ts';
 import { pause } from '../../shared/base/time.ts';
-import type { EventContext } from '../../shared/events/channels.ts';
-import type { Uses } from '../../shared/mesh/context.ts';
 import type { SearchIndex } from '../../shared/search/search-index.ts';
 import { listSelected } from '../../shared/store/select.ts';
-import type { TaskRun } from '../../shared/tasks/task-type.ts';
-import { hasRoom, type Params, replay, replayed } from './replay.ts';
+import type { Finishing } from './replay.ts';
+import { hasRoom, replay, replayed } from './replay.ts';
 
 export interface Arrival {
   /** The files up to this id have been looked for. */
@@ -26,13 +24,7 @@ async function writesTo({ engine }: SearchIndex, name: string): Promise<number> 
 }
 
 /** One step of the wait for the indexers. Resolves with null once the new index has every file that was replayed. */
-export async function awaitArrival(
-  node: Uses<'database'> & EventContext,
-  search: SearchIndex,
-  name: string,
-  run: TaskRun<Params>,
-  state: Arrival,
-): Promise<Arrival | null> {
+export async function awaitArrival({ node, search, name, run }: Finishing, state: Arrival): Promise<Arrival | null> {
   const store = await node.database.open();
   const selection = { ...replayed(run.params), startedAt: run.startedAt };
   const ids = idsOf(await listSelected(store, selection, { after: state.after ?? '', limit: limits.page }));

@@ -10,9 +10,10 @@ import type { MendContext } from '../../shared/replication/mend.ts';
 import type { SearchIndex } from '../../shared/search/search-index.ts';
 import type { JobContext } from '../../shared/store/jobs.ts';
 import { catchUp } from '../../shared/tasks/catch-up.ts';
-import { defineTask, type TaskOutcome, type TaskStep, type TaskType } from '../../shared/tasks/task-type.ts';
+import { defineTask, type TaskOutcome, type TaskType } from '../../shared/tasks/task-type.ts';
 import { type FileItem, type FileRange, walkFiles } from '../../shared/tasks/walk.ts';
 import { type Arrival, awaitArrival } from './arrival.ts';
+import type { Finishing } from './replay.ts';
 import { hasRoom, type Params, replay, replayed } from './replay.ts';
 import { type Switch, switchTo } from './switch.ts';
 
@@ -28,22 +29,18 @@ async function makeIndex(search: SearchIndex, name: string, task: string): Promi
     throw new DropmeshError('conflict', `the name ${name} is taken; a reindex makes a new index`);
 }
 
-async function finishStep(
-  node: Context,
-  search: SearchIndex,
-  name: string,
-  step: TaskStep<Params>,
-): Promise<TaskOutcome> {
+async function finishStep(finishing: Finishing): Promise<TaskOutcome> {
+  const { search, name, run: step } = finishing;
   if ((await search.describe(name))?.task !== step.id)
     throw new DropmeshError('conflict', `the new index ${name} is gone`);
   const { arrival = {}, change } = (step.resume ?? {}) as { arrival?: Arrival; change?: Switch };
   if (!change) {
-    const next = await awaitArrival(node, search, name, step, arrival);
+    const next = await awaitArrival(finishing, arrival);
     return { resume: next ? { arrival: next } : { change: {} } };
   }
   const old = await search.live();
   if (old && old !== name) await step.note(`The index before was ${old}. Delete it once ${name} has taken over.`);
-  const next = await switchTo(search, name, change, step.signal);
+  const next = await switchTo(finishing, change);
   return next ? { resume: { change: next } } : 'switched';
 }
 
@@ -82,7 +79,7 @@ export function reindexTask(node: Context): TaskType {
         : walk.read(bounds, cursor, run),
     key: walk.key,
     async handle({ id }, step) {
-      if (id === switching && search) return finishStep(node, search, step.params.index ?? '', step);
+      if (id === switching && search) return finishStep({ node, search, name: step.params.index ?? '', run: step });
       const { result: deleted } = await replays.join(step.id, id, async (ids) => {
         const store = await node.database.open();
         if (await hasRoom(node, store, step.params)) return replay(node, store, step, ids);

@@ -2,16 +2,26 @@ import { idsOf } from '../../shared/base/arrays.ts';
 import { limits } from '../../shared/base/limits.ts';
 import type { EventContext } from '../../shared/events/channels.ts';
 import { publish, type Replay } from '../../shared/events/publish.ts';
+import type { Uses } from '../../shared/mesh/context.ts';
 import { outboxOf } from '../../shared/outbox/messages.ts';
+import type { SearchIndex } from '../../shared/search/search-index.ts';
 import { readFiles } from '../../shared/store/files.ts';
 import type { FileSelection } from '../../shared/store/select.ts';
 import type { Store } from '../../shared/store/store.ts';
-import type { TaskRun } from '../../shared/tasks/task-type.ts';
+import type { TaskRun, TaskStep } from '../../shared/tasks/task-type.ts';
 
 export interface Params {
   since?: number;
   index?: string;
   target?: string;
+}
+
+/** One step of the item that follows the files, and ends with the change to the new index `name`. */
+export interface Finishing {
+  node: Uses<'database'> & EventContext;
+  search: SearchIndex;
+  name: string;
+  run: TaskStep<Params>;
 }
 
 export function replayed({ since }: Params): Omit<FileSelection, 'startedAt'> {

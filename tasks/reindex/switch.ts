@@ -3,6 +3,7 @@ import { limits } from '../../shared/base/limits.ts';
 import { pause } from '../../shared/base/time.ts';
 import { type Fault, reasonOf } from '../../shared/search/engine.ts';
 import type { SearchIndex } from '../../shared/search/search-index.ts';
+import type { Finishing } from './replay.ts';
 
 export interface Switch {
   /** The engine's task that is copying, and the index that it copies. */
@@ -42,12 +43,7 @@ async function standingOf({ engine }: SearchIndex, task: string): Promise<'runni
  * copied, the alias moves, the old index is closed to writes, and what it took during the first copy is copied too.
  * The old one keeps a second alias until the end, so a try that starts afresh finds its place.
  */
-export async function switchTo(
-  search: SearchIndex,
-  name: string,
-  state: Switch,
-  signal: AbortSignal,
-): Promise<Switch | null> {
+export async function switchTo({ search, name, run: { signal } }: Finishing, state: Switch): Promise<Switch | null> {
   const { engine, alias } = search;
   const previous = `${name}.previous`;
   const change = (...actions: object[]): Promise<unknown> => engine.request('POST', '/_aliases', { body: { actions } });

@@ -5,6 +5,7 @@ import { fromMsgpack, msgpackType, toMsgpack } from '../../protocol/msgpack.ts';
 import { callIdHeader, type Handlers, pathOfCall, type Service, type ServiceCall } from '../../protocol/service.ts';
 import type { Caller } from './access.ts';
 import type { App, HttpContext, RequestContext } from './app.ts';
+import { createApp } from './app.ts';
 import { withBody } from './body.ts';
 
 /** Few handlers ask for the id or the signal, and a signal is costly to make. */
@@ -36,7 +37,12 @@ function encodeResult(result: unknown): Buffer<ArrayBuffer> {
   }
 }
 
-export function serveService<S extends Service>(app: App, node: HttpContext, service: S, handlers: Handlers<S>): void {
+export function serveService<S extends Service>(
+  node: HttpContext,
+  service: S,
+  handlers: Handlers<S>,
+  app = createApp(node.log),
+): App {
   const { right = 'full' } = service;
   const rules = { maxBytes: limits.rpcBodyBytes, peer: right === 'full' };
   for (const [name, { input, output, timer }] of Object.entries(service.methods)) {
@@ -50,4 +56,5 @@ export function serveService<S extends Service>(app: App, node: HttpContext, ser
       });
     });
   }
+  return app;
 }
