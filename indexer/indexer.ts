@@ -7,8 +7,7 @@ import type { Logger } from '../shared/base/log.ts';
 import { check } from '../shared/base/values.ts';
 import { FileEvent, IndexName } from '../shared/protocol/events.ts';
 import { parseJson } from '../shared/protocol/json.ts';
-import type { SearchIndex } from '../shared/search/search-index.ts';
-import { setAside } from '../shared/search/set-aside.ts';
+import { type SearchIndex, setAside } from '../shared/search/search-index.ts';
 import type { Texts } from './texts.ts';
 import { Writer } from './writer.ts';
 

@@ -10,9 +10,8 @@ import { type Report, uploadsService } from '../shared/protocol/uploads-service.
 import type { Context, WatcherOptions } from './context.ts';
 import type { WatcherMetrics } from './metrics.ts';
 import { Plan } from './plan.ts';
-import { hold } from './release/hold.ts';
 import { deletedReason, KeptCheck } from './release/kept.ts';
-import { Releaser } from './release/releaser.ts';
+import { hold, Releaser } from './release/releaser.ts';
 import { ReportSender, reportOf } from './report.ts';
 import { FileEvents } from './scan/file-events.ts';
 import { Inventory } from './scan/inventory.ts';

@@ -4,7 +4,7 @@ import { BatchSize } from '../../shared/http/client/batch-size.ts';
 import type { Link } from '../../shared/mesh/link.ts';
 import type { Row, Want } from '../../shared/protocol/mesh-service.ts';
 import { exchange } from '../../shared/replication/exchange.ts';
-import { pull, restOf } from '../../shared/replication/pull.ts';
+import { pull, restOf } from '../../shared/replication/transfer.ts';
 import { digestOfRows, readRows } from '../../shared/store/catalogue.ts';
 import { readFiles } from '../../shared/store/files.ts';
 import { isAble } from '../../shared/store/peer-state.ts';

@@ -1,7 +1,6 @@
 import { groupBy } from '../../shared/base/arrays.ts';
 import { limits } from '../../shared/base/limits.ts';
-import type { EventContext } from '../../shared/events/channels.ts';
-import { readChannels } from '../../shared/events/status.ts';
+import { type EventContext, readChannels } from '../../shared/events/channels.ts';
 import type { Uses } from '../../shared/mesh/context.ts';
 import { filesByState, type Reading } from '../../shared/metrics/scrape.ts';
 import type { Channel } from '../../shared/protocol/events.ts';

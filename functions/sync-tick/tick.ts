@@ -1,10 +1,10 @@
 import { allFinished } from '../../shared/base/arrays.ts';
 import { greet, introduce } from '../../shared/mesh/greet.ts';
 import type { TickResult } from '../../shared/protocol/tick.ts';
-import { sendBacklog } from '../../shared/replication/deliver.ts';
 import { announce } from '../../shared/replication/exchange.ts';
 import { type MendContext, mend } from '../../shared/replication/mend.ts';
 import { sweep } from '../../shared/replication/sweep.ts';
+import { sendBacklog } from '../../shared/replication/transfer.ts';
 import { refreshPeerStatus } from '../../shared/status/peers.ts';
 import { type Job, type JobContext, runJob } from '../../shared/store/jobs.ts';
 import { type Lease, noteTick, tickLeaseKey } from '../../shared/store/lease.ts';

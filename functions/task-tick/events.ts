@@ -1,10 +1,13 @@
 import { allFinished, idsOf } from '../../shared/base/arrays.ts';
+import { messageOf } from '../../shared/base/errors.ts';
 import { limits } from '../../shared/base/limits.ts';
-import type { EventContext } from '../../shared/events/channels.ts';
+import { channelsOf, type Destination, type EventContext, pushed } from '../../shared/events/channels.ts';
 import { publish } from '../../shared/events/publish.ts';
 import type { Uses } from '../../shared/mesh/context.ts';
+import { MessageType } from '../../shared/protocol/events.ts';
 import type { FileRecord } from '../../shared/store/files.ts';
 import { type Job, type JobContext, runJob } from '../../shared/store/jobs.ts';
+import { Lease } from '../../shared/store/lease.ts';
 import { isBackedOff } from '../../shared/store/peer-state.ts';
 import {
   clearEvents,
@@ -13,7 +16,7 @@ import {
   findDueEvents,
   rescheduleEvents,
 } from '../../shared/store/pending-events.ts';
-import { majorityOf, type Store } from '../../shared/store/store.ts';
+import { later, majorityOf, type Store } from '../../shared/store/store.ts';
 
 type Context = EventContext & JobContext & Uses<'peers'>;
 
@@ -58,4 +61,25 @@ export async function emitEvents(node: Context, store: Store): Promise<boolean> 
     return job.more;
   });
   return more ?? false;
+}
+
+async function sample(store: Store, target: string, destination: Destination): Promise<void> {
+  // Never given up, so its length is the time between two samples.
+  if (!(await Lease.take(store, `mesh/sample/${target}`, limits.channelSampleMs))) return;
+  const startedAt = performance.now();
+  const totals = await destination.measure(store).catch(messageOf);
+  const at = later(store, performance.now() - startedAt);
+  for (const _id of new Set(MessageType.options.map(destination.channelOf))) {
+    const found = typeof totals === 'string' ? undefined : totals.get(_id);
+    const update = {
+      $set: { sampleError: typeof totals === 'string' ? totals : null },
+      $push: { samples: pushed(found ? [{ ...found, at }] : []) },
+    };
+    await channelsOf(store).updateOne({ _id }, update, { upsert: true, ...store.lazily });
+  }
+}
+
+/** Notes how far each topic and webhook has come, for rates and lags that any process of the node can show. */
+export async function sampleChannels(node: EventContext, store: Store): Promise<void> {
+  await allFinished([...node.destinations].map(([target, destination]) => sample(store, target, destination)));
 }

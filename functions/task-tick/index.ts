@@ -1,10 +1,9 @@
 import { type App, type HttpContext, serveRoutes } from '../../shared/http/server/app.ts';
 import type { TaskTickResult } from '../../shared/protocol/tick.ts';
 import type { Store } from '../../shared/store/store.ts';
-import { emitEvents } from './events.ts';
+import { emitEvents, sampleChannels } from './events.ts';
 import { drainOutbox, type OutboxContext } from './outbox.ts';
 import type { TaskContext } from './run.ts';
-import { sampleChannels } from './samples.ts';
 import { taskWorker } from './tasks.ts';
 
 async function send(node: OutboxContext, store: Store): Promise<Omit<TaskTickResult, 'handled'>> {

@@ -3,7 +3,7 @@ import { limits } from '../../shared/base/limits.ts';
 import { fromMsgpack } from '../../shared/protocol/msgpack.ts';
 import type { Store } from '../../shared/store/store.ts';
 import { readCheckpoints, readFailures, type Span } from '../../shared/tasks/documents.ts';
-import { asSaved } from './position.ts';
+import { asSaved } from './checkpoint.ts';
 import type { Run } from './run.ts';
 
 export interface Entry {

@@ -5,9 +5,8 @@ import { limits } from '../../shared/base/limits.ts';
 import { Alarm, backoffMs, pause, TimeSlice } from '../../shared/base/time.ts';
 import type { Store } from '../../shared/store/store.ts';
 import { tasksOf } from '../../shared/tasks/documents.ts';
-import type { RangeProgress } from './checkpoint.ts';
+import { asSaved, type OpenItem, type RangeProgress } from './checkpoint.ts';
 import type { Entry, ItemReader } from './items.ts';
-import { asSaved, type OpenItem } from './position.ts';
 import { isLasting, isOutage, isWait, type Run } from './run.ts';
 
 /** One holder's work on one range: a reader, a bounded queue, a pool of workers, and a loop that saves checkpoints. */

@@ -4,7 +4,7 @@ import type { Uses } from '../mesh/context.ts';
 import type { FileHead } from '../protocol/file.ts';
 import { type Fragment, type Part, unpackIfIntact } from '../protocol/fragment.ts';
 import type { Layout } from '../protocol/listings.ts';
-import { pull, storePulled } from '../replication/pull.ts';
+import { pull, storePulled } from '../replication/transfer.ts';
 import { markDamaged } from '../store/damage.ts';
 import { peersInOrder } from '../store/peer-state.ts';
 import { readFragments } from '../store/read-fragments.ts';

@@ -4,7 +4,7 @@ import type { Uses } from '../mesh/context.ts';
 import type { Link } from '../mesh/link.ts';
 import { isWhole, type Part } from '../protocol/fragment.ts';
 import type { Holder, Outcome } from '../protocol/reply.ts';
-import { push } from '../replication/deliver.ts';
+import { push } from '../replication/transfer.ts';
 import { Deliveries } from '../store/deliveries.ts';
 import { peersInOrder } from '../store/peer-state.ts';
 import { loadRanges } from '../store/read-fragments.ts';

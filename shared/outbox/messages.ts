@@ -2,8 +2,10 @@ import type { AnyBulkWriteOperation, Collection, Filter } from 'mongodb';
 import { limits } from '../base/limits.ts';
 import { backoffMs } from '../base/time.ts';
 import type { OutboxChoice } from '../protocol/calls-service.ts';
+import type { OutboxStatus, ParkedMessage } from '../protocol/status.ts';
 import { insertNew } from '../store/insert.ts';
-import { ownCollection, type Store } from '../store/store.ts';
+import { outboxIndex, ownCollection, type Store } from '../store/store.ts';
+import { readPauses } from './target.ts';
 
 export interface Message {
   /** The receiver gets it too, or of an event its last part, and can tell a repeat by it. */
@@ -114,4 +116,39 @@ export async function retry(store: Store, choice: OutboxChoice): Promise<number>
 /** Only parked messages, unless their target is `gone`, which leaves the others waiting for ever. */
 export async function discard(store: Store, choice: OutboxChoice, gone: boolean): Promise<number> {
   return (await outboxOf(store).deleteMany({ ...filterOf(choice), ...(!gone && { dueAt: null }) })).deletedCount;
+}
+
+/** One line for each target that has messages. A count stops at `limit`. */
+export async function readOutbox(store: Store, limit?: number): Promise<OutboxStatus[]> {
+  const pauses = await readPauses(store, await targetsOf(store));
+  const options = { hint: outboxIndex, limit };
+  return Promise.all(
+    [...pauses].map(async ([target, pause]) => {
+      const waiting = { target, dueAt: { $gte: new Date(0) } };
+      // The line is by due time. An old message is at its front while the target is away, and at its back if refused.
+      const projection = { lastError: 1, createdAt: 1 };
+      const first = await outboxOf(store).findOne(waiting, { sort: { dueAt: 1 }, projection });
+      const last = await outboxOf(store).findOne(waiting, { sort: { dueAt: -1 }, projection });
+      const since = first && last && Math.min(first.createdAt.getTime(), last.createdAt.getTime());
+      return {
+        target,
+        waiting: await outboxOf(store).countDocuments(waiting, options),
+        parked: await outboxOf(store).countDocuments({ target, dueAt: null }, options),
+        lastError: pause?.lastError ?? last?.lastError ?? null,
+        waitingSince: since ? new Date(since).toISOString() : null,
+      };
+    }),
+  );
+}
+
+export async function readParked(store: Store, lines: OutboxStatus[]): Promise<ParkedMessage[]> {
+  const targets = lines.filter(({ parked }) => parked > 0).map(({ target }) => target);
+  if (targets.length === 0) return [];
+  const options = { limit: limits.listedProblems, projection: { body: 0 } };
+  const docs = await outboxOf(store)
+    .find({ target: { $in: targets }, dueAt: null }, options)
+    .toArray();
+  return docs.map(({ _id: id, target, topic, createdAt, attempts, lastError = '' }) => {
+    return { id, target, topic, createdAt: createdAt.toISOString(), attempts, lastError };
+  });
 }

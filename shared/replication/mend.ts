@@ -5,14 +5,18 @@ import type { Uses } from '../mesh/context.ts';
 import type { Link } from '../mesh/link.ts';
 import type { Offer, Want } from '../protocol/mesh-service.ts';
 import { markDamaged } from '../store/damage.ts';
-import type { JobContext } from '../store/jobs.ts';
-import { type Job, runJob } from '../store/jobs.ts';
+import { type Job, type JobContext, runJob } from '../store/jobs.ts';
 import { isBackedOff, peersInOrder } from '../store/peer-state.ts';
 import { listChecksums } from '../store/read-fragments.ts';
 import type { Store } from '../store/store.ts';
-import type { Unfinished, UnfinishedCursor } from '../store/unfinished.ts';
-import { findUnfinished, hasUnfinished, listUnfinished } from '../store/unfinished.ts';
-import { pull, storePulled } from './pull.ts';
+import {
+  findUnfinished,
+  hasUnfinished,
+  listUnfinished,
+  type Unfinished,
+  type UnfinishedCursor,
+} from '../store/unfinished.ts';
+import { pull, storePulled } from './transfer.ts';
 
 export interface Mended {
   mended: number;

@@ -1,4 +1,4 @@
-import { readOutbox, readParked } from '../outbox/summary.ts';
+import { readOutbox, readParked } from '../outbox/messages.ts';
 import type { PeerStatus, Status } from '../protocol/status.ts';
 import { whyBehind } from '../store/behind.ts';
 import type { Database } from '../store/database.ts';

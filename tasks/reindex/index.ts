@@ -12,9 +12,7 @@ import type { JobContext } from '../../shared/store/jobs.ts';
 import { catchUp } from '../../shared/tasks/catch-up.ts';
 import { defineTask, type TaskOutcome, type TaskType } from '../../shared/tasks/task-type.ts';
 import { type FileItem, type FileRange, walkFiles } from '../../shared/tasks/walk.ts';
-import { type Arrival, awaitArrival } from './arrival.ts';
-import type { Finishing } from './replay.ts';
-import { hasRoom, type Params, replay, replayed } from './replay.ts';
+import { type Arrival, awaitArrival, type Finishing, hasRoom, type Params, replay, replayed } from './replay.ts';
 import { type Switch, switchTo } from './switch.ts';
 
 type Context = MendContext & JobContext & EventContext & { search?: SearchIndex };

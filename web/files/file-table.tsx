@@ -3,7 +3,7 @@ import { piecesOf } from '../../shared/search/snippets.ts';
 import { contentUrl, type FileInfo, type Found, type Listing, type Snippet, type Status } from '../api.ts';
 import { formatCount, formatSize, formatTime, legible } from '../format.ts';
 import { Age, Badge, type Column, Table } from '../parts.tsx';
-import { linkTo } from './filter.ts';
+import { linkTo } from './filters.tsx';
 
 interface Props {
   page: Listing;

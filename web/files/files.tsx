@@ -6,8 +6,7 @@ import { usePoll } from '../hooks.ts';
 import { Panel } from '../parts.tsx';
 import { ConfirmDelete } from './confirm-delete.tsx';
 import { FileTable } from './file-table.tsx';
-import { type Filter, linkTo, useFilter } from './filter.ts';
-import { Filters } from './filters.tsx';
+import { type Filter, Filters, linkTo, useFilter } from './filters.tsx';
 
 interface Props {
   status: Status;

@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
 import { limits } from '../../shared/base/limits.ts';
 import type { Producer, Status } from '../api.ts';
-import { linkTo } from '../files/filter.ts';
+import { linkTo } from '../files/filters.tsx';
 import { ageMs, formatAge, formatCount, legible } from '../format.ts';
 import { Age, Badge, type Column, Panel, Table, type Tone } from '../parts.tsx';
 

@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
 import { useEffect } from 'preact/hooks';
 import type { Finding, Status } from '../api.ts';
-import { linkTo } from '../files/filter.ts';
+import { linkTo } from '../files/filters.tsx';
 import { counted, formatTime, legible } from '../format.ts';
 
 interface Props {

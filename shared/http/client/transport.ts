@@ -1,12 +1,32 @@
 import { lookup } from 'node:dns';
 import { Agent as HttpAgent, request as httpRequest, type IncomingMessage } from 'node:http';
 import { Agent as HttpsAgent, request as httpsRequest } from 'node:https';
+import type { LookupFunction } from 'node:net';
 import type { Readable, Writable } from 'node:stream';
 import { createFetch } from 'ofetch';
 import { sum } from '../../base/arrays.ts';
 import { DropmeshError, messageOf } from '../../base/errors.ts';
 import { limits } from '../../base/limits.ts';
-import { sharedLookup } from './lookup.ts';
+
+type Callback = Parameters<LookupFunction>[2];
+
+/**
+ * Node runs only two name lookups at once and cannot abort one, so a name that takes long to fail would hold up all
+ * others. Callers that ask for the same name therefore share one lookup.
+ */
+export function sharedLookup(lookup: LookupFunction): LookupFunction {
+  const waiting = new Map<string, Callback[]>();
+  return (hostname, options, callback) => {
+    const key = JSON.stringify([hostname, options]);
+    if (waiting.get(key)?.push(callback)) return;
+    const callbacks = [callback];
+    lookup(hostname, options, (...answer) => {
+      waiting.delete(key);
+      for (const each of callbacks) each(...answer);
+    });
+    waiting.set(key, callbacks);
+  };
+}
 
 /** Writes a body at its own pace, and ends it. */
 export type Pacer = (pieces: Buffer[], request: Writable) => Promise<void>;

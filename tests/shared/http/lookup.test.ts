@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { expect, onTestFinished, test } from 'vitest';
 import { Client } from '../../../shared/http/client/client.ts';
-import { sharedLookup } from '../../../shared/http/client/lookup.ts';
+import { sharedLookup } from '../../../shared/http/client/transport.ts';
 import { reservePort } from '../../support/ports.ts';
 
 test('callers share the running lookup of a name, and its answer is not kept', () => {
