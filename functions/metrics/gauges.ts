@@ -2,24 +2,18 @@ import { groupBy } from '../../shared/base/arrays.ts';
 import { limits } from '../../shared/base/limits.ts';
 import { type EventContext, readChannels } from '../../shared/events/channels.ts';
 import type { Uses } from '../../shared/mesh/context.ts';
-import { filesByState, type Reading } from '../../shared/metrics/scrape.ts';
+import { filesByState, type Reading, seriesOf } from '../../shared/metrics/scrape.ts';
 import type { Channel } from '../../shared/protocol/events.ts';
 import type { Status } from '../../shared/protocol/status.ts';
 import { readOwnStatus } from '../../shared/status/own.ts';
-import { countFiles, readBacklog } from '../../shared/store/problems.ts';
-import { peerNames, type Store } from '../../shared/store/store.ts';
+import { countFiles, oldestInBacklog } from '../../shared/store/problems.ts';
+import type { Store } from '../../shared/store/store.ts';
 
-export async function channelGauges(node: EventContext, store: Store): Promise<Reading[]> {
+async function channelGauges(node: EventContext, store: Store): Promise<Reading[]> {
   const channels = await readChannels(node, store);
-  const each = (read: (channel: Channel) => number | null): Reading[2] =>
-    channels.map((channel) => [{ channel: channel.name }, read(channel) ?? undefined]);
-  const eachConsumer = (field: 'lag' | 'consumedRate'): Reading[2] =>
-    channels.flatMap(({ name: channel, consumers }) =>
-      consumers.map((consumer): [Record<string, string>, number | undefined] => [
-        { channel, consumer: consumer.name },
-        consumer[field] ?? undefined,
-      ]),
-    );
+  const each = seriesOf(channels, ({ name }) => ({ channel: name }));
+  const consumers = channels.flatMap(({ name, consumers }) => consumers.map((one) => ({ ...one, channel: name })));
+  const eachConsumer = seriesOf(consumers, ({ channel, name }) => ({ channel, consumer: name }));
   const ageOf = ({ latest: [last] }: Channel): number | null =>
     last ? Math.max(Date.now() - Date.parse(last.at), 0) / 1000 : null;
   return [
@@ -28,8 +22,12 @@ export async function channelGauges(node: EventContext, store: Store): Promise<R
       'Messages that a topic or webhook was given lately.',
       each((channel) => channel.producedRate),
     ],
-    ['dropmesh_events_consumed_per_second', 'Messages that a consumer took lately.', eachConsumer('consumedRate')],
-    ['dropmesh_events_lag', 'Messages that a consumer has yet to take.', eachConsumer('lag')],
+    [
+      'dropmesh_events_consumed_per_second',
+      'Messages that a consumer took lately.',
+      eachConsumer((one) => one.consumedRate),
+    ],
+    ['dropmesh_events_lag', 'Messages that a consumer has yet to take.', eachConsumer((one) => one.lag)],
     ['dropmesh_events_waiting', 'Messages in the outbox for a topic or webhook.', each((channel) => channel.waiting)],
     [
       'dropmesh_events_parked',
@@ -64,10 +62,12 @@ function statusGauges({ storedBytes, freeBytes, full, behind, refill, findings =
   ];
 }
 
-async function syncGauges(store: Store): Promise<Reading[]> {
+async function syncGauges(store: Store, { peers }: Status): Promise<Reading[]> {
   const backlogs = await Promise.all(
-    peerNames(store).map(async (peer) => ({ peer, ...(await readBacklog(store, peer)) })),
+    peers.map(async ({ name, backlog }) => ({ name, count: backlog, oldest: await oldestInBacklog(store, name) })),
   );
+  const eachPeer = seriesOf(store.peers, ({ name }) => ({ peer: name }));
+  const eachBacklog = seriesOf(backlogs, ({ name }) => ({ peer: name }));
   return [
     [
       'dropmesh_last_tick_age_seconds',
@@ -77,35 +77,31 @@ async function syncGauges(store: Store): Promise<Reading[]> {
     [
       'dropmesh_peer_up',
       'Whether the last call to a peer worked.',
-      store.peers.map(({ name, failures, lastSeen }) => [{ peer: name }, failures ? false : lastSeen && true]),
+      eachPeer(({ failures, lastSeen }) => (failures ? false : lastSeen && true)),
     ],
     [
       'dropmesh_peer_protocol',
       'The protocol version of a peer, as of its last greeting.',
-      store.peers.map(({ name, protocol }) => [{ peer: name }, protocol]),
+      eachPeer((peer) => peer.protocol),
     ],
-    [
-      'dropmesh_backlog_fragments',
-      'Fragments that a peer has yet to be sent.',
-      backlogs.map(({ peer, count }) => [{ peer }, count]),
-    ],
+    ['dropmesh_backlog_fragments', 'Fragments that a peer has yet to be sent.', eachBacklog(({ count }) => count)],
     [
       'dropmesh_backlog_age_seconds',
       'Age of the oldest fragment that a peer has yet to be sent.',
-      backlogs.map(({ peer, oldest }) => [{ peer }, secondsSince(store, oldest)]),
+      eachBacklog(({ oldest }) => secondsSince(store, oldest)),
     ],
   ];
 }
 
-async function fileGauges(store: Store): Promise<Reading[]> {
-  const { unfinished, short, damaged, conflicting } = await countFiles(store);
+async function fileGauges(store: Store, { refill, filesShortOfCopies: short }: Status): Promise<Reading[]> {
+  const { oldestShort, damaged, conflicting } = await countFiles(store);
   return [
-    ['dropmesh_files_unfinished', 'Files known here and not held whole: uploads, refill and damage.', unfinished],
-    ['dropmesh_files_short_of_copies', 'Complete files that fewer than a majority of the nodes hold.', short.count],
+    ['dropmesh_files_unfinished', 'Files known here and not held whole: uploads, refill and damage.', refill.filesLeft],
+    ['dropmesh_files_short_of_copies', 'Complete files that fewer than a majority of the nodes hold.', short],
     [
       'dropmesh_files_short_age_seconds',
       'Age of the oldest file that is short of copies.',
-      secondsSince(store, short.oldest),
+      secondsSince(store, oldestShort),
     ],
     ['dropmesh_files_damaged', 'Files that await repair.', damaged],
     ['dropmesh_files_conflicting', 'Files for which a peer holds other bytes.', conflicting],
@@ -137,17 +133,14 @@ function producerGauges(store: Store, { producers }: Status): Reading[] {
   ];
 }
 
-function outboxGauges({ outbox: lines }: Status): Reading[] {
+function outboxGauges({ outbox }: Status): Reading[] {
+  const each = seriesOf(outbox, ({ target }) => ({ target }));
   return [
-    [
-      'dropmesh_outbox_waiting',
-      'Messages that a target has yet to take.',
-      lines.map(({ target, waiting }) => [{ target }, waiting]),
-    ],
+    ['dropmesh_outbox_waiting', 'Messages that a target has yet to take.', each((line) => line.waiting)],
     [
       'dropmesh_outbox_parked',
       'Messages that a target refused until they were set aside.',
-      lines.map(({ target, parked }) => [{ target }, parked]),
+      each((line) => line.parked),
     ],
   ];
 }
@@ -156,11 +149,7 @@ function outboxGauges({ outbox: lines }: Status): Reading[] {
 export async function readGauges(node: Uses<'database'> & EventContext): Promise<Reading[]> {
   const { database } = node;
   const store = await database.open(limits.storeSelectMs);
-  const [status, ...groups] = await Promise.all([
-    readOwnStatus(database, store, limits.scrapeKeys),
-    syncGauges(store),
-    fileGauges(store),
-    channelGauges(node, store),
-  ]);
+  const status = await readOwnStatus(database, store, limits.scrapeKeys);
+  const groups = await Promise.all([syncGauges(store, status), fileGauges(store, status), channelGauges(node, store)]);
   return [...statusGauges(status), ...producerGauges(store, status), ...outboxGauges(status), ...groups.flat()];
 }

@@ -4,6 +4,7 @@ import { matchedRoutes } from 'hono/route';
 import { Counter, Histogram } from 'prom-client';
 import { DropmeshError } from '../base/errors.ts';
 import type { Method } from '../protocol/service.ts';
+import type { Labels } from './scrape.ts';
 import { processRegistry } from './scrape.ts';
 import { Traffic } from './traffic.ts';
 
@@ -12,8 +13,6 @@ const buckets = [0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 60];
 function secondsSince(startedMs: number): number {
   return (performance.now() - startedMs) / 1000;
 }
-
-type Labels = Record<string, string>;
 
 /** Times `run`. Its outcome is `ok`, or what `blame` makes of its error. */
 async function timed<T>(timer: Histogram, labels: Labels, run: () => T, blame: (error: unknown) => string): Promise<T> {

@@ -31,15 +31,21 @@ export function processRegistry(): Registry {
 }
 
 /** A value that is not known is left out, since 0 would read as good news. */
-type Value = number | boolean | undefined;
-type Series = [labels: Record<string, string>, value: Value];
+type Value = number | boolean | null | undefined;
+export type Labels = Record<string, string>;
+type Series = [labels: Labels, value: Value];
 
 /** A gauge as one scrape finds it. Nothing of it is kept, so no scrape shows what an earlier one read. */
 export type Reading = [name: string, help: string, values: Value | Series[]];
 
+/** For gauges that have one series for each item. */
+export function seriesOf<T>(items: T[], labelsOf: (item: T) => Labels): (read: (item: T) => Value) => Series[] {
+  return (read) => items.map((item) => [labelsOf(item), read(item)]);
+}
+
 const fileStates = ['waiting', 'sending', 'held', 'kept', 'stuck', 'skipped'] as const;
 
-export function filesByState(report: Partial<Report>, labels: Record<string, string> = {}): Series[] {
+export function filesByState(report: Partial<Report>, labels: Labels = {}): Series[] {
   return fileStates.map((state) => [{ ...labels, state }, report[state]]);
 }
 
@@ -48,7 +54,7 @@ export async function answerScrape(c: Context, counted: Registry, readings: Read
   const read = new Registry();
   for (const [name, help, values] of readings) {
     const series: Series[] = Array.isArray(values) ? values : [[{}, values]];
-    const known = series.filter(([, value]) => value !== undefined);
+    const known = series.filter(([, value]) => value !== undefined && value !== null);
     if (!known[0]) continue;
     const gauge = new Gauge({ name, help, labelNames: Object.keys(known[0][0]), registers: [read] });
     for (const [labels, value] of known) gauge.set(labels, Number(value));

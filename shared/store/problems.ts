@@ -1,4 +1,4 @@
-import type { Document, Filter } from 'mongodb';
+import type { Document } from 'mongodb';
 import { limits } from '../base/limits.ts';
 import type { FileMention, Progress, Status } from '../protocol/status.ts';
 import { missingFiles } from './behind.ts';
@@ -25,10 +25,15 @@ async function readIdleUploads(store: Store, limit: number): Promise<FileMention
   return idleUploads;
 }
 
+/** A damaged file keeps its place in time, so it comes before the uploads and the refill of today. */
+function oldestUnfinished(): Document[] {
+  return [{ $match: { state: 'receiving' } }, { $sort: { at: 1 } }, { $limit: limits.scrapeDocuments }];
+}
+
 /** Files that were complete here once, or whose fragments are all here and do not match their manifest. */
 async function findDamaged({ [core]: { files } }: Store, limit: number): Promise<FileDoc[]> {
-  const among = [{ $match: { state: 'receiving' } }, { $sort: { at: 1 } }, { $limit: limits.scrapeDocuments }];
-  const mismatched = [...among, { $match: { mismatch: true, storedAt: { $exists: false } } }, { $limit: limit }];
+  const mismatch = { $match: { mismatch: true, storedAt: { $exists: false } } };
+  const mismatched = [...oldestUnfinished(), mismatch, { $limit: limit }];
   const found = await Promise.all([
     files.find(damagedFiles, { hint: damagedIndex, limit }).toArray(),
     files.aggregate<FileDoc>(mismatched).toArray(),
@@ -74,16 +79,11 @@ export async function readFileProblems(
 // Every query walks an index and stops at a limit, so a scrape costs no more however much is stored.
 const timeoutMS = limits.probeMs;
 
-interface Waiting {
-  count: number;
-  oldest: Date | undefined;
-}
-
+/** What the gauges show beside the counts of /status. */
 interface FileCounts {
-  unfinished: number;
-  short: Waiting;
   damaged: number;
   conflicting: number;
+  oldestShort: Date | undefined;
 }
 
 /** Of the first matches only: an index in the order of time would slow every write, for the sake of a gauge. */
@@ -91,40 +91,23 @@ function oldestOf(filter: Document, field: string): Document[] {
   return [{ $match: filter }, { $limit: limits.scrapeDocuments }, { $group: { _id: null, oldest: { $min: field } } }];
 }
 
-export async function readBacklog({ [core]: { fragments } }: Store, peer: string): Promise<Waiting> {
-  const [filter, options] = [{ pending: peer }, { hint: pendingIndex, timeoutMS }];
-  const [count, [found]] = await Promise.all([
-    fragments.countDocuments(filter, { ...options, limit: limits.scrapeKeys }),
-    fragments.aggregate<{ oldest: Date }>(oldestOf(filter, '$creationDate'), options).toArray(),
-  ]);
-  return { count, oldest: found?.oldest };
+export async function oldestInBacklog({ [core]: { fragments } }: Store, peer: string): Promise<Date | undefined> {
+  const pipeline = oldestOf({ pending: peer }, '$creationDate');
+  const [found] = await fragments.aggregate<{ oldest: Date }>(pipeline, { hint: pendingIndex, timeoutMS }).toArray();
+  return found?.oldest;
 }
 
 export async function countFiles(store: Store): Promise<FileCounts> {
-  const count = (filter: Filter<FileDoc>): Promise<number> =>
-    store[core].files.countDocuments(filter, { limit: limits.scrapeKeys, timeoutMS });
+  const { files } = store[core];
   const isShort = { copies: { $lt: majorityOf(store) } };
-  // A damaged file keeps its place in time, so it comes before the uploads and the refill of today.
-  const damage = [
-    { $match: { state: 'receiving' } },
-    { $sort: { at: 1 } },
-    { $limit: limits.scrapeDocuments },
-    { $match: { $or: [{ storedAt: { $exists: true } }, { mismatch: true }] } },
-    { $count: 'count' },
-  ];
-  const [unfinished, conflicting, short, [oldestShort], [damaged]] = await Promise.all([
-    count({ state: 'receiving' }),
-    count({ conflicts: anyName }),
-    count(isShort),
-    store[core].files.aggregate<{ oldest: Date }>(oldestOf(isShort, '$at'), { timeoutMS }).toArray(),
-    store[core].files.aggregate<{ count: number }>(damage, { timeoutMS }).toArray(),
+  const isDamaged = { $or: [{ storedAt: { $exists: true } }, { mismatch: true }] };
+  const damage = [...oldestUnfinished(), { $match: isDamaged }, { $count: 'count' }];
+  const [conflicting, [short], [damaged]] = await Promise.all([
+    files.countDocuments({ conflicts: anyName }, { limit: limits.scrapeKeys, timeoutMS }),
+    files.aggregate<{ oldest: Date }>(oldestOf(isShort, '$at'), { timeoutMS }).toArray(),
+    files.aggregate<{ count: number }>(damage, { timeoutMS }).toArray(),
   ]);
-  return {
-    unfinished,
-    conflicting,
-    short: { count: short, oldest: oldestShort?.oldest },
-    damaged: damaged?.count ?? 0,
-  };
+  return { conflicting, oldestShort: short?.oldest, damaged: damaged?.count ?? 0 };
 }
 
 async function countPresent(store: Store, file: FileDoc): Promise<number> {
