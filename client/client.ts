@@ -5,14 +5,15 @@ import { DropmeshError, hasCode } from '../shared/base/errors.ts';
 import { limits } from '../shared/base/limits.ts';
 import { pagesOf } from '../shared/base/paging.ts';
 import { check } from '../shared/base/values.ts';
-import { Client } from '../shared/http/client/client.ts';
 import type { CallOptions, ServiceClient } from '../shared/http/client/rpc.ts';
+import { serviceClient } from '../shared/http/client/rpc.ts';
 import type { EventsStatus } from '../shared/protocol/events.ts';
 import { ByteCount, FileId, Filename, Producer } from '../shared/protocol/file.ts';
 import type { ChangesPage, FileInfo, FilesPage, SearchPage } from '../shared/protocol/listings.ts';
 import type { Lock } from '../shared/protocol/locks-service.ts';
 import { LockName, LockRequest } from '../shared/protocol/locks-service.ts';
 import type { Service } from '../shared/protocol/service.ts';
+import { defineService } from '../shared/protocol/service.ts';
 import type { Stats, Status } from '../shared/protocol/status.ts';
 import {
   type TaskChange,
@@ -37,7 +38,6 @@ import type {
   SearchQuery,
   StatsQuery,
 } from './options.ts';
-import { clientOf } from './services.ts';
 
 const Named = v.object({ id: v.pipe(v.string(), v.toLowerCase(), FileId) });
 const Upload = v.object({ producer: Producer, filename: Filename, size: ByteCount });
@@ -54,11 +54,9 @@ const taskNamed = (id: string): { id: string } => check(v.object({ id: TaskId })
 /** The public routes of one node. It never retries, and its failures are DropmeshErrors with the node's own codes. */
 export class DropmeshClient {
   readonly #connection: Connection;
-  readonly #caller: Client;
 
   constructor(options: ClientOptions) {
     this.#connection = new Connection(options);
-    this.#caller = new Client(options.token);
   }
 
   /** One page of files, newest first. */
@@ -128,8 +126,7 @@ export class DropmeshClient {
 
   /** A client whose methods are those of the service. `defaults` hold for each call that does not say otherwise. */
   service<S extends Service>(service: S, defaults: CallOptions = {}): ServiceClient<S> {
-    const { url, timeoutMs } = this.#connection;
-    return clientOf(service, this.#caller, url, defaults, timeoutMs);
+    return serviceClient(defineService(service), this.#connection.carrier(), defaults);
   }
 
   async #lock({ node, key, owner = randomUUID(), signal, ...rest }: LockOptions): Promise<Lock> {

@@ -2,8 +2,11 @@ import * as v from 'valibot';
 import { DropmeshError } from '../shared/base/errors.ts';
 import { limits } from '../shared/base/limits.ts';
 import { check, integer } from '../shared/base/values.ts';
-import { readJsonReply, refusal } from '../shared/http/client/client.ts';
+import { Client, readJsonReply, refusal } from '../shared/http/client/client.ts';
+import type { Carrier } from '../shared/http/client/rpc.ts';
+import { serviceClient } from '../shared/http/client/rpc.ts';
 import { type Answer, collect, type Outgoing, send, unreachable } from '../shared/http/client/transport.ts';
+import { callsService } from '../shared/protocol/calls-service.ts';
 import { routes } from '../shared/protocol/routes/index.ts';
 import { jsonReplyOf, type ReplyOf, type Route } from '../shared/protocol/routes/route.ts';
 import type { ClientOptions } from './options.ts';
@@ -42,20 +45,22 @@ function searchOf(query: Query): string {
 /** Requests to one node, streamed both ways. Whatever the node or the network does wrong becomes a DropmeshError. */
 export class Connection {
   readonly url: string;
-  readonly timeoutMs: number;
+  readonly #timeoutMs: number;
+  readonly #client: Client;
   readonly #headers: Record<string, string>;
 
   constructor(options: ClientOptions) {
     const { url, token, timeoutMs } = check(Options, options);
     this.url = url;
     this.#headers = token ? { authorization: `Bearer ${token}` } : {};
-    this.timeoutMs = timeoutMs;
+    this.#timeoutMs = timeoutMs;
+    this.#client = new Client(token);
   }
 
   /** Resolves with a 2xx reply, whose body the caller must read or destroy. */
   async open(id: keyof Routes, { params, query = {}, headers, body, signal, waitMs = 0 }: Call): Promise<Answer> {
     const [method, path] = [routes[id].method.toUpperCase(), pathOf(routes[id], params)];
-    const ms = this.timeoutMs + waitMs;
+    const ms = this.#timeoutMs + waitMs;
     const idle = { ms, error: () => new DropmeshError('timeout', `${this.url} was silent for ${ms / 1000} s`) };
     const request = { method, headers: { ...this.#headers, ...headers }, body, signal, idle };
     const answer = await send(this.url + path + searchOf(query), request).catch((error) => {
@@ -70,6 +75,19 @@ export class Connection {
   async call<Id extends keyof Routes>(id: Id, call: Call): Promise<ReplyOf<Routes[Id]>> {
     const body = await this.#collect(await this.open(id, call), call.signal);
     return readJsonReply(this.url, jsonReplyOf(routes[id]).schema ?? v.never(), body) as ReplyOf<Routes[Id]>;
+  }
+
+  /** Brings the calls of services to this node, and through it to any other member by name. */
+  carrier(): Carrier {
+    const direct: Carrier = (call, options) =>
+      this.#client.call(this.url, call, { ...options, timeoutMs: options.timeoutMs ?? this.#timeoutMs });
+    const calls = serviceClient(callsService, direct);
+    return async (call, options, durable) => {
+      // Unless the caller names a timeout, the node applies the one that it has for that peer.
+      const { node, timeoutMs } = options;
+      if (durable) return calls.enqueue({ node, ...call }, options).then(() => new Uint8Array());
+      return node === undefined ? direct(call, options, false) : calls.forward({ node, ...call, timeoutMs }, options);
+    };
   }
 
   async *chunks({ body }: Answer, signal?: AbortSignal): AsyncGenerator<Buffer> {

@@ -1,13 +1,12 @@
 import { setMaxListeners } from 'node:events';
 import type { DropmeshError } from '../shared/base/errors.ts';
 import { limits } from '../shared/base/limits.ts';
-import type { Logger } from '../shared/base/log.ts';
 import { Alarm, pause } from '../shared/base/time.ts';
 import type { Client } from '../shared/http/client/client.ts';
 import { serviceClient } from '../shared/http/client/rpc.ts';
 import { fileId } from '../shared/protocol/file.ts';
 import { type Report, uploadsService } from '../shared/protocol/uploads-service.ts';
-import type { Context, WatcherOptions } from './context.ts';
+import type { Context } from './context.ts';
 import type { WatcherMetrics } from './metrics.ts';
 import { Plan } from './plan.ts';
 import { deletedReason, KeptCheck } from './release/kept.ts';
@@ -36,18 +35,17 @@ export interface Summary {
   report: Report;
 }
 
+interface Setup extends Pick<Context, 'options' | 'log'> {
+  client: Client;
+  metrics?: WatcherMetrics;
+}
+
 /** Watches a folder until `stopping` aborts or, with `once`, until nothing more can be done. */
-export async function watch(
-  options: WatcherOptions,
-  client: Client,
-  log: Logger,
-  stopping: AbortSignal,
-  metrics?: WatcherMetrics,
-): Promise<Summary> {
-  const stateFolder = new StateFolder(options.folder, options.producer);
+export async function watch(setup: Setup, stopping: AbortSignal): Promise<Summary> {
+  const stateFolder = new StateFolder(setup.options.folder, setup.options.producer);
   try {
     await stateFolder.establish();
-    return await new Watcher(stateFolder, options, client, log, metrics).run(stopping);
+    return await new Watcher(stateFolder, setup).run(stopping);
   } finally {
     stateFolder.close();
   }
@@ -68,13 +66,7 @@ class Watcher {
   #scanAt = 0;
   #crash: { error: unknown } | undefined;
 
-  constructor(
-    stateFolder: StateFolder,
-    options: WatcherOptions,
-    client: Client,
-    log: Logger,
-    metrics?: WatcherMetrics,
-  ) {
+  constructor(stateFolder: StateFolder, { options, client, log, metrics }: Setup) {
     const { signal } = this.#end;
     setMaxListeners(0, signal);
     const state = new WatcherState(stateFolder, options, log);

@@ -63,7 +63,7 @@ export const command = defineCommand({
     };
     const log = await createLogger(`watcher ${name}`, flags['log-level']);
     const metrics = await serveMetrics(flags, log);
-    const { safe, report } = await watch(options, new Client(flags.token), log, stopSignal(), metrics);
+    const { safe, report } = await watch({ options, client: new Client(flags.token), log, metrics }, stopSignal());
     if (!once) return 0;
     if (report.held > 0) log.info(`originals in their hold, for a later run to remove: ${report.held}`);
     if (safe) log.info('everything is safe');

@@ -6,7 +6,7 @@ import { pause } from '../../shared/base/time.ts';
 import { failureOf, partStorer, type StorePart, storeLast } from '../../shared/files/ingest.ts';
 import { checkProducer } from '../../shared/http/server/access.ts';
 import type { RequestContext, RouteHandler } from '../../shared/http/server/app.ts';
-import { type Budget, bodyStreamOf } from '../../shared/http/server/body.ts';
+import { type Budget, bodyStreamOf, cutShort, stalled } from '../../shared/http/server/body.ts';
 import type { Uses } from '../../shared/mesh/context.ts';
 import { tooLarge } from '../../shared/protocol/batch.ts';
 import { Cutter, countFragments } from '../../shared/protocol/cutter.ts';
@@ -60,7 +60,7 @@ export class Upload {
 
   /** Resolves only on a receipt. No manifest goes out before this, so a body that was cut can never complete. */
   async finish(mtime: number): Promise<void> {
-    if (this.#received < this.#size) throw new DropmeshError('bad_request', 'the body was cut short');
+    if (this.#received < this.#size) throw cutShort();
     if (this.#size === 0) this.#cut();
     // A store keeps the first manifest that it sees, so this one waits until no fragment can be refused any more.
     if (this.#batch.length < this.#head.total) await this.#sendBatch();
@@ -124,14 +124,9 @@ function sizeOf(c: RequestContext): number {
 
 function nextChunk(chunks: AsyncIterator<Buffer>): Promise<IteratorResult<Buffer>> {
   return new Promise((resolve, reject) => {
-    const idle = setTimeout(
-      () => reject(new DropmeshError('too_slow', 'the body stopped arriving')),
-      limits.bodyIdleMs,
-    );
-    chunks
-      .next()
-      .then(resolve, () => reject(new DropmeshError('bad_request', 'the body was cut short')))
-      .finally(() => clearTimeout(idle));
+    const idle = setTimeout(() => reject(stalled()), limits.bodyIdleMs);
+    const next = chunks.next().finally(() => clearTimeout(idle));
+    next.then(resolve, () => reject(cutShort()));
   });
 }
 

@@ -14,19 +14,15 @@ import {
   tasksOf,
 } from '../../shared/tasks/documents.ts';
 import { ending, planOf } from '../../shared/tasks/plan.ts';
-import { isLasting, isWait, shortened, type TaskContext } from './run.ts';
+import { isLasting, isWait, type Run, shortened, type TaskContext } from './run.ts';
 
 export function leaseKeyOf({ _id }: TaskDoc): string {
   return `mesh/task/${_id}`;
 }
 
 /** Unless a retry has added a range meanwhile. */
-export async function finish(
-  node: Uses<'database' | 'log'>,
-  store: Store,
-  { _id, type, run, spans = [] }: TaskDoc,
-  failed: number,
-): Promise<void> {
+export async function finish({ node, task }: Run, store: Store, failed: number): Promise<void> {
+  const { _id, type, run, spans = [] } = task;
   const filter = { _id, run, state: 'running', spans: { $size: spans.length } } as const;
   const { matchedCount } = await tasksOf(store).updateOne(filter, [
     ...ending('done'),

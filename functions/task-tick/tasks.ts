@@ -72,7 +72,7 @@ async function step(run: Run, store: Store, worked: Worked): Promise<boolean> {
   if (!task.spans) return split(run, store);
   const checkpoints = await readCheckpoints(store, task);
   const open = [...task.spans.entries()].filter(([range]) => !checkpoints[range]?.done);
-  if (open.length === 0) return finish(run.node, store, task, countFailed(task, checkpoints)).then(() => false);
+  if (open.length === 0) return finish(run, store, countFailed(task, checkpoints)).then(() => false);
   const stage = Math.min(...open.map(([, span]) => span.stage));
   const current = open.filter(([, span]) => span.stage === stage);
   return workOnOne(run, store, current, worked);

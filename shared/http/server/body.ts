@@ -59,6 +59,9 @@ export function append(chunks: Buffer[], chunk: Buffer): void {
   else chunks.push(chunk);
 }
 
+export const cutShort = (): DropmeshError => new DropmeshError('bad_request', 'the body was cut short');
+export const stalled = (): DropmeshError => new DropmeshError('too_slow', 'the body stopped arriving');
+
 /** `admit` sees the running length, and throws to refuse. The connection stays open for the refusal. */
 function collect(source: Readable, admit: (length: number) => void, buffer?: Buffer): Promise<Buffer> {
   return new Promise((resolve, reject) => {
@@ -83,11 +86,8 @@ function collect(source: Readable, admit: (length: number) => void, buffer?: Buf
         finish(error);
       }
     };
-    const onCut = (): void => finish(new DropmeshError('bad_request', 'the body was cut short'));
-    const idle = setTimeout(
-      () => finish(new DropmeshError('too_slow', 'the body stopped arriving')),
-      limits.bodyIdleMs,
-    );
+    const onCut = (): void => finish(cutShort());
+    const idle = setTimeout(() => finish(stalled()), limits.bodyIdleMs);
     source.on('data', onData).on('end', finish).on('close', onCut).on('error', onCut);
   });
 }
