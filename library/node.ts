@@ -8,6 +8,9 @@ import { DropmeshError } from '../shared/base/errors.ts';
 import { limits } from '../shared/base/limits.ts';
 import { createLogger, logLevels } from '../shared/base/log.ts';
 import { check, section } from '../shared/base/values.ts';
+import { BlobKey } from '../shared/blobs/cipher.ts';
+import { checkedBlobSettings } from '../shared/blobs/settings.ts';
+import { BlobTarget } from '../shared/blobs/target.ts';
 import { EventOptions } from '../shared/events/options.ts';
 import { defaultPeerSettings } from '../shared/mesh/settings.ts';
 import { ByteCount, NodeName, NodeUrl, Producer, Secret } from '../shared/protocol/file.ts';
@@ -23,6 +26,10 @@ const Options = section({
   noAuth: v.optional(v.boolean()),
   minFreeBytes: v.optional(ByteCount, limits.minFreeBytes),
   noDelete: v.optional(v.boolean(), false),
+  blobs: v.optional(BlobTarget),
+  coldBlobs: v.optional(BlobTarget),
+  coldAfterMs: v.optional(ByteCount),
+  blobKey: v.optional(BlobKey),
   plugins: v.optional(v.array(v.custom<Plugin>((plugin) => typeof plugin === 'function', 'must be a function')), []),
   tasks: TasksConfig,
   events: v.optional(EventOptions, {}),
@@ -39,10 +46,8 @@ export function contextOf(node: DropmeshNode): NodeContext {
 }
 
 export async function open(options: NodeOptions): Promise<DropmeshNode> {
-  const { name, mongo, peers, minFreeBytes, noDelete, logLevel, noAuth, plugins, tasks, events, ...tokens } = check(
-    Options,
-    options,
-  );
+  const { blobs: target, coldBlobs: coldTarget, coldAfterMs, blobKey: key, ...rest } = check(Options, options);
+  const { name, mongo, peers, minFreeBytes, noDelete, logLevel, noAuth, plugins, tasks, events, ...tokens } = rest;
   // We cannot see which address the host listens on, so loopback is no excuse here.
   if (!tokens.token && !noAuth)
     throw new DropmeshError('bad_request', 'anyone could read and delete files: set token, or noAuth');
@@ -56,6 +61,7 @@ export async function open(options: NodeOptions): Promise<DropmeshNode> {
       peerSettings: { defaults: defaultPeerSettings, byName: new Map() },
       minFreeBytes,
       noDelete,
+      blobs: checkedBlobSettings({ target, coldTarget, coldAfterMs, key }, ['blobs', 'coldBlobs', 'coldAfterMs']),
     },
     events,
     access: { ...tokens, anyHost: noAuth },

@@ -16,6 +16,12 @@ export interface NodeOptions {
   /** Refuse fragments when less disk than this is free; 1 GiB by default. */
   minFreeBytes?: number;
   noDelete?: boolean;
+  /** `mongo`, which is the default, a folder or `s3://BUCKET/PREFIX`. */
+  blobs?: string;
+  coldBlobs?: string;
+  coldAfterMs?: number;
+  /** The 64 hex digits themselves, not a file. */
+  blobKey?: string;
   /** The default exports of plug-ins. */
   plugins?: Plugin[];
   /** What the configuration file has under `tasks`. */

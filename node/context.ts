@@ -14,6 +14,8 @@ import { Peers } from '../shared/mesh/peers.ts';
 import { NodeMetrics } from '../shared/metrics/node-metrics.ts';
 import type { SearchIndex } from '../shared/search/search-index.ts';
 import { Database, type DatabaseOptions } from '../shared/store/database.ts';
+import { readPlaces } from '../shared/store/place-status.ts';
+import type { Store } from '../shared/store/store.ts';
 
 export type Settings = Pick<
   TickContext & OutboxContext & TaskContext,
@@ -93,13 +95,19 @@ export async function openNodeContext(recipe: NodeRecipe): Promise<NodeContext> 
   checkTokens(recipe);
   const destinations = destinationsOf(recipe.events, recipe.labels.webhookSecret);
   const database = databaseFor(recipe, destinations.size > 0);
-  await database.open().catch(async (error) => {
-    if (hasCode(error, 'store_format')) {
-      await database.close();
-      throw error;
-    }
-    recipe.log.warn(`MongoDB does not answer, so requests get 503 until it does: ${messageOf(error)}`);
-  });
+  const checkPlaces = async (store: Store): Promise<void> => {
+    for (const { error } of await readPlaces(store)) if (error) recipe.log.warn(error);
+  };
+  await database
+    .open()
+    .then(checkPlaces)
+    .catch(async (error) => {
+      if (hasCode(error, 'store_format')) {
+        await database.close();
+        throw error;
+      }
+      recipe.log.warn(`MongoDB does not answer, so requests get 503 until it does: ${messageOf(error)}`);
+    });
   return contextAround(database, destinations, recipe);
 }
 

@@ -2,6 +2,7 @@ import * as v from 'valibot';
 import { section } from '../shared/base/values.ts';
 import { ExportFolders, exportTask } from '../tasks/export/index.ts';
 import { GridfsSources, importGridfsTask } from '../tasks/import-gridfs/index.ts';
+import { moveBlobsTask } from '../tasks/move-blobs/index.ts';
 import { ReconcilePairs, reconcileTask } from '../tasks/reconcile/index.ts';
 import { reindexTask } from '../tasks/reindex/index.ts';
 import { scrubTask } from '../tasks/scrub/index.ts';
@@ -16,6 +17,7 @@ export const TasksConfig = v.optional(
 export function addOwnTaskTypes(node: NodeContext, config: v.InferOutput<typeof TasksConfig>): void {
   const types = [
     scrubTask(node),
+    moveBlobsTask(node),
     exportTask(node, config.folders),
     importGridfsTask(node, config.gridfs),
     reconcileTask(config.reconcile),

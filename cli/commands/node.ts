@@ -10,10 +10,12 @@ import { addOwnTaskTypes } from '../../node/task-types.ts';
 import { limits } from '../../shared/base/limits.ts';
 import { createLogger } from '../../shared/base/log.ts';
 import { digits, duration, formatSize, size } from '../../shared/base/values.ts';
+import { BlobTarget } from '../../shared/blobs/target.ts';
 import { isLoopback } from '../../shared/http/server/access.ts';
 import { greetAll } from '../../shared/mesh/greet.ts';
 import { NodeName, Producer, Secret } from '../../shared/protocol/file.ts';
 import type { PeerAddress } from '../../shared/store/store.ts';
+import { blobFlags, blobSettingsOf } from '../flags/blobs.ts';
 import { defineCommand, type Flags, usageError, type Values } from '../flags/command.ts';
 import { readConfig } from '../flags/config.ts';
 import { eventFlags, eventOptionsOf } from '../flags/events.ts';
@@ -86,6 +88,12 @@ const flags = {
   ...extensionFlags,
   ...eventFlags,
   ...storageFlags,
+  ...blobFlags,
+  'blobs-if-new': {
+    schema: v.optional(BlobTarget),
+    value: 'TARGET',
+    help: 'Stands for --blobs in a store that is first started with it; an older one keeps to MongoDB',
+  },
   ...commonFlags,
   'ingest-tokens': {
     schema: listOf(IngestToken),
@@ -133,6 +141,7 @@ export const command = defineCommand({
         uri: options.mongo,
         minFreeBytes: options['min-free'],
         noDelete: options['no-delete'],
+        blobs: blobSettingsOf(options, options['blobs-if-new']),
       },
       events: eventOptionsOf(options),
       access: {

@@ -1,16 +1,18 @@
 import { once } from 'node:events';
 import { existsSync, readdirSync } from 'node:fs';
 import { createServer } from 'node:net';
-import { join, relative, sep } from 'node:path';
+import { isAbsolute, join, relative, sep } from 'node:path';
 import { createInterface } from 'node:readline/promises';
 import { listen } from '../../node/server.ts';
 import { limits } from '../../shared/base/limits.ts';
 import { createLogger } from '../../shared/base/log.ts';
 import { digits } from '../../shared/base/values.ts';
+import type { BlobSettings } from '../../shared/blobs/settings.ts';
 import { FolderLock } from '../../shared/disk/folder-lock.ts';
 import { destinationsOf } from '../../shared/events/setup.ts';
 import { Producer } from '../../shared/protocol/file.ts';
 import { makeFolder, StateFolder, stateFolderName } from '../../watcher/state/state-folder.ts';
+import { blobFlags, blobSettingsOf } from '../flags/blobs.ts';
 import { defineCommand, type Flags, usageError, type Values } from '../flags/command.ts';
 import { readConfig } from '../flags/config.ts';
 import { eventFlags, eventOptionsOf } from '../flags/events.ts';
@@ -42,12 +44,17 @@ const flags = {
   ...extensionFlags,
   ...eventFlags,
   ...storageFlags,
+  ...blobFlags,
   ...commonFlags,
 } satisfies Flags;
 
 /** Stores are the folders a to z in `dir`, whatever today's --node-count. */
-function checkApart(dir: string, drop: string): void {
-  if (join(dir, sep).startsWith(join(drop, sep)) || /^[a-z]$/i.test(relative(dir, drop).split(sep)[0] ?? ''))
+function checkApart(dir: string, drop: string, { target, cold }: BlobSettings): void {
+  const isWithin = (inner: string, outer: string): boolean => join(inner, sep).startsWith(join(outer, sep));
+  const folders = [target, cold?.target].flatMap((one) => (one && isAbsolute(one) ? [one] : []));
+  if (folders.some((folder) => isWithin(folder, drop) || /^[a-z]$/i.test(relative(folder, drop).split(sep)[0] ?? '')))
+    throw usageError("--drop must not hold a folder of blobs or lie in a node's: the blobs would be sent and removed");
+  if (isWithin(dir, drop) || /^[a-z]$/i.test(relative(dir, drop).split(sep)[0] ?? ''))
     throw usageError("--drop must not hold --dir or lie in a node's folder: the stores would be sent and removed");
 }
 
@@ -75,6 +82,7 @@ export const command = defineCommand({
     checkProtocol(options);
     checkRetention(options);
     readConfig(options.config);
+    const blobs = blobSettingsOf(options);
     // What a node would refuse should stop us now.
     destinationsOf(eventOptionsOf(options), 'DROPMESH_WEBHOOK_SECRET');
     const { port, copies = 0, 'node-count': count, 'log-level': level } = options;
@@ -83,7 +91,7 @@ export const command = defineCommand({
     const members = Array.from({ length: count }, (_, i): Member => {
       return { name: String.fromCharCode(97 + i), port: port + i, url: `http://127.0.0.1:${port + i}` };
     });
-    checkApart(dir, drop);
+    checkApart(dir, drop, blobs);
     for (const member of members) await checkPortFree(member.port);
     const metricsPort = options['metrics-port'];
     if (members.some((member) => member.port === metricsPort))
@@ -101,7 +109,7 @@ export const command = defineCommand({
     try {
       const quietly = { ...given, 'log-level': level === 'info' ? 'warn' : level };
       const nodes = members.map(({ url }) => url).join(',');
-      await mesh.startNodes(mongod, dir, members, quietly);
+      await mesh.startNodes(mongod, dir, members, quietly, blobs);
       if (!stopping.aborted) console.log(welcome(members, { ...options, dir, drop }));
       mesh.startClient('the scheduler', ['tick'], { ...quietly, nodes });
       const own = { nodes, name: options.name, once: undefined, 'metrics-host': undefined };

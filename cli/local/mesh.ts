@@ -4,6 +4,8 @@ import getPort, { portNumbers } from 'get-port';
 import { DropmeshError } from '../../shared/base/errors.ts';
 import type { Logger } from '../../shared/base/log.ts';
 import { pause } from '../../shared/base/time.ts';
+import type { BlobSettings } from '../../shared/blobs/settings.ts';
+import { targetBelow } from '../../shared/blobs/target.ts';
 import { variableOf } from '../flags/command.ts';
 import { Child } from './child.ts';
 import { mongodArguments, portFile, stopLeftover } from './mongod.ts';
@@ -56,6 +58,7 @@ export class LocalMesh {
     dir: string,
     members: Member[],
     flags: Record<string, string | undefined>,
+    { target, cold }: BlobSettings,
   ): Promise<void> {
     const peers = members.map(({ name, url }) => `${name}=${url}`).join(',');
     for (const { name, port } of members) {
@@ -75,7 +78,12 @@ export class LocalMesh {
         new Child({ ...program, options: { stdio: ['ignore', 'ignore', 'inherit'] } }, this.#log, this.#stopping),
       );
       const own = { name, peers, port: String(port), mongo: `mongodb://127.0.0.1:${mongoPort}`, host: '127.0.0.1' };
-      this.#nodes.push(this.#dropmesh(`node ${name}`, ['node'], { ...flags, ...own, ...plainNode }));
+      const places = {
+        blobs: target && targetBelow(target, name),
+        'cold-blobs': cold && targetBelow(cold.target, name),
+        'blobs-if-new': join(folder, 'blobs'),
+      };
+      this.#nodes.push(this.#dropmesh(`node ${name}`, ['node'], { ...flags, ...own, ...places, ...plainNode }));
     }
     for (const member of members) await this.#untilHealthy(member, dir);
   }

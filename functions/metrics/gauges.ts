@@ -62,6 +62,15 @@ function statusGauges({ storedBytes, freeBytes, full, behind, refill, findings =
   ];
 }
 
+function placeGauges({ places = [] }: Status): Reading[] {
+  const each = seriesOf(places, ({ target, role }) => ({ target, role }));
+  return [
+    ['dropmesh_blobs_up', 'Whether a folder or a bucket can be used.', each(({ error }) => !error)],
+    ['dropmesh_blobs_bytes', "This node's bytes in a folder or a bucket.", each(({ bytes }) => bytes)],
+    ['dropmesh_blobs_free_bytes', "Room left on a folder's disk.", each(({ freeBytes }) => freeBytes)],
+  ];
+}
+
 async function syncGauges(store: Store, { peers }: Status): Promise<Reading[]> {
   const backlogs = await Promise.all(
     peers.map(async ({ name, backlog }) => ({ name, count: backlog, oldest: await oldestInBacklog(store, name) })),
@@ -151,5 +160,11 @@ export async function readGauges(node: Uses<'database'> & EventContext): Promise
   const store = await database.open(limits.storeSelectMs);
   const status = await readOwnStatus(database, store, limits.scrapeKeys);
   const groups = await Promise.all([syncGauges(store, status), fileGauges(store, status), channelGauges(node, store)]);
-  return [...statusGauges(status), ...producerGauges(store, status), ...outboxGauges(status), ...groups.flat()];
+  return [
+    ...statusGauges(status),
+    ...placeGauges(status),
+    ...producerGauges(store, status),
+    ...outboxGauges(status),
+    ...groups.flat(),
+  ];
 }

@@ -1,4 +1,5 @@
 import { idsOf } from '../../shared/base/arrays.ts';
+import { unlessAway } from '../../shared/blobs/watched-place.ts';
 import type { EventContext } from '../../shared/events/channels.ts';
 import { standingOfEvents } from '../../shared/events/publish.ts';
 import { introduce } from '../../shared/mesh/greet.ts';
@@ -12,6 +13,7 @@ import type { JobContext } from '../../shared/store/jobs.ts';
 import { isTicking } from '../../shared/store/lease.ts';
 import { mergeRoster } from '../../shared/store/members.ts';
 import { noteIntroduction, noteStoreId } from '../../shared/store/peer-state.ts';
+import { openTarget } from '../../shared/store/places.ts';
 import { inBacklog, listChecksums, loadWanted } from '../../shared/store/read-fragments.ts';
 import { peerNamed, type Store } from '../../shared/store/store.ts';
 import { hasUnfinished } from '../../shared/store/unfinished.ts';
@@ -20,7 +22,8 @@ import { hasUnfinished } from '../../shared/store/unfinished.ts';
 async function owedTo(store: Store, name: string, ids: string[]): Promise<Set<string>> {
   const peer = peerNamed(store, name);
   const willSend = peer && !peer.failures && !peer.closed && (await isTicking(store));
-  return willSend ? inBacklog(store, name, ids) : new Set();
+  // While the bytes are away here, the peer is to fetch them from another.
+  return willSend && (await unlessAway(openTarget(store, store.hotTarget))) ? inBacklog(store, name, ids) : new Set();
 }
 
 export type MeshContext = MendContext & JobContext & EventContext;

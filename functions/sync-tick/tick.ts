@@ -1,4 +1,5 @@
 import { allFinished } from '../../shared/base/arrays.ts';
+import { unlessAway } from '../../shared/blobs/watched-place.ts';
 import { greet, introduce } from '../../shared/mesh/greet.ts';
 import type { TickResult } from '../../shared/protocol/tick.ts';
 import { announce } from '../../shared/replication/exchange.ts';
@@ -72,7 +73,7 @@ export async function tick(node: TickContext): Promise<TickResult> {
     await job.repeat(purge);
     const { mended, more } = await mend({ ...node, stopping: signal, tickMs: endsAt - performance.now() });
     counts.mended += mended;
-    await job.repeat(hashBareFile);
+    await unlessAway(job.repeat(hashBareFile));
     await job.repeat(forgetRetired);
     await noteTick(store);
     const answering = due.filter((peer) => !peer.failures && !peer.closed);

@@ -1,5 +1,9 @@
+import { hasCode } from '../../shared/base/errors.ts';
 import { type App, type HttpContext, serveRoutes } from '../../shared/http/server/app.ts';
 import type { TaskTickResult } from '../../shared/protocol/tick.ts';
+import { moveToCold } from '../../shared/store/cold-tier.ts';
+import { collectOrphans } from '../../shared/store/collect.ts';
+import type { JobContext } from '../../shared/store/jobs.ts';
 import type { Store } from '../../shared/store/store.ts';
 import { emitEvents, sampleChannels } from './events.ts';
 import { drainOutbox, type OutboxContext } from './outbox.ts';
@@ -13,16 +17,30 @@ async function send(node: OutboxContext, store: Store): Promise<Omit<TaskTickRes
   return { delivered, more: more || moreEvents };
 }
 
+/** Both wait while a place is away or full, which /status tells of. Resolves with whether more is due at once. */
+async function tendBlobs(node: JobContext, store: Store): Promise<boolean> {
+  const more = await moveToCold(node, store).catch((error) =>
+    hasCode(error, 'blobs_unavailable', 'store_full') ? false : Promise.reject(error),
+  );
+  await collectOrphans(node, await node.database.open());
+  return more;
+}
+
 /** The background work that is not replication. Its ticks may overlap: each piece of work has a lease of its own. */
 export function createTaskTick(node: HttpContext & OutboxContext & TaskContext): App {
   const workOnTasks = taskWorker(node);
   return serveRoutes(node, {
     async taskTick() {
       const store = await node.database.open();
-      const work = [send(node, store), workOnTasks(store), sampleChannels(node, store)] as const;
+      const work = [
+        send(node, store),
+        workOnTasks(store),
+        tendBlobs(node, store),
+        sampleChannels(node, store),
+      ] as const;
       await Promise.allSettled(work);
-      const [{ delivered, more }, tasks] = await Promise.all(work);
-      return { delivered, handled: tasks.handled, more: more || tasks.more };
+      const [{ delivered, more }, tasks, moreBlobs] = await Promise.all(work);
+      return { delivered, handled: tasks.handled, more: more || tasks.more || moreBlobs };
     },
   });
 }

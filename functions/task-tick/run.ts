@@ -23,9 +23,9 @@ export function isLasting(error: unknown): boolean {
   return error instanceof DropmeshError && error.status < 500;
 }
 
-/** Whether the task is to wait, for as long as it takes: for its folder to return, or for this node to catch up. */
+/** Whether the task is to wait, for as long as it takes: for a place to return, or for this node to catch up. */
 export function isWait(error: unknown): boolean {
-  return hasCode(error, 'folder_unavailable', 'behind');
+  return hasCode(error, 'folder_unavailable', 'blobs_unavailable', 'behind');
 }
 
 /** Whether something is away, or full, that all items need. */

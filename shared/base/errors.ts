@@ -27,6 +27,7 @@ const statusByCode = {
   unreachable: 502,
   bad_reply: 502,
   behind: 503,
+  blobs_unavailable: 503,
   busy: 503,
   folder_unavailable: 503,
   damaged: 503,

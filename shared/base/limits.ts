@@ -87,6 +87,10 @@ export const limits = {
   /** A run of more fragments than this is joined into one write. */
   readRunPieces: 4,
   inlineBytes: 16 * KiB,
+  /** Calls that one request has on their way to a folder or a bucket. */
+  blobsAtOnce: 16,
+  /** Other stores in a node's folder or bucket that its status names. */
+  listedStores: 20,
   /** Of one insert command, which MongoDB refuses above 16 MiB. */
   insertBytes: 12 * MiB,
   page: 1000,
@@ -131,6 +135,15 @@ export const limits = {
   storeSelectMs: 2000,
   storeSilentMs: 5000,
   storeWriteMs: 20_000,
+  /** For one call to a folder or a bucket, and for reading its stamp. */
+  blobMs: 30_000,
+  stampMs: 10_000,
+  /** How long a stamp that was read is trusted. Each look at a bucket is a request that may be billed. */
+  folderTrustMs: 1000,
+  bucketTrustMs: 15_000,
+  /** Bytes that no record names are collected only at this age, and a write that takes a sixth of it is given up. */
+  orphanMs: 3_600_000,
+  writeMs: 10 * 60_000,
   backoffMinMs: 100,
   backoffMaxMs: 10_000,
   /** Between the tries of a message that its target refused. */
@@ -183,6 +196,8 @@ export const limits = {
   lockStaleMs: 6000,
   /** How often `watch --once` tries a file, or waits for a changing one, before it gives that file up. */
   onceAttempts: 6,
+  /** The default of --cold-after. */
+  coldAfterMs: 90 * 24 * 3_600_000,
   minRetainMs: 24 * 3_600_000,
   statsKeptMs: 90 * 24 * 3_600_000,
 } as const;

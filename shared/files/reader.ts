@@ -1,5 +1,6 @@
-import { DropmeshError, messageOf } from '../base/errors.ts';
+import { DropmeshError, hasCode, messageOf } from '../base/errors.ts';
 import { limits } from '../base/limits.ts';
+import { isAway } from '../blobs/watched-place.ts';
 import type { Uses } from '../mesh/context.ts';
 import type { FileHead } from '../protocol/file.ts';
 import { type Fragment, type Part, unpackIfIntact } from '../protocol/fragment.ts';
@@ -18,6 +19,8 @@ export interface FileToRead {
   layout: Layout;
   /** Whether this store completed the file with that layout. */
   local: boolean;
+  /** For a check of this store's bytes: while they are away, the peers' are no substitute. */
+  ownBytes?: boolean;
 }
 
 /** Reads one file from the stores that completed it with one digest, so bytes that disagree are never mixed. */
@@ -113,7 +116,15 @@ export class Reader {
   async #run(first: number, last: number, maxBytes: number): Promise<Buffer[]> {
     const { id, local } = this.#file;
     if (!local) return this.#fromPeers(first, last, maxBytes, false);
-    const fragments = await readFragments(this.#store, id, first, last, { maxBytes, batchSize: limits.filePage });
+    let fragments: Fragment[];
+    try {
+      fragments = await readFragments(this.#store, id, first, last, { maxBytes, batchSize: limits.filePage });
+    } catch (outage) {
+      if (!isAway(outage) || this.#file.ownBytes) throw outage;
+      return this.#fromPeers(first, last, maxBytes, false).catch((error) =>
+        Promise.reject(hasCode(error, 'damaged') ? outage : error),
+      );
+    }
     const run = this.#leading(fragments, first);
     if (run.length > 0) return run;
     this.#node.log.warn({ id }, `fragment ${first} is damaged`);

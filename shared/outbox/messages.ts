@@ -1,9 +1,9 @@
 import type { AnyBulkWriteOperation, Collection, Filter } from 'mongodb';
 import { limits } from '../base/limits.ts';
+import { insertNew } from '../base/mongo-insert.ts';
 import { backoffMs } from '../base/time.ts';
 import type { OutboxChoice } from '../protocol/calls-service.ts';
 import type { OutboxStatus, ParkedMessage } from '../protocol/status.ts';
-import { insertNew } from '../store/insert.ts';
 import { outboxIndex, ownCollection, type Store } from '../store/store.ts';
 import { readPauses } from './target.ts';
 

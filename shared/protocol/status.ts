@@ -45,6 +45,24 @@ export const Finding = v.object({
 });
 export type Finding = v.InferOutput<typeof Finding>;
 
+/** A folder or a bucket with bytes of this node. */
+export const PlaceStatus = v.object({
+  target: v.string(),
+  /** That of --blobs, that of --cold-blobs, or one that no flag names any more. */
+  role: v.picklist(['hot', 'cold', 'earlier']),
+  /** Why it cannot be used now. */
+  error: v.nullable(v.string()),
+  bytes: ByteCount,
+  freeBytes: v.nullable(ByteCount),
+  encrypted: v.boolean(),
+  /** The server and the bucket. */
+  bucket: v.nullable(v.string()),
+  /** Blobs of files that the node has no record of, as last counted. */
+  unknownBlobs: ByteCount,
+  otherStores: v.array(v.object({ storeId: v.string(), node: v.nullable(v.string()) })),
+});
+export type PlaceStatus = v.InferOutput<typeof PlaceStatus>;
+
 export const PeerStatus = v.object({
   name: v.string(),
   /** The first of `urls`. */
@@ -60,7 +78,8 @@ export const PeerStatus = v.object({
   /** As of its last greeting; null before the first. */
   protocol: v.optional(v.nullable(ByteCount)),
   abilities: v.optional(v.array(v.string())),
-  /** These three are from its own status, while that is recent. */
+  /** These four are from its own status, while that is recent. */
+  buckets: v.optional(v.array(v.string())),
   filesMissing: v.optional(ByteCount),
   outbox: v.optional(v.array(OutboxStatus)),
   parked: v.optional(v.array(ParkedMessage)),
@@ -122,6 +141,11 @@ export const Status = v.object({
   freeBytes: ByteCount,
   /** Free space is below the minimum, so fragments are refused. */
   full: v.boolean(),
+  minFreeBytes: v.optional(ByteCount),
+  places: v.optional(v.array(PlaceStatus)),
+  /** Large bytes wait for move-blobs: in MongoDB, or in a place that was given up as lost. */
+  leftInMongo: v.optional(v.boolean()),
+  lostBytes: v.optional(v.boolean()),
   peers: v.array(PeerStatus),
   /** The copies that a receipt needs by default. */
   majority: ByteCount,

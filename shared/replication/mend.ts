@@ -1,4 +1,5 @@
 import { allFinished, idsOf } from '../base/arrays.ts';
+import { hasCode } from '../base/errors.ts';
 import { limits } from '../base/limits.ts';
 import { BatchSize } from '../http/client/batch-size.ts';
 import type { Uses } from '../mesh/context.ts';
@@ -7,6 +8,7 @@ import type { Offer, Want } from '../protocol/mesh-service.ts';
 import { markDamaged } from '../store/damage.ts';
 import { type Job, type JobContext, runJob } from '../store/jobs.ts';
 import { isBackedOff, peersInOrder } from '../store/peer-state.ts';
+import { openTarget } from '../store/places.ts';
 import { listChecksums } from '../store/read-fragments.ts';
 import type { Store } from '../store/store.ts';
 import {
@@ -71,10 +73,11 @@ async function fetchFrom(node: MendContext, job: Job, link: Link, wants: Want[])
   return mended;
 }
 
-/** Without the lease of `mend`, some bytes may be fetched twice, and no more than that. */
-export async function mendFiles(node: MendContext, job: Job, store: Store, files: Unfinished[]): Promise<number> {
+async function mendFiles(node: MendContext, job: Job, store: Store, files: Unfinished[]): Promise<number> {
   const needy = idsOf(files);
   if (needy.length === 0 || (await node.database.isFull(store))) return 0;
+  // Else each tick of an outage would fetch a batch for nothing.
+  await openTarget(store, store.hotTarget);
   const peers = peersInOrder(store).filter((peer) => !isBackedOff(store, peer));
   const links = peers.map((peer) => node.peers.link(peer, job.signal));
   const offers = await allFinished(
@@ -101,6 +104,16 @@ export async function mendFiles(node: MendContext, job: Job, store: Store, files
   return mended;
 }
 
+/** Checks one file's records and fetches what is wrong. Without the lease of `mend`, bytes may only be fetched twice. */
+export async function mendNow(node: MendContext, store: Store, id: string, signal: AbortSignal): Promise<void> {
+  await mendFiles(
+    node,
+    new Job(node.database, store, signal, Infinity),
+    store,
+    await findUnfinished(store, [id], true),
+  );
+}
+
 /**
  * Walks this store's unfinished files and fetches what they lack from any peer that has it. New, wiped and restored
  * stores, damage and a lost first node all end up here. Bytes are only ever pulled, so none travels twice.
@@ -114,7 +127,10 @@ export async function mend(node: MendContext & JobContext): Promise<Mended> {
     let mended = 0;
     await job.repeat(async (store) => {
       const { ids, next } = await listUnfinished(store, cursor, limits.filePage);
-      const count = await mendFiles(node, job, store, await findUnfinished(store, ids));
+      const mending = findUnfinished(store, ids).then((files) => mendFiles(node, job, store, files));
+      const count = await mending.catch((error) =>
+        hasCode(error, 'blobs_unavailable', 'store_full') ? 0 : Promise.reject(error),
+      );
       mended += count;
       if (job.more && count > 0) return false;
       cursor = next;

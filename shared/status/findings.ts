@@ -34,9 +34,62 @@ function* ofNode(status: Status, now: number): Generator<Found> {
   if (full || freeBytes < limits.lowSpaceBytes) {
     const free = `${formatSize(freeBytes)} free`;
     const message = `node ${name} ${full ? `refuses fragments: ${free} is below its --min-free` : `has only ${free}`}`;
-    yield { kind: 'space', problem: true, message, advice: 'Add disk, or delete files and compact its store.' };
+    const folder = status.places?.find((place) => place.role === 'hot' && place.freeBytes === freeBytes)?.target;
+    const advice = folder
+      ? `Make room in ${folder}, or delete files.`
+      : 'Add disk, or delete files and compact its store.';
+    yield { kind: 'space', problem: true, message, advice };
   }
   for (const message of warnings) yield { kind: 'setup', subject: message, problem: true, message };
+}
+
+function* ofPlaces({ name, places = [], leftInMongo, lostBytes, minFreeBytes = 0, behind }: Status): Generator<Found> {
+  const move = `On node ${name}, run \`dropmesh task start move-blobs\`.`;
+  if (leftInMongo)
+    yield {
+      kind: 'blobs-left',
+      problem: false,
+      message: `node ${name} still has large bytes in MongoDB`,
+      advice: move,
+    };
+  if (lostBytes) {
+    const message = `node ${name} has yet to fetch the bytes of a blob store that was lost`;
+    yield { kind: 'blobs-lost', problem: true, message, advice: `${move} Keep the other nodes until it is done.` };
+  }
+  for (const { target, role, error, bytes, freeBytes, unknownBlobs, otherStores } of places) {
+    const subject = `${name} ${target}`;
+    if (error) {
+      const advice =
+        'Nothing is taken for lost. Bring it back; if it is gone for good, see `lost` of the task move-blobs.';
+      yield { kind: 'blobs-away', subject, problem: true, message: `node ${name}: ${error}`, advice };
+    }
+    if (role === 'earlier') {
+      const message = `node ${name} still has ${formatSize(bytes)} in ${target}`;
+      yield { kind: 'blobs-left', subject, problem: false, message, advice: move };
+    }
+    if (role === 'cold' && freeBytes !== null && freeBytes < minFreeBytes) {
+      const message = `node ${name} moves nothing to ${target}: ${formatSize(freeBytes)} free is below its --min-free`;
+      yield { kind: 'space', subject, problem: true, message, advice: 'Make room there.' };
+    }
+    if (unknownBlobs > 0 && !behind) {
+      const message = `${target} has ${counted(unknownBlobs, 'blob')} of files that node ${name} has no record of`;
+      const advice = 'Was its MongoDB restored from an older backup? They are kept, and may be the only copies.';
+      yield { kind: 'blobs-unknown', subject, problem: true, message, advice };
+    }
+    for (const { storeId, node } of otherStores) {
+      const isOurs = node === name;
+      const whose = isOurs ? 'an earlier store of that node' : node ? `node ${node}` : 'another store';
+      yield {
+        kind: 'blobs-shared',
+        subject: `${subject} ${storeId}`,
+        problem: !isOurs,
+        message: `${target} of node ${name} also has the bytes of ${whose}, in ${storeId}`,
+        advice: isOurs
+          ? 'They are never cleaned. Remove that subfolder once the node has all its files again.'
+          : 'Copies in one place are not independent. Give each node its own.',
+      };
+    }
+  }
 }
 
 function* ofFiles({ name, peers, behind, damaged, conflicts, idleUploads, refill }: Status): Generator<Found> {
@@ -165,6 +218,7 @@ export function findingsOf(status: Status): Finding[] {
   const now = status.now ? Date.parse(status.now) : Date.now();
   const all = [
     ...ofNode(status, now),
+    ...ofPlaces(status),
     ...ofFiles(status),
     ...ofOutbox(status, now),
     ...ofTasks(status),

@@ -1,8 +1,10 @@
+import { sum } from '../base/arrays.ts';
 import { readOutbox, readParked } from '../outbox/messages.ts';
 import type { PeerStatus, Status } from '../protocol/status.ts';
 import { whyBehind } from '../store/behind.ts';
 import type { Database } from '../store/database.ts';
 import { retiredNames } from '../store/members.ts';
+import { hasBlobsLeftInMongo, hasLostBytes, readPlaces } from '../store/place-status.ts';
 import { readFileProblems } from '../store/problems.ts';
 import { backlogFor } from '../store/read-fragments.ts';
 import { majorityOf, type Peer, peerNames, type Store } from '../store/store.ts';
@@ -45,14 +47,17 @@ function warningsOf(store: Store): string[] {
 /** This node's state, from its store alone. Counts stop at `limit`. */
 export async function readOwnStatus(database: Database, store: Store, limit?: number): Promise<Status> {
   const { name, storeId } = store;
-  const [backlog, peers, producers, space, files, outbox] = await Promise.all([
+  const [backlog, peers, producers, space, places, files, outbox] = await Promise.all([
     backlogFor(store, peerNames(store), limit),
     Promise.all(store.peers.map((peer) => peerStatus(store, peer, limit))),
     readProducers(store),
     database.space(store),
+    readPlaces(store),
     readFileProblems(store, limit),
     readOutbox(store, limit),
   ]);
+  const freeBytes = Math.min(space.freeBytes, places.find(({ role }) => role === 'hot')?.freeBytes ?? Infinity);
+  const { minFreeBytes } = database;
   const status: Status = {
     name,
     storeId,
@@ -60,8 +65,13 @@ export async function readOwnStatus(database: Database, store: Store, limit?: nu
     behind: await whyBehind(store),
     lastSync: store.lastSync?.toISOString() ?? null,
     backlog,
-    ...space,
-    full: await database.isFull(store),
+    storedBytes: space.storedBytes + sum(places, ({ bytes }) => bytes),
+    freeBytes,
+    full: freeBytes < minFreeBytes,
+    minFreeBytes,
+    places,
+    leftInMongo: await hasBlobsLeftInMongo(store),
+    lostBytes: await hasLostBytes(store),
     peers,
     majority: majorityOf(store),
     retired: retiredNames(store),

@@ -1,5 +1,5 @@
 import type { Collection } from 'mongodb';
-import { allFinished } from '../base/arrays.ts';
+import { allFinished, groupBy } from '../base/arrays.ts';
 import { DropmeshError } from '../base/errors.ts';
 import { limits } from '../base/limits.ts';
 import type { Uses } from '../mesh/context.ts';
@@ -11,7 +11,7 @@ import { findingsOf, problemsFirst } from './findings.ts';
 import { readOwnStatus } from './own.ts';
 
 /** What a peer's own status adds to this node's, or why it could not be read. */
-interface Summary extends Pick<PeerStatus, 'filesMissing' | 'outbox' | 'parked'> {
+interface Summary extends Pick<PeerStatus, 'buckets' | 'filesMissing' | 'outbox' | 'parked'> {
   findings: Finding[];
 }
 
@@ -19,8 +19,32 @@ function summariesOf(store: Store): Collection<{ _id: string; at: Date; summary:
   return ownCollection(store, 'peerStatus');
 }
 
-function finding(store: Store, { name }: Peer, level: Finding['level'], kind: string, message: string): Finding {
+function finding(
+  store: Store,
+  { name }: Pick<Peer, 'name'>,
+  level: Finding['level'],
+  kind: string,
+  message: string,
+): Finding {
   return { level, kind, subject: name, node: store.name, message, details: [] };
+}
+
+function bucketsOf({ places = [] }: Status): string[] {
+  return places.flatMap(({ bucket }) => bucket ?? []);
+}
+
+function sharedBuckets(store: Store, own: Status, summaries: Summary[]): Finding[] {
+  const buckets = [bucketsOf(own), ...summaries.map(({ buckets = [] }) => buckets)];
+  const users = [store, ...store.peers].flatMap(({ name }, i) =>
+    [...new Set(buckets[i])].map((bucket) => ({ name, bucket })),
+  );
+  return [...groupBy(users, ({ bucket }) => bucket)]
+    .filter(([, { length }]) => length > 1)
+    .map(([bucket, nodes]) => {
+      const names = nodes.map(({ name }) => name).sort();
+      const message = `nodes ${names.join(', ')} share the bucket ${bucket}, so their copies are not independent`;
+      return finding(store, { name: bucket }, 'note', 'bucket-shared', message);
+    });
 }
 
 async function askForSummary(store: Store, link: Link, timeoutMs?: number): Promise<Summary> {
@@ -29,7 +53,7 @@ async function askForSummary(store: Store, link: Link, timeoutMs?: number): Prom
     const { findings = findingsOf(status), refill, outbox, parked } = status;
     // Two names for one node are a finding of their own, and its findings would be listed twice.
     if (status.name === store.name) return { findings: [] };
-    return { findings, filesMissing: refill.filesMissing, outbox, parked };
+    return { findings, buckets: bucketsOf(status), filesMissing: refill.filesMissing, outbox, parked };
   } catch (error) {
     if (!(error instanceof DropmeshError)) throw error;
     const message = `it is unknown how node ${link.peer.name} is: ${error.message}`;
@@ -87,6 +111,10 @@ export async function readMeshStatus(node: Uses<'database' | 'peers'>, store: St
       const { findings: _, ...summary } = summaries[i] as Summary;
       return { ...peer, ...summary };
     }),
-    findings: merged(own, [...older, ...summaries.flatMap(({ findings }) => findings)], store.now),
+    findings: merged(
+      own,
+      [...older, ...sharedBuckets(store, own, summaries), ...summaries.flatMap(({ findings }) => findings)],
+      store.now,
+    ),
   };
 }

@@ -1,5 +1,6 @@
 import { groupBy, idsOf } from '../base/arrays.ts';
 import { limits } from '../base/limits.ts';
+import { unlessAway } from '../blobs/watched-place.ts';
 import { fileId, headOf, sha256 } from '../protocol/file.ts';
 import type { Entry, Row } from '../protocol/mesh-service.ts';
 import { core } from './collections.ts';
@@ -188,7 +189,8 @@ export async function merge(
   const waiting = changed
     .flatMap((id) => (known.has(id) && files.get(id)) || [])
     .filter((file) => file.state === 'receiving');
-  for (const [id, { file }] of await completeFiles(store, waiting, { thorough: () => false })) files.set(id, file);
+  const standings = await unlessAway(completeFiles(store, waiting, { thorough: () => false }));
+  for (const [id, { file }] of standings ?? []) files.set(id, file);
   if (peer) changed.push(...(await learn(store, files, ids, peerEntries, peer, sent ?? files)));
   return { entries: [...files.values()].map(entryOf), changed: [...new Set(changed)] };
 }

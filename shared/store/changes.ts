@@ -3,6 +3,7 @@ import * as v from 'valibot';
 import { idsOf } from '../base/arrays.ts';
 import { DropmeshError } from '../base/errors.ts';
 import { limits } from '../base/limits.ts';
+import { insertNew } from '../base/mongo-insert.ts';
 import { decodeCursor, encodeCursor } from '../base/paging.ts';
 import { ByteCount } from '../protocol/file.ts';
 import type { ChangesPage } from '../protocol/listings.ts';
@@ -10,7 +11,6 @@ import type { ChangesQuery } from '../protocol/queries.ts';
 import { core } from './collections.ts';
 import type { ChangeEntry, ChangePageDoc } from './documents.ts';
 import { fileIn, findFiles, infoOf } from './file-docs.ts';
-import { insertNew } from './insert.ts';
 import type { Store } from './store.ts';
 
 // Writes become visible in no particular order, so a cursor over times or counters can step over one. Instead, each

@@ -1,14 +1,6 @@
 import type { Collection, Db } from 'mongodb';
-import type {
-  BlobDoc,
-  ChangePageDoc,
-  FileDoc,
-  FragmentDoc,
-  LeaseDoc,
-  MetaDoc,
-  ReportDoc,
-  StatsDoc,
-} from './documents.ts';
+import type { BlobDoc } from '../blobs/mongo.ts';
+import type { ChangePageDoc, FileDoc, FragmentDoc, LeaseDoc, MetaDoc, ReportDoc, StatsDoc } from './documents.ts';
 
 /** The key to the core collections. The linter lets only this folder import it. */
 export const core = Symbol('core collections');

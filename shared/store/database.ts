@@ -2,9 +2,14 @@ import { MongoClient, ReadConcern } from 'mongodb';
 import { DropmeshError } from '../base/errors.ts';
 import { limits } from '../base/limits.ts';
 import { formatSize } from '../base/values.ts';
+import type { BlobSettings } from '../blobs/settings.ts';
+import { BlobConnections } from '../blobs/settings.ts';
+import { bucketAddressOf, mongoTarget } from '../blobs/target.ts';
+import { unlessAway } from '../blobs/watched-place.ts';
 import { collectionsOf, core } from './collections.ts';
 import { formatVersion, type MetaDoc } from './documents.ts';
 import { type MeshOptions, meshOf } from './members.ts';
+import { openTarget, placesIn } from './places.ts';
 import { setUpStore } from './setup.ts';
 import type { OpenDatabase, Store } from './store.ts';
 
@@ -13,6 +18,7 @@ export interface DatabaseOptions extends MeshOptions {
   minFreeBytes: number;
   noDelete: boolean;
   emits: boolean;
+  blobs?: BlobSettings;
 }
 
 export interface Space {
@@ -26,6 +32,7 @@ const spaceValidMs = 1000;
 export class Database {
   readonly #options: DatabaseOptions;
   readonly #client: MongoClient;
+  readonly #blobs: BlobConnections;
   #connecting: Promise<OpenDatabase> | undefined;
   #settingUp: Promise<void> | undefined;
   #isSetUp = false;
@@ -33,6 +40,7 @@ export class Database {
 
   constructor(options: DatabaseOptions) {
     this.#options = options;
+    this.#blobs = new BlobConnections(options.blobs ?? {});
     this.#client = new MongoClient(options.uri, {
       appName: `dropmesh-${options.name}`,
       serverSelectionTimeoutMS: limits.storeSelectMs,
@@ -78,12 +86,13 @@ export class Database {
       .aggregate<MetaDoc & { now: Date }>([{ $set: { now: '$$NOW' } }], { timeoutMS })
       .toArray();
     const own = docs.find((doc) => doc._id === 'store');
-    if (own && own.format !== formatVersion) {
-      const found = `the store has format ${own.format}, and this release reads format ${formatVersion}`;
+    const format = own?.format ?? 0;
+    if (own && !(format >= 1 && format <= formatVersion)) {
+      const found = `the store has format ${own.format}, and this release reads formats 1 to ${formatVersion}`;
       throw new DropmeshError('store_format', `${found}: upgrade dropmesh`);
     }
     if (!own?.storeId || !this.#isSetUp) {
-      this.#settingUp ??= setUpStore(connection, this.#options.emits).finally(() => {
+      this.#settingUp ??= setUpStore(connection, this.#options).finally(() => {
         this.#settingUp = undefined;
       });
       await this.#settingUp;
@@ -92,8 +101,13 @@ export class Database {
     }
     const { name, noDelete, emits } = this.#options;
     const mesh = meshOf(this.#options, docs);
+    const { target, targetIfNew } = this.#blobs.settings;
     return {
       ...connection,
+      format,
+      blobs: this.#blobs,
+      hotTarget: target ?? (own.blobsIfNew && targetIfNew) ?? mongoTarget,
+      places: placesIn(docs),
       ...mesh,
       name,
       noDelete,
@@ -109,6 +123,7 @@ export class Database {
     this.#isSetUp = false;
   }
 
+  /** Of MongoDB alone. */
   async space({ [core]: { db } }: Store): Promise<Space> {
     const stats = await db.command({ dbStats: 1 });
     const shards: (typeof stats)[] = stats.raw ? Object.values(stats.raw) : [stats];
@@ -118,22 +133,38 @@ export class Database {
     return { storedBytes: stats.dataSize, freeBytes: Math.min(...free, Number.MAX_SAFE_INTEGER) };
   }
 
-  async isFull(store: Store): Promise<boolean> {
-    const { minFreeBytes } = this.#options;
-    if (minFreeBytes === 0) return false;
+  get minFreeBytes(): number {
+    return this.#options.minFreeBytes;
+  }
+
+  /** Which disk is below --min-free, of MongoDB's and the target's. One that is away is not full. */
+  async #fullDisk(store: Store, target: string): Promise<string | undefined> {
+    const { minFreeBytes } = this;
+    if (minFreeBytes === 0) return undefined;
     if (!this.#space || performance.now() - this.#space.at > spaceValidMs) {
       this.#space = { at: performance.now(), freeBytes: (await this.space(store)).freeBytes };
     }
-    return this.#space.freeBytes < minFreeBytes;
+    if (this.#space.freeBytes < minFreeBytes) return mongoTarget;
+    if (target === mongoTarget || bucketAddressOf(target)) return undefined;
+    const freeBytes = await unlessAway(openTarget(store, target).then(({ watched }) => watched?.freeBytes()));
+    return (freeBytes ?? Infinity) < minFreeBytes ? target : undefined;
   }
 
-  async checkRoom(store: Store): Promise<void> {
-    if (!(await this.isFull(store))) return;
-    const minimum = formatSize(this.#options.minFreeBytes);
-    throw new DropmeshError('store_full', `node ${store.name} has less than ${minimum} free`);
+  async isFull(store: Store): Promise<boolean> {
+    return (await this.#fullDisk(store, store.hotTarget)) !== undefined;
   }
 
-  close(): Promise<void> {
-    return this.#client.close();
+  async checkRoom(store: Store, target = store.hotTarget): Promise<void> {
+    const disk = await this.#fullDisk(store, target);
+    if (!disk) return;
+    const where = disk === mongoTarget ? '' : ` in ${disk}`;
+    throw new DropmeshError(
+      'store_full',
+      `node ${store.name} has less than ${formatSize(this.minFreeBytes)} free${where}`,
+    );
+  }
+
+  async close(): Promise<void> {
+    await Promise.all([this.#client.close(), this.#blobs.close()]);
   }
 }

@@ -4,7 +4,8 @@ import type { Member } from '../protocol/members-service.ts';
 import type { Report, Reporter } from '../protocol/uploads-service.ts';
 
 // The stored format. A change that an older release would misread needs a new version and a migration.
-export const formatVersion = 1;
+// Format 2 adds `blob` to a fragment's record. A store is of format 1 until it has such a record.
+export const formatVersion = 2;
 
 export interface FileDoc extends FileHead {
   _id: string;
@@ -52,6 +53,10 @@ export interface FragmentDoc extends Omit<Fragment, 'index' | 'data'> {
   /** Length of the stored bytes. Small ones are in `data`, large ones in a blob. */
   length: number;
   data?: Buffer;
+  /** Without this, the blob is in MongoDB. */
+  blob?: BlobRef;
+  /** Where the bytes were before a move, until they have been removed there. */
+  movedFrom?: Pick<BlobRef, 'place' | 'key'>;
   creationDate: Date;
   syncedFromConsumer?: string;
   /** Peers that took it. Those that got the whole file from its ingest request are only among the file's holders. */
@@ -62,9 +67,26 @@ export interface FragmentDoc extends Omit<Fragment, 'index' | 'data'> {
   notBefore?: Date;
 }
 
-export interface BlobDoc {
-  _id: string;
-  data: Buffer;
+export interface BlobRef {
+  place: string;
+  key: string;
+  offset: number;
+  encrypted?: true;
+}
+
+/** A folder or a bucket that this store has stamped. */
+export interface PlaceDoc {
+  id: string;
+  /** Each name under which the stamp has been seen. */
+  targets: string[];
+  bytes: number;
+  /** Of the key, once anything there is encrypted. */
+  keyId?: string;
+  /** Why the last write failed, until one works. */
+  failure?: string;
+  /** Blobs of files that this store has no record of, as last counted. */
+  unknownBlobs?: number;
+  lost?: true;
 }
 
 export interface PeerState {
@@ -85,13 +107,16 @@ export interface PeerState {
 
 /**
  * The document `store` has the format and the storeId; `peer:<name>` has what was last seen of a peer; `member:<name>`
- * has a node that has joined or is retired, or that this node heard of when it joined.
+ * has a node that has joined or is retired, or that this node heard of when it joined; `place:<id>` has a place.
  */
 export interface MetaDoc extends PeerState {
   _id: string;
   format?: number;
   lastSync?: Date;
+  /** The store was made under --blobs-if-new. */
+  blobsIfNew?: true;
   member?: Member;
+  place?: PlaceDoc;
 }
 
 export interface LeaseDoc {

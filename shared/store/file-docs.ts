@@ -1,13 +1,16 @@
 import type { AnyBulkWriteOperation } from 'mongodb';
 import { DropmeshError } from '../base/errors.ts';
+import { limits } from '../base/limits.ts';
+import { insertNew } from '../base/mongo-insert.ts';
 import { headOf, type Manifest } from '../protocol/file.ts';
 import type { Part } from '../protocol/fragment.ts';
 import type { FileInfo, Layout } from '../protocol/listings.ts';
 import type { FileMention } from '../protocol/status.ts';
 import { core } from './collections.ts';
 import type { FileDoc } from './documents.ts';
-import { insertNew } from './insert.ts';
+import { keysOfFiles } from './keys.ts';
 import type { Store } from './store.ts';
+import { later } from './store.ts';
 
 export type FileMap = Map<string, FileDoc>;
 
@@ -17,10 +20,14 @@ export async function findFiles(store: Store, ids: string[]): Promise<FileMap> {
   return new Map(docs.map((doc) => [doc._id, doc]));
 }
 
+export function storeChanged(): DropmeshError {
+  return new DropmeshError('store_unavailable', 'the store changed during the request');
+}
+
 /** For an id that openFiles has just returned. Only a store wiped in mid-request loses one. */
 export function fileIn(files: FileMap, id: string): FileDoc {
   const file = files.get(id);
-  if (!file) throw new DropmeshError('store_unavailable', 'the store changed during the request');
+  if (!file) throw storeChanged();
   return file;
 }
 
@@ -40,6 +47,13 @@ export async function openFiles(store: Store, arrivals: Arrival[], files: FileMa
     files.set(id, doc);
     fresh.push(doc);
   }
+  // A crash may have left fragments without a record. They are collected only while they are old, so not from now on.
+  const orphans = {
+    _id: keysOfFiles(fresh.map((doc) => doc._id)),
+    creationDate: { $lt: later(store, -limits.writeMs) },
+  };
+  if (fresh.length > 0)
+    await store[core].fragments.updateMany(orphans, { $set: { creationDate: store.now } }, store.lazily);
   const taken = await insertNew(store[core].files, fresh);
   const refresh = async (ids: string[]): Promise<void> => {
     for (const id of ids) files.delete(id);

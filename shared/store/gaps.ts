@@ -3,9 +3,11 @@ import { Digest } from '../protocol/file.ts';
 import type { Part } from '../protocol/fragment.ts';
 import type { Layout } from '../protocol/listings.ts';
 import { indexesIn, type Range, rangesOf } from '../protocol/ranges.ts';
+import type { Located } from './bytes.ts';
+import { backedByBytes, locatedFields } from './bytes.ts';
 import { core } from './collections.ts';
 import type { FileDoc, FragmentDoc } from './documents.ts';
-import { blobKey, fragmentKey, indexIn, keysBetween } from './keys.ts';
+import { fragmentKey, indexIn, keysBetween } from './keys.ts';
 import type { Store } from './store.ts';
 
 /** What a store has of one file: a layout if no fragment is missing. */
@@ -14,8 +16,8 @@ export interface Gaps {
   layout?: Layout;
 }
 
-type Summary = Pick<FragmentDoc, '_id' | 'size' | 'length' | 'checksum' | 'crc'>;
-const projection = { size: 1, length: 1, checksum: 1, crc: 1 };
+type Summary = Located & Pick<FragmentDoc, 'size'>;
+const projection = { ...locatedFields, size: 1 };
 
 /** Files of up to this many fragments are looked up together, in one query. */
 const fewFragments = 16;
@@ -56,16 +58,6 @@ export function gapsOf({ head, fragments }: Part): Gaps {
   const tally = new Tally(head.total);
   for (const fragment of fragments) tally.add(fragment.index, fragment);
   return tally.finish();
-}
-
-/** A record counts only if its bytes are there too. */
-async function backedByBytes(store: Store, records: Summary[]): Promise<Summary[]> {
-  const keyOf = (record: Summary): string => blobKey(record._id, record);
-  const keys = records.filter((record) => record.length > limits.inlineBytes).map(keyOf);
-  if (keys.length === 0) return records;
-  const found = await store[core].blobs.find({ _id: { $in: keys } }, { projection: { _id: 1 } }).toArray();
-  const present = new Set(found.map((blob) => blob._id));
-  return records.filter((record) => record.length <= limits.inlineBytes || present.has(keyOf(record)));
 }
 
 /** Reads records behind `after`. Past the first gap it looks at `patience` more of them at most. */

@@ -43,6 +43,18 @@ export class Job {
   }
 }
 
+/** One walk through all of a store, in many ticks. */
+export interface Lap {
+  startedAt: Date;
+  endedAt?: Date;
+}
+
+/** Laps are an hour apart, and further in a store so large that they would take a twentieth of the time. */
+export function isLapDue({ now }: Store, { startedAt, endedAt }: Lap): boolean {
+  if (!endedAt) return false;
+  return Math.abs(now.getTime() - endedAt.getTime()) > Math.max(limits.orphanMs, 20 * (+endedAt - +startedAt));
+}
+
 /** Runs `work` under the lease of `key` and renews that meanwhile, or returns null if another holds it. */
 export async function runJob<T>(
   { database, leaseMs, tickMs, stopping }: JobContext,

@@ -1,9 +1,9 @@
 import { DropmeshError } from '../base/errors.ts';
 import { limits } from '../base/limits.ts';
+import { insertNew } from '../base/mongo-insert.ts';
 import type { Member } from '../protocol/members-service.ts';
 import { core } from './collections.ts';
 import type { MetaDoc } from './documents.ts';
-import { insertNew } from './insert.ts';
 import { pendingIndex } from './setup.ts';
 import type { Peer, PeerAddress, PeerSettings, Store } from './store.ts';
 

@@ -1,6 +1,11 @@
+import { groupBy, idsOf } from '../base/arrays.ts';
 import { limits } from '../base/limits.ts';
+import { unlessAway } from '../blobs/watched-place.ts';
+import { countBytes, locatedFields } from './bytes.ts';
 import { core } from './collections.ts';
-import { keysOfFiles } from './keys.ts';
+import type { FragmentDoc } from './documents.ts';
+import { fileIdIn, keysOfFiles } from './keys.ts';
+import { confirmPlace, mongoBlobs, mongoPlace, openPlace } from './places.ts';
 import { idIndex } from './setup.ts';
 import type { Store } from './store.ts';
 import { later } from './store.ts';
@@ -19,18 +24,49 @@ export async function purgeAgain(store: Store, ids: string[]): Promise<void> {
 // so each tombstone is visited again at these ages.
 const revisitsMs = [5000, 10 * limits.requestMs];
 
-/** Removes one page of deleted files' fragments: records first, so that none points at nothing. True if more are left. */
+/** Removes the blobs that these records name in folders and buckets. Resolves with the files that have to wait. */
+async function removeOutside(
+  store: Store,
+  records: Pick<FragmentDoc, '_id' | 'blob' | 'movedFrom'>[],
+): Promise<string[]> {
+  const refs = records.flatMap(({ _id, blob, movedFrom }) =>
+    [blob, movedFrom].flatMap((ref) => (ref && ref.place !== mongoPlace ? [{ ...ref, id: fileIdIn(_id) }] : [])),
+  );
+  const waiting: string[] = [];
+  for (const [placeId, group] of groupBy(refs, ({ place }) => place)) {
+    const remove = async (): Promise<true> => {
+      const place = await openPlace(store, placeId);
+      await place?.blobs.remove([...new Set(group.map(({ key }) => key))]);
+      // Under an empty mount point, every removal succeeds.
+      if (place) await confirmPlace(store, place);
+      return true;
+    };
+    if (!(await unlessAway(remove()))) waiting.push(...idsOf(group));
+  }
+  return waiting;
+}
+
+/** Removes one page of deleted files' bytes. A record stays until the blob that it names is gone. True if more are left. */
 export async function purge(store: Store): Promise<boolean> {
   const due = { purgeAt: { $lte: store.now } };
   const files = await store[core].files.find(due, { limit: limits.filePage, projection: { deletedAt: 1 } }).toArray();
   if (files.length === 0) return false;
-  for (const name of [store[core].fragments.collectionName, store[core].blobs.collectionName]) {
-    const collection = store[core].db.collection<{ _id: string }>(name);
-    const filter = { _id: keysOfFiles(files.map((file) => file._id)) };
-    const docs = await collection.find(filter, { limit: limits.page, projection: { _id: 1 } }).toArray();
-    if (docs.length > 0) await collection.deleteMany({ _id: { $in: docs.map((doc) => doc._id) } });
-    if (docs.length === limits.page) return true;
+  const { fragments, blobs } = store[core];
+  const filter = { _id: keysOfFiles(files.map((file) => file._id)) };
+  const projection = { ...locatedFields, movedFrom: 1 };
+  const records = await fragments.find(filter, { limit: limits.page, projection }).toArray();
+  const waiting = await removeOutside(store, records);
+  if (waiting.length > 0) {
+    const $set = { purgeAt: later(store, limits.backoffMaxMs) };
+    await store[core].files.updateMany({ _id: { $in: waiting } }, { $set }, { hint: idIndex, ...store.lazily });
+    return true;
   }
+  if (records.length > 0) await fragments.deleteMany({ _id: { $in: records.map((record) => record._id) } });
+  await countBytes(store, records, -1);
+  if (records.length === limits.page) return true;
+  const inMongo = await blobs.find(filter, { limit: limits.page, projection: { _id: 1 } }).toArray();
+  if (inMongo.length > 0) await mongoBlobs(store).remove(inMongo.map((blob) => blob._id));
+  if (inMongo.length === limits.page) return true;
   const revisits = files.map(({ _id, deletedAt = store.now }) => {
     const wait = revisitsMs.find((ms) => deletedAt > later(store, -ms));
     const update = wait

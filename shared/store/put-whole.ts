@@ -1,4 +1,6 @@
 import { groupBy } from '../base/arrays.ts';
+import { insertNew } from '../base/mongo-insert.ts';
+import { mongoTarget } from '../blobs/target.ts';
 import { headOf } from '../protocol/file.ts';
 import { isWhole, type Part } from '../protocol/fragment.ts';
 import { core } from './collections.ts';
@@ -6,11 +8,10 @@ import { completion } from './complete.ts';
 import type { FileDoc } from './documents.ts';
 import type { FileMap } from './file-docs.ts';
 import { gapsOf } from './gaps.ts';
-import { insertNew } from './insert.ts';
 import { purgeAgain } from './purge-deleted.ts';
 import { countStored } from './stats.ts';
 import type { Store } from './store.ts';
-import { type Origin, writeFragments } from './write-fragments.ts';
+import { needsBlobs, type Origin, writeFragments } from './write-fragments.ts';
 
 /** The record that a file gets once its fragments are stored, if they add up to its manifest. */
 function completeRecord(store: Store, part: Part, { holder, forwarding }: Origin): FileDoc | undefined {
@@ -25,17 +26,19 @@ function completeRecord(store: Store, part: Part, { holder, forwarding }: Origin
  * The short way for files that come whole and have no record yet: the fragments, then a record that is complete from
  * the start, since an update costs MongoDB twice an insert. A crash in between leaves fragments without a record, which
  * the sender's next try adopts and a tombstone purges. Returns the parts that are now complete; the others, and any
- * that lost a race, must take the long way.
+ * that lost a race, must take the long way. So do those with bytes for a folder or a bucket: a blob there whose file has
+ * no record then shows that MongoDB was restored, and is never mistaken for an orphan.
  */
 export async function putWhole(store: Store, parts: Part[], known: FileMap, origin: Origin): Promise<Set<Part>> {
   const records = new Map<Part, FileDoc>();
   for (const [id, [part, twin]] of groupBy(parts, (part) => part.id)) {
-    const record = !twin && !known.has(id) && isWhole(part) && completeRecord(store, part, origin);
+    const inMongo = store.hotTarget === mongoTarget || !needsBlobs(part);
+    const record = inMongo && !twin && !known.has(id) && isWhole(part) && completeRecord(store, part, origin);
     if (record) records.set(part, record);
   }
   const tried = [...records.keys()];
   const writes = await writeFragments(store, tried, origin);
-  for (const { part, result } of writes) if (result === 'refused') records.delete(part);
+  for (const { part, result } of writes) if (result !== 'new') records.delete(part);
   const taken = await insertNew(store[core].files, [...records.values()]);
   const completed = new Set([...records.keys()].filter((_, position) => !taken.has(position)));
   await purgeAgain(

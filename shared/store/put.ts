@@ -1,5 +1,7 @@
 import { groupBy } from '../base/arrays.ts';
 import type { ErrorBody } from '../base/errors.ts';
+import { DropmeshError } from '../base/errors.ts';
+import { limits } from '../base/limits.ts';
 import type { Part } from '../protocol/fragment.ts';
 import { describeRanges, rangesOf } from '../protocol/ranges.ts';
 import type { Outcome } from '../protocol/reply.ts';
@@ -8,12 +10,13 @@ import { markMended } from './damage.ts';
 import type { FileDoc } from './documents.ts';
 import { contradiction, type FileMap, fileIn, findFiles, openFiles } from './file-docs.ts';
 import { type Gaps, gapsOf } from './gaps.ts';
+import { openTarget } from './places.ts';
 import { purgeAgain } from './purge-deleted.ts';
 import { putWhole } from './put-whole.ts';
 import { countStored } from './stats.ts';
 import type { Store } from './store.ts';
 import { deletedError } from './tombstones.ts';
-import { type Origin, type Write, writeFragments } from './write-fragments.ts';
+import { needsBlobs, type Origin, type Write, writeFragments } from './write-fragments.ts';
 
 function refusalOf(file: FileDoc, part: Part): ErrorBody | undefined {
   if (file.state === 'deleted') return deletedError().body;
@@ -114,9 +117,14 @@ async function putStepwise(store: Store, parts: Part[], found: FileMap, origin: 
 
 /** The one way into a store. A receipt in an outcome names this store alone. */
 export async function put(store: Store, parts: Part[], origin: Origin): Promise<Outcome[]> {
+  const started = Date.now();
+  // First, so that an outage leaves no unfinished files behind.
+  if (parts.some(needsBlobs)) await openTarget(store, store.hotTarget);
   const found = await findFiles(store, [...new Set(parts.map((part) => part.id))]);
   const completed = await putWhole(store, parts, found, origin);
   const others = parts.filter((part) => !completed.has(part));
   const outcomes = await putStepwise(store, others, found, origin);
+  // After a suspend, say, its bytes may have been collected before their records came. The repeat looks at them.
+  if (Date.now() - started > limits.writeMs) throw new DropmeshError('busy', 'the write took too long; try again');
   return parts.map((part) => outcomes.get(part) ?? receiptFor(store, part));
 }

@@ -1,15 +1,17 @@
 import type { Filter, Hint } from 'mongodb';
 import { groupBy } from '../base/arrays.ts';
 import { limits } from '../base/limits.ts';
+import { unlessAway } from '../blobs/watched-place.ts';
 import { headerBytesOf } from '../protocol/batch.ts';
 import { headOf } from '../protocol/file.ts';
 import { crcMatches, type Fragment, type Part } from '../protocol/fragment.ts';
 import type { Cut, Want } from '../protocol/mesh-service.ts';
+import { withBytes } from './bytes.ts';
 import { core } from './collections.ts';
 import { markDamaged } from './damage.ts';
 import type { FragmentDoc } from './documents.ts';
 import { findFiles, layoutOf, manifestOf } from './file-docs.ts';
-import { blobKey, fileIdIn, indexIn, keysBetween, keysOfFiles } from './keys.ts';
+import { fileIdIn, indexIn, keysBetween, keysOfFiles } from './keys.ts';
 import { idIndex, pendingIndex } from './setup.ts';
 import { isFresh, type Store } from './store.ts';
 
@@ -38,18 +40,6 @@ async function findRecords(
     records.push(record);
   }
   return { records, full: records.length === maxCount };
-}
-
-/** The records with their bytes, unchecked. Bytes that are gone come as empty ones, which fail any check. */
-export async function withBytes(store: Store, records: FragmentDoc[]): Promise<Fragment[]> {
-  const keys = records.filter((record) => !record.data).map((record) => blobKey(record._id, record));
-  const found = keys.length > 0 ? await store[core].blobs.find({ _id: { $in: keys } }).toArray() : [];
-  const blobs = new Map(found.map((blob) => [blob._id, blob.data]));
-  return records.map((record) => {
-    const { _id, size, checksum, codec, crc } = record;
-    const data = record.data ?? blobs.get(blobKey(_id, record));
-    return { index: indexIn(_id), size, checksum, codec, crc, data: Buffer.isBuffer(data) ? data : Buffer.alloc(0) };
-  });
 }
 
 /** The first of these fragments that make one batch, unchecked. */
@@ -111,9 +101,12 @@ export async function loadParts(store: Store, selection: Selection): Promise<Out
 }
 
 /** One batch of the fragments that producers gave to this node, and that the peer has yet to be sent. */
-export function loadBacklog(store: Store, peer: string, maxCount: number, maxBytes: number): Promise<Outgoing> {
+export async function loadBacklog(store: Store, peer: string, maxCount: number, maxBytes: number): Promise<Outgoing> {
   const filter = { pending: peer, notBefore: { $not: { $gt: store.now } } };
-  return loadParts(store, { filter, hint: pendingIndex, maxCount, maxBytes });
+  const selection = { filter, hint: pendingIndex, maxCount, maxBytes };
+  // What is in MongoDB need not wait behind a folder or a bucket that is away.
+  const inMongo = { ...selection, filter: { ...filter, blob: { $exists: false } } };
+  return (await unlessAway(loadParts(store, selection))) ?? loadParts(store, inMongo);
 }
 
 export function loadRanges(store: Store, wants: Omit<Want, 'digest'>[], maxBytes?: number): Promise<Outgoing> {

@@ -1,5 +1,6 @@
 import type { Filter, Hint } from 'mongodb';
 import * as v from 'valibot';
+import { limits } from '../base/limits.ts';
 import { decodeCursor, pageOf } from '../base/paging.ts';
 import { epochMs } from '../base/values.ts';
 import { FileId, type FileKey } from '../protocol/file.ts';
@@ -31,9 +32,21 @@ export interface FileSelection {
   /** A task leaves out what has come after its start. */
   startedAt: Date;
   withDeleted?: boolean;
+  /** The unfinished files too, and none that is too small to have a blob. */
+  withBlobs?: boolean;
 }
 
-function filterOf({ producer, prefix, since, until, startedAt, withDeleted }: FileSelection): Filter<FileDoc> {
+function filterOf({
+  producer,
+  prefix,
+  since,
+  until,
+  startedAt,
+  withDeleted,
+  withBlobs,
+}: FileSelection): Filter<FileDoc> {
+  // Without a time, since an upload's changes as it completes.
+  if (withBlobs) return { state: { $ne: 'deleted' }, 'manifest.size': { $not: { $lte: limits.inlineBytes } } };
   const states: Filter<FileDoc>[] = [
     { state: 'complete' },
     damagedFiles,

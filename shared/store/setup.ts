@@ -2,9 +2,9 @@ import { randomUUID } from 'node:crypto';
 import { type Db, type IndexDescription, MongoServerError } from 'mongodb';
 import { hasCode } from '../base/errors.ts';
 import { limits } from '../base/limits.ts';
+import { insertNew } from '../base/mongo-insert.ts';
+import type { BlobSettings } from '../blobs/settings.ts';
 import { core } from './collections.ts';
-import { formatVersion } from './documents.ts';
-import { insertNew } from './insert.ts';
 import type { OpenDatabase } from './store.ts';
 import { outboxIndex } from './store.ts';
 
@@ -22,6 +22,14 @@ export const damagedIndex = { at: 1, _id: 1 } as const;
 
 /** Of the unfinished files that a peer holds whole. */
 export const missingIndex = { holders: 1, at: 1 } as const;
+
+/** Of the fragments whose bytes are in a folder or a bucket. */
+export const placeIndex = { 'blob.place': 1 } as const;
+
+const fragmentIndexes: IndexDescription[] = [
+  { key: pendingIndex, partialFilterExpression: { pending: anyName } },
+  { key: placeIndex, sparse: true },
+];
 
 const fileIndexes: IndexDescription[] = [
   { key: damagedIndex, partialFilterExpression: damagedFiles },
@@ -56,17 +64,20 @@ async function createBlobs(db: Db): Promise<void> {
 }
 
 /** Makes an empty database a store, and adds what an existing one lacks. Several processes may do so at once. */
-export async function setUpStore({ [core]: collections, indexing }: OpenDatabase, emits: boolean): Promise<void> {
+export async function setUpStore(
+  { [core]: collections, indexing }: OpenDatabase,
+  { emits, blobs }: { emits: boolean; blobs?: BlobSettings },
+): Promise<void> {
   const { db, files, fragments, stats, meta } = collections;
   await createBlobs(db);
   await files.createIndexes(emits ? [...fileIndexes, ...eventIndexes] : fileIndexes, indexing);
-  await fragments.createIndexes([{ key: pendingIndex, partialFilterExpression: { pending: anyName } }], indexing);
+  await fragments.createIndexes(fragmentIndexes, indexing);
   await stats.createIndexes(
     [{ key: { at: 1 }, expireAfterSeconds: limits.statsKeptMs / 1000 }, { key: { producer: 1, at: 1 } }],
     indexing,
   );
   await db.collection('outbox').createIndexes([{ key: outboxIndex }], indexing);
   // Last, so that a crash before it has the next request start over.
-  await insertNew(meta, [{ _id: 'store', format: formatVersion }]);
+  await insertNew(meta, [{ _id: 'store', format: 1, blobsIfNew: blobs?.targetIfNew ? true : undefined }]);
   await meta.updateOne({ _id: 'store', storeId: { $exists: false } }, { $set: { storeId: randomUUID() } });
 }

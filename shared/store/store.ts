@@ -1,9 +1,10 @@
 import type { Collection, CreateIndexesOptions, Document, WriteConcernSettings } from 'mongodb';
 import { limits } from '../base/limits.ts';
+import type { BlobConnections } from '../blobs/settings.ts';
 import type { Member } from '../protocol/members-service.ts';
 import type { Collections } from './collections.ts';
 import { core } from './collections.ts';
-import type { PeerState } from './documents.ts';
+import type { PeerState, PlaceDoc } from './documents.ts';
 
 export interface PeerAddress {
   name: string;
@@ -45,7 +46,12 @@ export interface Store extends OpenDatabase {
   storeId: string;
   /** The database's clock. */
   now: Date;
+  format: number;
   lastSync: Date | undefined;
+  blobs: BlobConnections;
+  /** Where new bytes go, and the folders and buckets that the store has used. */
+  hotTarget: string;
+  places: PlaceDoc[];
   peers: Peer[];
   /** What this node tells others of the members, the retired ones too. */
   roster: Member[];

@@ -1,11 +1,13 @@
 import { limits } from '../base/limits.ts';
+import { insertNew } from '../base/mongo-insert.ts';
 import { type Fragment, isWhole, type Part, unpackIfIntact } from '../protocol/fragment.ts';
 import type { Holder } from '../protocol/reply.ts';
+import type { KeyedFragment } from './bytes.ts';
+import { countBytes, removeReplaced, withBytes, writeBytes } from './bytes.ts';
 import { core } from './collections.ts';
-import type { FragmentDoc } from './documents.ts';
-import { insertNew } from './insert.ts';
+import type { BlobRef, FragmentDoc } from './documents.ts';
 import { blobKey, fragmentKey } from './keys.ts';
-import { withBytes } from './read-fragments.ts';
+import { mongoBlobs, openTarget } from './places.ts';
 import { peerNames, type Store } from './store.ts';
 
 /** Where fragments come from: a peer, or else a producer. */
@@ -19,10 +21,10 @@ export interface Origin {
   forwarding?: { peers: string[]; until: Date };
 }
 
-export interface Write {
+export interface Write extends KeyedFragment {
   part: Part;
-  fragment: Fragment;
-  key: string;
+  /** Where this write has put the bytes, unless that is MongoDB. */
+  blob?: BlobRef;
   result: 'new' | 'same' | 'replaced' | 'refused';
 }
 
@@ -30,9 +32,13 @@ function isInline(fragment: Fragment): boolean {
   return fragment.data.length <= limits.inlineBytes;
 }
 
-function contentOf(fragment: Fragment): Omit<FragmentDoc, '_id' | 'creationDate'> {
+export function needsBlobs({ fragments }: Part): boolean {
+  return !fragments.every(isInline);
+}
+
+function contentOf({ fragment, blob }: Write): Omit<FragmentDoc, '_id' | 'creationDate'> {
   const { size, checksum, codec, crc, data } = fragment;
-  return { size, checksum, codec, crc, length: data.length, data: isInline(fragment) ? data : undefined };
+  return { size, checksum, codec, crc, length: data.length, data: isInline(fragment) ? data : undefined, blob };
 }
 
 function bookkeepingOf(store: Store, part: Part, { syncedFromConsumer, forwarding }: Origin): Partial<FragmentDoc> {
@@ -53,17 +59,30 @@ export async function writeFragments(store: Store, parts: Part[], origin: Origin
     ),
   );
   const large = writes.filter(({ fragment }) => !isInline(fragment));
-  const blobs = large.map(({ key, fragment }) => ({ _id: blobKey(key, fragment), data: fragment.data }));
-  const records = writes.map(({ part, key, fragment }) => {
-    return { _id: key, ...contentOf(fragment), creationDate: store.now, ...bookkeepingOf(store, part, origin) };
+  const place = large.length > 0 ? await openTarget(store, store.hotTarget) : undefined;
+  const refs = place && (await writeBytes(store, place, large));
+  const records = writes.map((write) => {
+    write.blob = refs?.get(write.fragment);
+    return {
+      _id: write.key,
+      ...contentOf(write),
+      creationDate: store.now,
+      ...bookkeepingOf(store, write.part, origin),
+    };
   });
-  // A crash between these two leaves bytes without a record, which the sender's next try adopts.
-  const oldBlobs = await insertNew(store[core].blobs, blobs);
-  const oldRecords = await insertNew(store[core].fragments, records);
-  const repeats = writes.filter((_, position) => oldRecords.has(position));
+  // A crash before this leaves bytes that no record names, which are collected later.
+  const taken = await insertNew(store[core].fragments, records);
+  const repeats = writes.filter((_, position) => taken.has(position));
   for (const write of repeats) write.result = 'same';
-  const doubtful = new Set([...repeats, ...large.filter((_, position) => oldBlobs.has(position))]);
-  if (doubtful.size > 0) await compareWithStored(store, [...doubtful], origin.trusted);
+  if (repeats.length > 0) await compareWithStored(store, repeats, origin.trusted);
+  const unused = repeats.flatMap(({ blob, result }) => (blob && result !== 'replaced' ? [blob.key] : []));
+  if (place && unused.length > 0) await removeReplaced(store, place, unused);
+  const kept = new Set(writes.filter(({ result }) => result === 'new' || result === 'replaced').map(({ key }) => key));
+  await countBytes(
+    store,
+    records.filter(({ _id }) => kept.has(_id)),
+    1,
+  );
   return writes;
 }
 
@@ -88,25 +107,23 @@ async function compareWithStored(store: Store, writes: Write[], trusted?: Set<st
     const damaged = twin && !unpackIfIntact(part.id, twin);
     const differs = twin?.checksum !== fragment.checksum;
     let kept: Pick<Fragment, 'checksum' | 'crc'> | undefined = record;
-    if (differs && !damaged && !trusted?.has(part.id)) write.result = 'refused';
+    if (record && differs && !damaged && !trusted?.has(part.id)) write.result = 'refused';
     else if (differs || damaged) {
       await replace(store, write);
+      await countBytes(store, record ? [record] : [], -1);
       kept = fragment;
     }
     const keys = [fragment, record].flatMap((content) => (content ? [blobKey(key, content)] : []));
     unused.push(...keys.filter((candidate) => !kept || candidate !== blobKey(key, kept)));
   }
-  if (unused.length > 0) await store[core].blobs.deleteMany({ _id: { $in: unused } }, store.lazily);
+  if (unused.length > 0) await mongoBlobs(store).remove(unused);
 }
 
+/** Points the record at the bytes of this write. It may have been collected a moment ago, as a crash's orphan. */
 async function replace(store: Store, write: Write): Promise<void> {
-  const { key, fragment } = write;
-  const inline = isInline(fragment);
-  if (!inline)
-    await store[core].blobs.replaceOne({ _id: blobKey(key, fragment) }, { data: fragment.data }, { upsert: true });
-  await store[core].fragments.updateOne(
-    { _id: key },
-    { $set: contentOf(fragment), $unset: inline ? {} : { data: true } },
-  );
-  if (write.result !== 'new') write.result = 'replaced';
+  const $set = contentOf(write);
+  const $unset = { ...(!$set.data && { data: 1 as const }), ...(!$set.blob && { blob: 1 as const }) };
+  const update = { $set, $unset, $setOnInsert: { creationDate: store.now } };
+  await store[core].fragments.updateOne({ _id: write.key }, update, { upsert: true });
+  write.result = 'replaced';
 }

@@ -8,13 +8,11 @@ import type { Uses } from '../../shared/mesh/context.ts';
 import { headOf } from '../../shared/protocol/file.ts';
 import { rangesOf } from '../../shared/protocol/ranges.ts';
 import type { MendContext } from '../../shared/replication/mend.ts';
-import { mendFiles } from '../../shared/replication/mend.ts';
+import { mendNow } from '../../shared/replication/mend.ts';
 import { correctSha256 } from '../../shared/store/damage.ts';
 import type { FileRecord } from '../../shared/store/files.ts';
 import { readFile } from '../../shared/store/files.ts';
-import { Job } from '../../shared/store/jobs.ts';
 import type { Store } from '../../shared/store/store.ts';
-import { findUnfinished } from '../../shared/store/unfinished.ts';
 import type { TaskOutcome } from '../../shared/tasks/task-type.ts';
 
 /** What the earlier steps of one file have found. */
@@ -34,19 +32,14 @@ async function findLive(store: Store, id: string): Promise<FileRecord | undefine
   return file?.inMesh === 'deleted' ? undefined : file;
 }
 
-/** Checks the record against the fragments, fetches what is wrong, and resolves with the record as it then is. */
+/** Resolves with the record as it is afterwards. */
 async function mendFile(
   node: MendContext,
   store: Store,
   id: string,
   signal: AbortSignal,
 ): Promise<FileRecord | undefined> {
-  await mendFiles(
-    node,
-    new Job(node.database, store, signal, Infinity),
-    store,
-    await findUnfinished(store, [id], true),
-  );
+  await mendNow(node, store, id, signal);
   return findLive(store, id);
 }
 
@@ -94,7 +87,7 @@ export async function checkStep(
 
   const hash = await FileHash.from(found.pass);
   const start = hash.offset;
-  const reader = new Reader(node, store, { id, head: headOf(file), layout, local: true });
+  const reader = new Reader(node, store, { id, head: headOf(file), layout, local: true, ownBytes: true });
   await hash.step(reader, file.total, maxBytes).catch((error) => {
     if (!hasCode(error, 'damaged')) throw error;
     lost = [...lost, hash.next++];

@@ -17,6 +17,7 @@ const layers = [
   ['shared/replication'],
   ['shared/mesh'],
   ['shared/store'],
+  ['shared/blobs'],
   ['shared/http/client', 'shared/http/server'],
   ['shared/metrics'],
   ['shared/protocol', 'shared/protocol/routes'],

@@ -1,6 +1,6 @@
 import type { HttpBindings } from '@hono/node-server';
 import { type Context, Hono } from 'hono';
-import { DropmeshError, hasCode } from '../../base/errors.ts';
+import { DropmeshError, hasCode, messageOf } from '../../base/errors.ts';
 import type { Logger } from '../../base/log.ts';
 import { check } from '../../base/values.ts';
 import type { NodeMetrics } from '../../metrics/node-metrics.ts';
@@ -29,6 +29,8 @@ function isMongoError(error: unknown): error is Error {
 
 /** Turns any failure into one that a client may see, and logs what the client is not told. */
 export function classify(error: unknown, log: Logger): DropmeshError {
+  // Clients of every release know this code, and try another node.
+  if (hasCode(error, 'blobs_unavailable')) return new DropmeshError('store_unavailable', messageOf(error), error);
   if (error instanceof DropmeshError) return error;
   if (isMongoError(error)) {
     log.warn(`the store failed: ${error.message}`);

@@ -1,5 +1,5 @@
 import { type Collection, type Document, MongoServerError } from 'mongodb';
-import { limits } from '../base/limits.ts';
+import { limits } from './limits.ts';
 
 const duplicateKey = 11000;
 
