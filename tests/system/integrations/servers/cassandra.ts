@@ -2,9 +2,9 @@ import { readdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import cassandra from 'cassandra-driver';
 import { tempFolder } from '../../../support/files.ts';
+import { installCassandra } from '../../../support/install.ts';
 import { reservePort } from '../../../support/ports.ts';
-import { installCassandra } from './install.ts';
-import { frugalJava, Server } from './server.ts';
+import { frugalJava, Server } from '../../../support/server.ts';
 
 const opened = [
   ...[

@@ -4,9 +4,9 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { tempFolder } from '../../../support/files.ts';
+import { installKafka } from '../../../support/install.ts';
 import { reservePort } from '../../../support/ports.ts';
-import { installKafka } from './install.ts';
-import { frugalJava, Server } from './server.ts';
+import { frugalJava, Server } from '../../../support/server.ts';
 
 const run = promisify(execFile);
 

@@ -2,9 +2,9 @@ import { execFileSync } from 'node:child_process';
 import { cpSync, mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { tempFolder } from '../../../support/files.ts';
+import { installOpenSearch } from '../../../support/install.ts';
 import { reservePort } from '../../../support/ports.ts';
-import { installOpenSearch } from './install.ts';
-import { frugalJava, Server } from './server.ts';
+import { frugalJava, Server } from '../../../support/server.ts';
 
 const nobody = 65534;
 

@@ -1,6 +1,6 @@
 import { rmSync } from 'node:fs';
-import { Process } from '../../../support/process.ts';
-import { until } from '../../../support/wait.ts';
+import { Process } from './process.ts';
+import { until } from './wait.ts';
 
 /** For a quick start on few cores. */
 export const frugalJava = ['-XX:+UseSerialGC', '-XX:TieredStopAtLevel=1'];

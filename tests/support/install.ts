@@ -1,18 +1,29 @@
 import { execFile } from 'node:child_process';
 import { existsSync, mkdirSync, rmSync, writeFileSync } from 'node:fs';
+import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import which from 'which';
+import { sha256 } from './files.ts';
+import { until } from './wait.ts';
 
 // Not in the home folder, since OpenSearch refuses to run as root, and another user must then read it.
 const cache = process.env.TEST_SERVERS_CACHE ?? join(tmpdir(), 'dropmesh-test-servers');
 
 async function run(names, args) {
   const tool = names.map((name) => which.sync(name, { nothrow: true })).find(Boolean);
-  if (!tool) throw new Error(`the integration tests need ${names.join(' or ')} on PATH`);
+  if (!tool) throw new Error(`these tests need ${names.join(' or ')} on PATH`);
   await promisify(execFile)(tool, args, { maxBuffer: 2 ** 26 }).catch((error) => {
     throw new Error(`${error.message}\n${error.stdout.slice(-3000)}`);
+  });
+}
+
+/** An abstract socket as a lock between test processes: it ends with its holder, however that ends. */
+function tryLock(folder) {
+  return new Promise((resolve) => {
+    const lock = createServer().once('error', () => resolve(undefined));
+    lock.listen(`\0dropmesh-install-${sha256(folder)}`, () => resolve(lock));
   });
 }
 
@@ -21,11 +32,22 @@ async function once(name, install) {
   // An installation that was cut short lacks this file.
   const done = join(folder, 'installed');
   if (existsSync(done)) return folder;
-  rmSync(folder, { recursive: true, force: true });
-  mkdirSync(cache, { recursive: true });
-  await install(folder);
-  writeFileSync(done, '');
-  return folder;
+  const lock = await until(`no other process installs ${name}`, () => tryLock(folder), 600_000);
+  try {
+    if (existsSync(done)) return folder;
+    rmSync(folder, { recursive: true, force: true });
+    mkdirSync(cache, { recursive: true });
+    await install(folder);
+    writeFileSync(done, '');
+    return folder;
+  } finally {
+    lock.close();
+  }
+}
+
+function fromConda(folder, spec) {
+  const args = ['create', '-q', '-y', '-p', folder, '--override-channels', '-c', 'conda-forge', spec];
+  return run(['micromamba', 'mamba', 'conda'], args);
 }
 
 /** Resolves with a folder that has the jars of these `group:artifact:version`, and all that they need. */
@@ -57,10 +79,17 @@ export function installKafka() {
 
 export function installOpenSearch() {
   return once('opensearch-3.5', async (folder) => {
-    const args = ['create', '-q', '-y', '-p', folder, '--override-channels', '-c', 'conda-forge', 'opensearch=3.5'];
-    await run(['micromamba', 'mamba', 'conda'], args);
+    await fromConda(folder, 'opensearch=3.5');
     mkdirSync(join(folder, 'libexec/opensearch/plugins'), { recursive: true });
   });
+}
+
+export function installMinio() {
+  return once('minio-2025.01.20', (folder) => fromConda(folder, 'minio-server=2025.01.20'));
+}
+
+export function installGarage() {
+  return once('garage-2.2', (folder) => fromConda(folder, 'garage=2.2'));
 }
 
 export async function installAll() {
