@@ -12,6 +12,7 @@ const commands: Record<string, { summary: string; load(): Promise<{ command: Com
   tick: { summary: 'Run the scheduler', load: () => import('./commands/tick.ts') },
   indexer: { summary: 'Keep the search index up to date', load: () => import('./commands/indexer.ts') },
   ls: { summary: 'List files', load: () => import('./commands/ls.ts') },
+  du: { summary: 'Count files and bytes by producer or folder', load: () => import('./commands/du.ts') },
   search: { summary: 'Find files by their words', load: () => import('./commands/search.ts') },
   get: { summary: 'Fetch files, or a whole tree', load: () => import('./commands/get.ts') },
   put: { summary: 'Store files and folders, and keep the originals', load: () => import('./commands/put.ts') },

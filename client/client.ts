@@ -23,6 +23,7 @@ import {
   type TaskRequest,
   type TasksPage,
 } from '../shared/protocol/tasks.ts';
+import type { Usage } from '../shared/protocol/usage.ts';
 import { Connection } from './connection.ts';
 import { workUnderLock } from './locks.ts';
 import { measured } from './measured.ts';
@@ -37,7 +38,9 @@ import type {
   PutOptions,
   SearchQuery,
   StatsQuery,
+  UsageQuery,
 } from './options.ts';
+import { sumUsage } from './usage.ts';
 
 const Named = v.object({ id: v.pipe(v.string(), v.toLowerCase(), FileId) });
 const Upload = v.object({ producer: Producer, filename: Filename, size: ByteCount });
@@ -70,6 +73,11 @@ export class DropmeshClient {
     const seen = query.scope === 'mesh' ? new Set<string>() : undefined;
     for await (const page of pagesOf((cursor) => this.list({ ...query, limit: limits.page, cursor })))
       for (const file of page.files) if (!seen || seen.size < seen.add(file.id).size) yield file;
+  }
+
+  /** The node's files and bytes, by producer or folder. A large store takes several requests. */
+  usage(query: UsageQuery = {}): Promise<Usage> {
+    return sumUsage(this.#connection, query);
   }
 
   /** One page of files, the best match first. A node without an index searches names only, and says so in `mode`. */

@@ -7,6 +7,7 @@ export type { Lock } from '../shared/protocol/locks-service.ts';
 export { defineService, type Handlers, type Service, type ServiceCall } from '../shared/protocol/service.ts';
 export type { Stats, Status } from '../shared/protocol/status.ts';
 export type { TaskChange, TaskFailuresPage, TaskInfo, TaskRequest, TasksPage } from '../shared/protocol/tasks.ts';
+export type { Usage } from '../shared/protocol/usage.ts';
 export { defineTask, type TaskRun, type TaskType } from '../shared/tasks/task-type.ts';
 export { DropmeshClient } from './client.ts';
 export type {
@@ -19,5 +20,6 @@ export type {
   PutOptions,
   SearchQuery,
   StatsQuery,
+  UsageQuery,
 } from './options.ts';
 export type { Plugin, PluginHost } from './plugin.ts';

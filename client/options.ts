@@ -32,6 +32,13 @@ export interface FilesQuery extends Abortable {
   cursor?: string;
 }
 
+/** With neither, the rows are producers. With either, they are folders. */
+export interface UsageQuery extends Abortable {
+  producer?: string;
+  /** Text that the filename starts with. */
+  prefix?: string;
+}
+
 export interface ContentOptions extends Abortable {
   /** The first byte, counted from 0. */
   start?: number;

@@ -38,7 +38,8 @@ export function warn(line: string): void {
 /** Lines up the rows' cells. Null is shown as a dash. */
 export function table(rows: (string | number | null)[][], rightAligned: number[] = []): string[] {
   const cells = rows.map((row) => row.map((cell) => safe(String(cell ?? '-'))));
-  const widths = cells[0]?.map((_, column) => Math.max(...cells.map((row) => row[column]?.length ?? 0))) ?? [];
+  const widthOf = (column: number): number => cells.reduce((most, row) => Math.max(most, row[column]?.length ?? 0), 0);
+  const widths = cells[0]?.map((_, column) => widthOf(column)) ?? [];
   const pad = (cell: string, column: number): string => {
     if (column === widths.length - 1) return cell;
     return cell[rightAligned.includes(column) ? 'padStart' : 'padEnd'](widths[column] ?? 0);

@@ -11,6 +11,7 @@ import { listFragments } from '../../shared/store/list-fragments.ts';
 import { checkMember } from '../../shared/store/members.ts';
 import { listFiles } from '../../shared/store/select.ts';
 import { checkDeletionAllowed } from '../../shared/store/tombstones.ts';
+import { readUsage } from '../../shared/store/usage.ts';
 import { contentServer } from './content.ts';
 
 function idOf(c: RequestContext): string {
@@ -19,7 +20,7 @@ function idOf(c: RequestContext): string {
   return id;
 }
 
-/** Lists, serves and deletes files. */
+/** Lists, counts, serves and deletes files. */
 export function createFiles(node: HttpContext & Uses<'database' | 'peers'>): App {
   const { database } = node;
   const serveContent = contentServer(node);
@@ -45,5 +46,10 @@ export function createFiles(node: HttpContext & Uses<'database' | 'peers'>): App
       return c.body(null, (await deleteFile(node, store, head)) ? 204 : 202);
     },
     listChanges: async ({ query }) => listChanges(await database.open(), query),
+    async getUsage({ query }) {
+      const store = await database.open();
+      const behind = await whyBehind(store);
+      return { ...(await readUsage(store, query)), behind };
+    },
   });
 }

@@ -100,6 +100,10 @@ export const limits = {
   gapScan: 50_000,
   listedProblems: 100,
   statsRows: 10_000,
+  /** The records that one query of /usage sums, and the rows and the time after which its page ends. */
+  usageStepFiles: 4000,
+  usageRows: 5000,
+  usagePageMs: 10_000,
   /** A gauge of /metrics stops after this many index keys, or documents. */
   scrapeKeys: 100_000,
   scrapeDocuments: 5000,

@@ -24,6 +24,9 @@ export const FilesQuery = v.object({
 });
 export type FilesQuery = v.InferOutput<typeof FilesQuery>;
 
+export const UsageQuery = v.pick(FilesQuery, ['producer', 'prefix', 'cursor']);
+export type UsageQuery = v.InferOutput<typeof UsageQuery>;
+
 export const StatusQuery = v.object({ scope: v.optional(Scope, 'mesh') });
 
 export const SearchQuery = v.object({

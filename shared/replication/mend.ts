@@ -6,7 +6,7 @@ import type { Uses } from '../mesh/context.ts';
 import type { Link } from '../mesh/link.ts';
 import type { Offer, Want } from '../protocol/mesh-service.ts';
 import { markDamaged } from '../store/damage.ts';
-import { type Job, type JobContext, runJob } from '../store/jobs.ts';
+import { Job, type JobContext, runJob } from '../store/jobs.ts';
 import { isBackedOff, peersInOrder } from '../store/peer-state.ts';
 import { openTarget } from '../store/places.ts';
 import { listChecksums } from '../store/read-fragments.ts';

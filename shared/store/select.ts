@@ -19,7 +19,7 @@ function literally(text: string): string {
   return text.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&');
 }
 
-function withPrefix(prefix: string | undefined): Filter<FileDoc> {
+export function withPrefix(prefix: string | undefined): Filter<FileDoc> {
   return prefix ? { filename: { $regex: `^${literally(prefix)}` } } : {};
 }
 

@@ -31,12 +31,16 @@ const fragmentIndexes: IndexDescription[] = [
   { key: placeIndex, sparse: true },
 ];
 
+export const stateIndex = { state: 1, at: 1, _id: 1 } as const;
+export const producerIndex = { producer: 1, ...stateIndex } as const;
+export const filenameIndex = { filename: 1 } as const;
+
 const fileIndexes: IndexDescription[] = [
   { key: damagedIndex, partialFilterExpression: damagedFiles },
   { key: missingIndex, partialFilterExpression: { state: 'receiving', holders: anyName } },
-  { key: { state: 1, at: 1, _id: 1 } },
-  { key: { producer: 1, state: 1, at: 1, _id: 1 } },
-  { key: { filename: 1 } },
+  { key: stateIndex },
+  { key: producerIndex },
+  { key: filenameIndex },
   { key: pendingIndex, partialFilterExpression: { pending: anyName } },
   { key: { conflicts: 1 }, partialFilterExpression: { conflicts: anyName } },
   { key: { copies: 1 }, sparse: true },

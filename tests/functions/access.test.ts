@@ -41,7 +41,11 @@ const routes = [
   ...['/files', '/files/:id', '/files/:id/content', '/files/:id/fragments', '/changes', '/stats', '/status'].map(
     (path) => ['read', 'GET', path],
   ),
-  ...['/', '/progress', '/metrics', '/openapi.json', '/search', '/events'].map((path) => ['read', 'GET', path]),
+  ...['/', '/progress', '/metrics', '/openapi.json', '/search', '/events', '/usage'].map((path) => [
+    'read',
+    'GET',
+    path,
+  ]),
   ['read', 'HEAD', '/files/:id/content'],
   ['full', 'POST', '/sync-receive', file.json(1)],
   ['full', 'POST', '/api/consumer/fragment/sync/:from/:md5', hex],

@@ -126,7 +126,7 @@ test('real replies of every operation fit what it describes', async () => {
   await call(204, `DELETE /files/${whole.id}`);
   await call(410, `GET /files/${whole.id}/content`);
   const reads = ['/files?limit=2', '/files?state=receiving', `/files/${whole.id}`, '/changes', '/status', '/stats'];
-  reads.push('/stats?by=producer&top=1', `/progress?ids=${partial.id}`, '/', '/search?q=f', '/events');
+  reads.push('/stats?by=producer&top=1', `/progress?ids=${partial.id}`, '/', '/search?q=f', '/events', '/usage');
   for (const path of [...reads, '/health', '/metrics', '/openapi.json']) await call(200, `GET ${path}`);
   expect([...untried].map(({ operationId }) => operationId)).toEqual([]);
 });

@@ -1,7 +1,8 @@
 import * as v from 'valibot';
 import { FileId } from '../file.ts';
 import { ChangesPage, FileInfo, FilesPage, FragmentsPage } from '../listings.ts';
-import { ChangesQuery, FilesQuery, PageQuery, WholeFileQuery } from '../queries.ts';
+import { ChangesQuery, FilesQuery, PageQuery, UsageQuery, WholeFileQuery } from '../queries.ts';
+import { UsagePage } from '../usage.ts';
 import { json, parameters, query, type Route } from './route.ts';
 
 const id = parameters('path', { id: FileId }, { id: "The file's id." });
@@ -93,5 +94,17 @@ export const fileRoutes = {
     right: 'read',
     query: query(ChangesQuery, { after: paging.cursor, limit: paging.limit }),
     replies: { 200: ['One page, oldest first. An empty one means up to date.', json(ChangesPage)] },
+  },
+  getUsage: {
+    method: 'get',
+    path: '/usage',
+    summary: "Count this node's files and bytes, by producer or folder",
+    right: 'read',
+    query: query(UsageQuery, {
+      producer: "Only this producer's files, by folder.",
+      prefix: 'Only filenames that start with this, by the folder that follows it.',
+      cursor: paging.cursor,
+    }),
+    replies: { 200: ['The sums of some of the files. Add up the pages until `next` is null.', json(UsagePage)] },
   },
 } satisfies Record<string, Route>;

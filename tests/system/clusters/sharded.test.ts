@@ -125,7 +125,7 @@ test('lists page across the shards in one order', async () => {
   expect(fragments.map(({ index }) => index)).toEqual(Array.from({ length: 31 }, (_, i) => i + 1));
 });
 
-test('/status and /stats count both shards', async () => {
+test('/status, /stats and /usage count both shards', async () => {
   const status = await second.status();
   expect(status.storeId).toBe((await first.status()).storeId);
   expect(status.storedBytes).toBeGreaterThan(30 * MiB);
@@ -133,6 +133,12 @@ test('/status and /stats count both shards', async () => {
   expect(status.producers.map(({ name }) => name)).toEqual(['p1', 'p2']);
   const rows = await first.json('/stats');
   expect(rows.reduce((sum, { count }) => sum + count, 0)).toBe(fragmentCount);
+  for (const query of ['', 'producer=p1', 'prefix=large']) {
+    const files = await first.files(Object.fromEntries(new URLSearchParams(query)));
+    const bytes = files.reduce((sum, { size }) => sum + size, 0);
+    expect(bytes).toBeGreaterThan(0);
+    expect((await second.json(`/usage?${query}`)).total.stored).toEqual({ files: files.length, bytes });
+  }
 });
 
 test('the mesh converges: ticks of both processes bring every file to the peer', async () => {

@@ -102,6 +102,15 @@ describe.each(releases)('beside %s', (commit) => {
     expect((await a.status()).findings).toContainEqual(expect.objectContaining({ kind: 'damaged', node: 'b' }));
   });
 
+  test('du says that an old node cannot count, and counts its files on a new one', async () => {
+    const mesh = await start(['new', 'old']);
+    const [a, b] = mesh.nodes;
+    await send(b, randomFile('f', 2, 100));
+    await mesh.converge(1);
+    expect(await run(b, ['du'])).toEqual({ code: 3, out: '', err: expect.stringContaining('older release') });
+    expect((await runJson(a, ['du'])).json.total.stored).toEqual({ files: 1, bytes: 200 });
+  });
+
   test("retiring a node reads an old peer's bytes too", async () => {
     const mesh = await start(['new', 'old', 'old']);
     const [a, b] = mesh.nodes;

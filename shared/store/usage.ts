@@ -1,0 +1,117 @@
+import type { Document, Filter } from 'mongodb';
+import * as v from 'valibot';
+import { limits } from '../base/limits.ts';
+import { decodeCursor, encodeCursor } from '../base/paging.ts';
+import { epochMs } from '../base/values.ts';
+import { Filename } from '../protocol/file.ts';
+import type { UsageQuery } from '../protocol/queries.ts';
+import { Tally, type UsagePage, type UsageRow } from '../protocol/usage.ts';
+import { core } from './collections.ts';
+import type { FileDoc } from './documents.ts';
+import { withPrefix } from './select.ts';
+import { filenameIndex, producerIndex, stateIndex } from './setup.ts';
+import type { Store } from './store.ts';
+
+// The records are summed in short steps along an index, and a page ends after some time. So neither a query nor a
+// request lasts longer in a larger store.
+
+/** A stretch of one index, in the order of `field`. */
+interface Walk {
+  index: Document;
+  field: 'filename' | 'at';
+  /** Only what the index can answer, so that a step passes over no records that it does not count towards its end. */
+  stretch: Filter<FileDoc>;
+}
+
+type Key = string | Date;
+
+/** Which walk, and the last key that was counted in it. */
+type Position = [walk: number, after: Key | null];
+
+function walksOf({ producer, prefix }: UsageQuery): Walk[] {
+  if (prefix) return [{ index: filenameIndex, field: 'filename', stretch: withPrefix(prefix) }];
+  // Complete ones first: an upload that ends meanwhile is then not counted as both.
+  return (['complete', 'receiving'] as const).map((state) => {
+    return { index: producer ? producerIndex : stateIndex, field: 'at', stretch: { producer, state } };
+  });
+}
+
+/** Another store has its files in another order, so its cursor would have some counted twice and others never. */
+function positionOf({ storeId }: Store, { prefix, cursor }: UsageQuery, walks: Walk[]): Position {
+  if (!cursor) return [0, null];
+  const Time = v.pipe(v.string(), v.transform(Date.parse), epochMs, v.toDate());
+  const Cursor = v.strictTuple([
+    v.literal(storeId),
+    v.picklist([...walks.keys()]),
+    v.nullable(prefix ? Filename : Time),
+  ]);
+  const [, walk, after] = decodeCursor(Cursor, cursor);
+  return [walk, after];
+}
+
+/** The filename up to the first slash after the prefix, or the prefix if there is none. */
+function folderOf(prefix = ''): Document {
+  const start = Buffer.byteLength(prefix);
+  const slash = { $indexOfBytes: ['$filename', '/', start] };
+  return { $substrBytes: ['$filename', 0, { $max: [start, { $add: [slash, 1] }] }] };
+}
+
+function sumsBy(name: Document | string): Document[] {
+  const size = '$manifest.size';
+  const sumIf = (stored: boolean, value: unknown): Document => ({
+    $sum: { $cond: ['$storedAt', ...(stored ? [value, 0] : [0, value])] },
+  });
+  const $group = {
+    _id: name,
+    files: sumIf(true, 1),
+    bytes: sumIf(true, size),
+    openFiles: sumIf(false, 1),
+    openBytes: sumIf(false, size),
+    unsized: sumIf(false, { $cond: [{ $isNumber: size }, 0, 1] }),
+  };
+  const $project = {
+    _id: 0,
+    name: '$_id',
+    stored: { files: '$files', bytes: '$bytes' },
+    unfinished: { files: '$openFiles', bytes: '$openBytes', unsized: '$unsized' },
+  };
+  return [{ $group }, { $project }];
+}
+
+/** The step takes all records with its `last` key. That is undefined if the step reached the end of the walk. */
+async function sumStep(
+  { [core]: { files } }: Store,
+  { index: hint, field, stretch }: Walk,
+  after: Key | null,
+  { producer, sums }: { producer?: string; sums: Document[] },
+): Promise<{ rows: UsageRow[]; last: Key | undefined }> {
+  const rest = after === null ? [stretch] : [stretch, { [field]: { $gt: after } }];
+  const edge = await files.findOne(
+    { $and: rest },
+    { hint, sort: { [field]: 1 }, skip: limits.usageStepFiles - 1, projection: { _id: 0, [field]: 1 } },
+  );
+  const last = edge?.[field];
+  const $and = last === undefined ? rest : [...rest, { [field]: { $lte: last } }];
+  const $match = { $and, producer, state: { $ne: 'deleted' } };
+  const options = { hint, batchSize: limits.usageRows };
+  return { rows: await files.aggregate<UsageRow>([{ $match }, ...sums], options).toArray(), last };
+}
+
+/** The sums of the next records, as many as fit a page. It reads nothing but `files`. */
+export async function readUsage(store: Store, query: UsageQuery): Promise<Omit<UsagePage, 'behind'>> {
+  const { producer, prefix } = query;
+  const by = producer || prefix ? 'folder' : 'producer';
+  const sums = sumsBy(by === 'folder' ? folderOf(prefix) : '$producer');
+  const walks = walksOf(query);
+  const tally = new Tally();
+  const deadline = performance.now() + limits.usagePageMs;
+  let [walk, after] = positionOf(store, query, walks);
+  // The first step always counts, so that every page gets further.
+  for (let first = true; walk < walks.length && (first || performance.now() < deadline); first = false) {
+    const { rows, last } = await sumStep(store, walks[walk] as Walk, after, { producer, sums });
+    if (!first && tally.sizeWith(rows) > limits.usageRows) break;
+    tally.add(rows);
+    [walk, after] = last === undefined ? [walk + 1, null] : [walk, last];
+  }
+  return { by, ...tally.result(), next: walk < walks.length ? encodeCursor([store.storeId, walk, after]) : null };
+}
