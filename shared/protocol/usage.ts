@@ -30,7 +30,9 @@ export type UsagePage = v.InferOutput<typeof UsagePage>;
 /** All pages, added up. */
 export type Usage = Omit<UsagePage, 'next'>;
 
-const nothing: Amounts = { stored: { files: 0, bytes: 0 }, unfinished: { files: 0, bytes: 0, unsized: 0 } };
+export function nothing(): Amounts {
+  return { stored: { files: 0, bytes: 0 }, unfinished: { files: 0, bytes: 0, unsized: 0 } };
+}
 
 function sum(a: Amounts, b: Amounts): Amounts {
   return {
@@ -49,11 +51,11 @@ export class Tally {
 
   /** How many rows there would be with these. */
   sizeWith(rows: UsageRow[]): number {
-    return this.#byName.size + rows.filter(({ name }) => !this.#byName.has(name)).length;
+    return this.#byName.size + new Set(rows.map(({ name }) => name).filter((name) => !this.#byName.has(name))).size;
   }
 
   add(rows: UsageRow[]): void {
-    for (const row of rows) this.#byName.set(row.name, sum(this.#byName.get(row.name) ?? nothing, row));
+    for (const row of rows) this.#byName.set(row.name, sum(this.#byName.get(row.name) ?? nothing(), row));
   }
 
   /** The rows are in order of name. */
@@ -61,7 +63,7 @@ export class Tally {
     const rows = [...this.#byName].map(([name, amounts]) => ({ name, ...amounts }));
     return {
       rows: rows.sort((a, b) => (a.name < b.name ? -1 : 1)),
-      total: rows.reduce<Amounts>(sum, structuredClone(nothing)),
+      total: rows.reduce<Amounts>(sum, nothing()),
     };
   }
 }

@@ -5,7 +5,7 @@ import { decodeCursor, encodeCursor } from '../base/paging.ts';
 import { epochMs } from '../base/values.ts';
 import { Filename } from '../protocol/file.ts';
 import type { UsageQuery } from '../protocol/queries.ts';
-import { Tally, type UsagePage, type UsageRow } from '../protocol/usage.ts';
+import { nothing, Tally, type UsagePage, type UsageRow } from '../protocol/usage.ts';
 import { core } from './collections.ts';
 import type { FileDoc } from './documents.ts';
 import { withPrefix } from './select.ts';
@@ -19,7 +19,7 @@ import type { Store } from './store.ts';
 interface Walk {
   index: Document;
   field: 'filename' | 'at';
-  /** Only what the index can answer, so that a step passes over no records that it does not count towards its end. */
+  /** Only what the index itself can answer, so that finding a step's end reads a bounded number of keys. */
   stretch: Filter<FileDoc>;
 }
 
@@ -56,26 +56,21 @@ function folderOf(prefix = ''): Document {
   return { $substrBytes: ['$filename', 0, { $max: [start, { $add: [slash, 1] }] }] };
 }
 
-function sumsBy(name: Document | string): Document[] {
-  const size = '$manifest.size';
-  const sumIf = (stored: boolean, value: unknown): Document => ({
-    $sum: { $cond: ['$storedAt', ...(stored ? [value, 0] : [0, value])] },
-  });
-  const $group = {
-    _id: name,
-    files: sumIf(true, 1),
-    bytes: sumIf(true, size),
-    openFiles: sumIf(false, 1),
-    openBytes: sumIf(false, size),
-    unsized: sumIf(false, { $cond: [{ $isNumber: size }, 0, 1] }),
-  };
-  const $project = {
-    _id: 0,
-    name: '$_id',
-    stored: { files: '$files', bytes: '$bytes' },
-    unfinished: { files: '$openFiles', bytes: '$openBytes', unsized: '$unsized' },
-  };
-  return [{ $group }, { $project }];
+interface Group {
+  _id: { name: string; storedAt: 'date' | 'missing'; sized: boolean };
+  files: number;
+  bytes: number;
+}
+
+/** With the kind of file in the key: a conditional sum for each kind took up to three times as long. */
+function sumsBy(name: Document | string): Document {
+  const _id = { name, storedAt: { $type: '$storedAt' }, sized: { $isNumber: '$manifest.size' } };
+  return { $group: { _id, files: { $sum: 1 }, bytes: { $sum: '$manifest.size' } } };
+}
+
+function rowOf({ _id: { name, storedAt, sized }, files, bytes }: Group): UsageRow {
+  if (storedAt === 'date') return { name, ...nothing(), stored: { files, bytes } };
+  return { name, ...nothing(), unfinished: { files, bytes, unsized: sized ? 0 : files } };
 }
 
 /** The step takes all records with its `last` key. That is undefined if the step reached the end of the walk. */
@@ -83,7 +78,7 @@ async function sumStep(
   { [core]: { files } }: Store,
   { index: hint, field, stretch }: Walk,
   after: Key | null,
-  { producer, sums }: { producer?: string; sums: Document[] },
+  { producer, sums }: { producer?: string; sums: Document },
 ): Promise<{ rows: UsageRow[]; last: Key | undefined }> {
   const rest = after === null ? [stretch] : [stretch, { [field]: { $gt: after } }];
   const edge = await files.findOne(
@@ -94,7 +89,8 @@ async function sumStep(
   const $and = last === undefined ? rest : [...rest, { [field]: { $lte: last } }];
   const $match = { $and, producer, state: { $ne: 'deleted' } };
   const options = { hint, batchSize: limits.usageRows };
-  return { rows: await files.aggregate<UsageRow>([{ $match }, ...sums], options).toArray(), last };
+  const groups = await files.aggregate<Group>([{ $match }, sums], options).toArray();
+  return { rows: groups.map(rowOf), last };
 }
 
 /** The sums of the next records, as many as fit a page. It reads nothing but `files`. */
