@@ -4,13 +4,13 @@ import { join } from 'node:path';
 import { expect, inject, onTestFinished, test } from 'vitest';
 import { workFolder } from '../../cli/support.ts';
 import { clientOf } from '../../functions/services/support.ts';
-import { notes } from '../../load/programs/notes.mjs';
 import { dropFile, sha256, sourcesIn } from '../../support/files.ts';
 import { freshDatabase, Mesh, NodeProcess } from '../../support/mesh.ts';
 import { Mongod } from '../../support/mongod.ts';
 import { reservePort } from '../../support/ports.ts';
 import { Process } from '../../support/process.ts';
 import { until } from '../../support/wait.ts';
+import { notes } from './programs/notes.mjs';
 
 const database = () => freshDatabase(inject('mongoUri'));
 
