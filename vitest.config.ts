@@ -9,18 +9,21 @@ function project(name, folders, options = {}) {
 /** They need nothing but Node either, and are apart only to keep `npm test` short. */
 const background = ['tasks', 'functions/{locks,members,services,task-tick,tasks}', 'shared/{events,mesh,status}'];
 
+const storage = ['shared/blobs', 'system/storage'];
+
 export default defineConfig({
   test: {
     // Most tests wait on other processes, so more workers than cores pay off.
     maxWorkers: 3,
     projects: [
       project('core', ['{cli,client,node,functions,watcher,shared}'], {
-        exclude: background.map((folder) => `tests/${folder}/**`),
+        exclude: [...background, ...storage].map((folder) => `tests/${folder}/**`),
         // Loading the libraries anew for each file would take a tenth of the run.
         isolate: false,
       }),
       project('background', background, { isolate: false }),
       project('linux', ['system/linux'], { isolate: false }),
+      project('storage', storage, { hookTimeout: 600_000 }),
       project('browser', ['web']),
       project('package', ['library'], { hookTimeout: 300_000 }),
       project('monitoring', ['infra/monitoring']),

@@ -4,6 +4,7 @@ import { describe, expect, test } from 'vitest';
 import { limits } from '../../shared/base/limits.ts';
 import { batchType, encodeBatch } from '../../shared/protocol/batch.ts';
 import { pack } from '../../shared/protocol/fragment.ts';
+import { formatVersion } from '../../shared/store/documents.ts';
 import { sha256 } from '../support/files.ts';
 import { refusal, useNodes } from '../support/in-process.ts';
 import { reservePort } from '../support/ports.ts';
@@ -176,7 +177,7 @@ test('without MongoDB, writes and /health get 503', async () => {
 
 test('a store of a newer format is neither read nor written', async () => {
   await a.status();
-  await a.db.collection('meta').updateOne({ _id: 'store' }, { $inc: { format: 1 } });
+  await a.db.collection('meta').updateOne({ _id: 'store' }, { $set: { format: formatVersion + 1 } });
   await expectRefusal(await a.post('/ingest', file.json(1)), 503, 'store_format', 'upgrade dropmesh');
   for (const path of ['/health', '/files']) expect(await refusal(a.request(path))).toEqual([503, 'store_format']);
 });

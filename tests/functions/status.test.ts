@@ -28,6 +28,10 @@ describe('/status', () => {
       full: false,
       storedBytes: expect.toSatisfy((bytes) => bytes > 50_000),
       freeBytes: expect.toSatisfy((bytes) => bytes > 0),
+      minFreeBytes: 0,
+      places: [],
+      leftInMongo: false,
+      lostBytes: false,
       majority: 2,
       retired: [],
       peers: [

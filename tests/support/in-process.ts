@@ -80,6 +80,7 @@ export class InProcessNode extends Api {
     peers = this.peers,
     minFreeBytes = 0,
     noDelete = false,
+    blobs,
     peerSettings = {},
     joining,
     access,
@@ -100,6 +101,7 @@ export class InProcessNode extends Api {
       joining,
       minFreeBytes,
       noDelete,
+      blobs,
     };
     if (!isDeepStrictEqual(options, this.databaseOptions)) {
       await this.database?.close();
