@@ -80,10 +80,14 @@ export class ReportSender {
     const after = state.noteReport(from.startId, revision);
     await state.sync();
     // The watcher's own signal has aborted by the time of its last report.
-    const call = stopped ? { timeoutMs: limits.briefMs, signal: undefined } : { timeoutMs: limits.probeMs };
-    await Promise.all(
-      nodes.urls.map((url) => uploads(url).report({ producer, report, from, after }, call).catch(asFailure)),
-    );
+    const call = { timeoutMs: limits.probeMs, ...(stopped && { signal: undefined }) };
+    const tell = async (url: string): Promise<void> => {
+      const failure = await uploads(url).report({ producer, report, from, after }, call).catch(asFailure);
+      // No report follows the last, and without it the node would go on saying yes. A lost connection is quick to replace.
+      if (stopped && failure?.code === 'unreachable')
+        await uploads(url).report({ producer, report, from, after }, call).catch(asFailure);
+    };
+    await Promise.all(nodes.urls.map(tell));
   }
 
   /** Each problem is logged when it first shows, not for as long as it lasts. */

@@ -184,7 +184,7 @@ class Watcher {
 
   /** The last steps of --once. */
   async #finish(): Promise<void> {
-    if (this.#kept.isNeeded) await this.#kept.round();
+    if (this.#kept.isNeeded) await this.#kept.lastRound();
     if (this.#context.options.protocol !== 'hex') await this.#withdrawals.round();
   }
 

@@ -42,9 +42,10 @@ export async function saveReport(
     await reports.deleteMany({ $and: [reportsOf(producer), predecessorsOf(from, after)] }, store.lazily);
   // A report that was slow on its way must not replace a later one, such as that of the stop.
   const notLater = from && { 'from.uptimeMs': { $lte: from.uptimeMs } };
-  await reports
-    .replaceOne({ _id, ...notLater }, { producer, at: store.now, report, from }, { upsert: true, ...store.lazily })
-    .catch((error) => hasCode(error, '11000') || Promise.reject(error));
+  const save = (upsert: boolean): Promise<unknown> =>
+    reports.replaceOne({ _id, ...notLater }, { producer, at: store.now, report, from }, { upsert, ...store.lazily });
+  // The key is taken by a later report, or by an earlier one that has just got in.
+  await save(true).catch((error) => (hasCode(error, '11000') ? save(false) : Promise.reject(error)));
 }
 
 export async function forgetReports(store: Store, producer: string): Promise<number> {

@@ -1,6 +1,7 @@
 import { chunk, groupBy } from '../../shared/base/arrays.ts';
 import { DropmeshError, hasCode } from '../../shared/base/errors.ts';
 import { limits } from '../../shared/base/limits.ts';
+import { backoffMs, pause } from '../../shared/base/time.ts';
 import { fileId } from '../../shared/protocol/file.ts';
 import type { Context } from '../context.ts';
 import { asFailure } from '../send/nodes.ts';
@@ -39,6 +40,17 @@ export class KeptCheck {
       return asFailure(error);
     }
     this.checkedAt = startedAt;
+  }
+
+  /** For --once, which has no later round. A check gets as many attempts as a send. */
+  async lastRound(): Promise<void> {
+    const { state, signal } = this.#context;
+    const mayPass = ({ keptProblem }: Drop): boolean => keptProblem !== undefined && keptProblem !== deletedReason;
+    for (let attempts = 1; ; attempts++) {
+      const failed = (await this.round()) || [...state.inFolder.values()].some(mayPass);
+      if (!failed || attempts === limits.onceAttempts) return;
+      await pause(backoffMs(attempts), signal);
+    }
   }
 
   /** A source that was kept has a new receipt now, but from nodes that may not have heard of its deletion yet. */

@@ -1,5 +1,6 @@
 import { cpSync, existsSync, mkdirSync, readdirSync, renameSync, utimesSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
+import { decode } from '@msgpack/msgpack';
 import { expect } from 'vitest';
 import { runDropmesh } from '../../support/process.ts';
 import { until } from '../../support/wait.ts';
@@ -45,6 +46,28 @@ test('a kept file that the mesh has lost is sent again, and is not safe while no
   expect(await site.stored()).toEqual([['f', 'bytes']]);
   await site.node.process.stop();
   expect(await site.once({ keep: true })).toBe(1);
+});
+
+test('one lost connection neither fails the check of kept files nor hides that the watcher has stopped', async ({
+  site,
+}) => {
+  const { relay, url: nodes } = await site.tap();
+  const loseFirst = (matches) => {
+    const lost = [];
+    relay.intercept = (request, forward) =>
+      lost.length === 0 && matches(request) ? void lost.push(request.path) : forward();
+    return lost;
+  };
+  site.drop('f', 'bytes');
+  expect(await site.once({ keep: true, nodes })).toBe(0);
+  const checks = loseFirst(({ path }) => path === '/rpc/uploads/check');
+  expect([await site.once({ keep: true, nodes }), checks.length]).toEqual([0, 1]);
+
+  const goodbyes = loseFirst(({ path, body }) => path === '/rpc/uploads/report' && decode(body).from.stopped);
+  const watcher = site.watch({ keep: true, nodes });
+  await site.reports(isSafe);
+  await watcher.stop();
+  expect([(await ask(site)).code, goodbyes.length]).toEqual([3, 1]);
 });
 
 test('a yes shows the age of its scan, and ends when the watcher stops', async ({ site }) => {
