@@ -37,6 +37,15 @@ function overview(status: Status, findings: Finding[]): string[] {
     const verdict = site.safeToWipe === 'yes' ? `yes, scanned ${agoIn(status, site.scannedAt)}` : site.safeToWipe;
     return [site.name, agoIn(status, site.lastSeen), ...counts.map((count) => site[count] ?? null), verdict];
   });
+  const places = (status.places ?? []).map(({ target, role, bytes, freeBytes, encrypted, error }) => [
+    role,
+    error ? 'AWAY' : 'ok',
+    formatSize(bytes),
+    freeBytes === null ? '?' : formatSize(freeBytes),
+    encrypted ? 'yes' : 'no',
+    target,
+  ]);
+  const placeHeading = ['BLOBS', 'HEALTH', 'STORED', 'FREE', 'ENCRYPTED', 'TARGET'];
   const nodeHeading = ['PEER', 'HEALTH', 'SEEN', 'BACKLOG', 'FILES MISSING', 'URL'];
   const siteHeading = ['PRODUCER', 'SEEN', ...counts.map((count) => count.toUpperCase()), 'SAFE TO WIPE'];
   return [
@@ -48,6 +57,7 @@ function overview(status: Status, findings: Finding[]): string[] {
     ]),
     '',
     `${formatSize(storedBytes)} stored, ${formatSize(freeBytes)} free, ${counted(backlog, 'fragment')} to pass on, last tick ${agoIn(status, lastSync)}`,
+    ...(places.length > 0 ? ['', ...table([placeHeading, ...places], [2, 3])] : []),
     ...(nodes.length > 0 ? ['', ...table([nodeHeading, ...nodes], [3, 4])] : []),
     ...(sites.length > 0 ? ['', ...table([siteHeading, ...sites], [2, 3, 4, 5, 6])] : []),
   ];
