@@ -9,7 +9,7 @@ import { markDamaged } from '../store/damage.ts';
 import { Job, type JobContext, runJob } from '../store/jobs.ts';
 import { isBackedOff, peersInOrder } from '../store/peer-state.ts';
 import { openTarget } from '../store/places.ts';
-import { listChecksums } from '../store/read-fragments.ts';
+import { listChecksums, recheckDamaged } from '../store/read-fragments.ts';
 import type { Store } from '../store/store.ts';
 import {
   findUnfinished,
@@ -106,12 +106,9 @@ async function mendFiles(node: MendContext, job: Job, store: Store, files: Unfin
 
 /** Checks one file's records and fetches what is wrong. Without the lease of `mend`, bytes may only be fetched twice. */
 export async function mendNow(node: MendContext, store: Store, id: string, signal: AbortSignal): Promise<void> {
-  await mendFiles(
-    node,
-    new Job(node.database, store, signal, Infinity),
-    store,
-    await findUnfinished(store, [id], true),
-  );
+  await recheckDamaged(store, id);
+  const job = new Job(node.database, store, signal, Infinity);
+  await mendFiles(node, job, store, await findUnfinished(store, [id], true));
 }
 
 /**

@@ -102,7 +102,12 @@ function* ofFiles({ name, peers, behind, damaged, conflicts, idleUploads, refill
     yield { kind: 'behind', problem: true, message: behind.message, advice };
   }
   const lists = [
-    ['damaged', damaged, `damaged on node ${name}`, 'Repair needs a node that has an intact copy.'],
+    [
+      'damaged',
+      damaged,
+      `damaged on node ${name}`,
+      'Repair needs a node that has an intact copy, or the blobs from a backup and then a scrub.',
+    ],
     [
       'conflict',
       conflicts,

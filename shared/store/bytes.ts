@@ -199,8 +199,21 @@ export async function findUnnamed(
     .map(({ key, fragments }) => ({ key, replaced: fragments.every((fragment) => records.has(fragment)) }));
 }
 
+export type BlobName = Pick<BlobRef, 'place' | 'key'>;
+
+export function blobNameOf(record: Located): BlobName {
+  return { place: placeIdOf(record), key: blobRangeOf(record).key };
+}
+
 /** Removes those of the blobs whose fragments all have their bytes elsewhere. */
-export async function removeReplaced(store: Store, place: OpenPlace, keys: string[]): Promise<void> {
-  const replaced = (await findUnnamed(store, place.id, [...new Set(keys)])).filter((blob) => blob.replaced);
-  if (replaced.length > 0) await place.blobs.remove(replaced.map(({ key }) => key));
+export async function removeReplaced(store: Store, blobs: BlobName[]): Promise<void> {
+  for (const [id, group] of groupBy(blobs, ({ place }) => place)) {
+    const unnamed = await findUnnamed(store, id, [...new Set(group.map(({ key }) => key))]);
+    const keys = unnamed.filter(({ replaced }) => replaced).map(({ key }) => key);
+    const place = keys.length > 0 && (await openPlace(store, id));
+    if (!place) continue;
+    await place.blobs.remove(keys);
+    // Under an empty mount point, every removal succeeds.
+    await confirmPlace(store, place);
+  }
 }

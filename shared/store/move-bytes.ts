@@ -1,5 +1,5 @@
 import type { AnyBulkWriteOperation } from 'mongodb';
-import { groupBy, sum } from '../base/arrays.ts';
+import { sum } from '../base/arrays.ts';
 import { limits } from '../base/limits.ts';
 import { mongoTarget } from '../blobs/target.ts';
 import { awayError } from '../blobs/watched-place.ts';
@@ -7,7 +7,7 @@ import type { Fragment } from '../protocol/fragment.ts';
 import { crcMatches } from '../protocol/fragment.ts';
 import type { Located } from './bytes.ts';
 import {
-  blobRangeOf,
+  blobNameOf,
   countBytes,
   locatedFields,
   placeIdOf,
@@ -23,7 +23,7 @@ import type { FragmentDoc } from './documents.ts';
 import type { FileRecord } from './files.ts';
 import { indexIn, keysBetween } from './keys.ts';
 import type { OpenPlace } from './places.ts';
-import { confirmPlace, openPlace, openTarget } from './places.ts';
+import { openTarget } from './places.ts';
 import type { Store } from './store.ts';
 import { later } from './store.ts';
 
@@ -54,13 +54,10 @@ function listMovable(store: Store, id: string, first: number, last: number): Pro
 
 async function removeSources(store: Store, records: Movable[]): Promise<void> {
   const moved = records.flatMap(({ _id, movedFrom }) => (movedFrom ? [{ _id, ...movedFrom }] : []));
-  for (const [placeId, group] of groupBy(moved, ({ place }) => place)) {
-    const keys = group.map(({ key }) => key);
-    const place = await openPlace(store, placeId);
-    if (place) await removeReplaced(store, place, keys).then(() => confirmPlace(store, place));
-    const filter = { _id: { $in: group.map(({ _id }) => _id) }, 'movedFrom.key': { $in: keys } };
-    await store[core].fragments.updateMany(filter, { $unset: { movedFrom: 1 } }, store.lazily);
-  }
+  if (moved.length === 0) return;
+  await removeReplaced(store, moved);
+  const filter = { _id: { $in: moved.map(({ _id }) => _id) }, 'movedFrom.key': { $in: moved.map(({ key }) => key) } };
+  await store[core].fragments.updateMany(filter, { $unset: { movedFrom: 1 } }, store.lazily);
 }
 
 /** Resolves with the records as they are to be, once the new place has given their bytes back. */
@@ -80,7 +77,7 @@ async function switchRecords(store: Store, records: Located[], copies: Located[]
   const operations = records.map((record, i): AnyBulkWriteOperation<FragmentDoc> => {
     const { blob } = copies[i] as Located;
     const filter = { _id: record._id, crc: record.crc, 'blob.key': record.blob?.key ?? { $exists: false }, $expr };
-    const movedFrom = { place: placeIdOf(record), key: blobRangeOf(record).key };
+    const movedFrom = blobNameOf(record);
     return { updateOne: { filter, update: { $set: { blob, movedFrom }, $unset: blob ? {} : { blob: 1 } } } };
   });
   await store[core].fragments.bulkWrite(operations, { ordered: false });
@@ -121,23 +118,13 @@ export async function moveStep(database: Database, store: Store, file: FileRecor
   const now = await listMovable(store, id, next, fragments.at(-1)?.index ?? next);
   const keyNow = new Map(now.map(({ _id, blob }) => [_id, blob?.key]));
   const switched = new Set(copies.filter(({ _id, blob }) => keyNow.get(_id) === blob?.key).map(({ _id }) => _id));
-  await countBytes(
-    store,
-    records.filter(({ _id }) => switched.has(_id)),
-    -1,
-  );
-  await countBytes(
-    store,
-    copies.filter(({ _id }) => switched.has(_id)),
-    1,
-  );
+  const isSwitched = ({ _id }: Located): boolean => switched.has(_id);
+  await countBytes(store, records.filter(isSwitched), -1);
+  await countBytes(store, copies.filter(isSwitched), 1);
   await removeSources(store, now);
   // A key in MongoDB names the content, so another move may be about to use it.
-  await removeReplaced(
-    store,
-    place,
-    copies.flatMap(({ _id, blob }) => (blob && !switched.has(_id) ? [blob.key] : [])),
-  );
+  const unused = copies.filter((record) => record.blob && !isSwitched(record));
+  await removeReplaced(store, unused.map(blobNameOf));
   // The next step starts here again, and so sees whether each record was switched.
-  return { next, movedBytes: sum(records, ({ _id, length }) => (switched.has(_id) ? length : 0)) };
+  return { next, movedBytes: sum(records.filter(isSwitched), ({ length }) => length) };
 }

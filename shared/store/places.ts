@@ -1,4 +1,5 @@
 import type { UpdateFilter } from 'mongodb';
+import { allFinished } from '../base/arrays.ts';
 import { DropmeshError } from '../base/errors.ts';
 import { insertNew } from '../base/mongo-insert.ts';
 import type { BlobStore } from '../blobs/blob-store.ts';
@@ -78,7 +79,11 @@ async function register(store: Store, id: string, target: string): Promise<Place
   const _id = `place:${id}`;
   await insertNew(store[core].meta, [{ _id, place: { id, targets: [target], bytes: 0 } }]);
   await store[core].meta.updateOne({ _id }, { $addToSet: { 'place.targets': target }, $unset: { 'place.lost': 1 } });
-  return (await refreshPlaces(store)).find((place) => place.id === id) ?? Promise.reject(storeChanged());
+  const registered = (await refreshPlaces(store)).find((place) => place.id === id);
+  if (registered && (await store[core].meta.findOne({ _id: 'store', storeId: store.storeId }))) return registered;
+  // The database was wiped under this request. The new store would wait for this place for ever.
+  await store[core].meta.deleteOne({ _id });
+  throw storeChanged();
 }
 
 function checkKey({ blobs: { cipher } }: Store, { keyId }: PlaceDoc, target: string): void {
@@ -106,17 +111,22 @@ export function wantedTargets({ hotTarget, blobs: { settings } }: Store): string
   return settings.cold ? [hotTarget, settings.cold.target] : [hotTarget];
 }
 
-/** The place that a record names. Undefined if the operator has given it up, so that its bytes count as missing. */
+/**
+ * The place that a record names. Undefined, so that its bytes count as missing, if the operator has given it up, or if it
+ * never was this store's: a request that was under way when the database was wiped can leave such records.
+ */
 export async function openPlace(store: Store, id: string): Promise<OpenPlace | undefined> {
   if (id === mongoPlace) return openTarget(store, mongoTarget);
   const isIt = (place: PlaceDoc): boolean => place.id === id;
   const place = store.places.find(isIt) ?? (await refreshPlaces(store)).find(isIt);
   if (place?.lost) return undefined;
   const wanted = wantedTargets(store).filter((target) => target !== mongoTarget);
-  const used = wanted.filter((target) => place?.targets.includes(target));
+  if (!place)
+    return (await allFinished(wanted.map((target) => openTarget(store, target)))).find((one) => one.id === id);
+  const used = wanted.filter((target) => place.targets.includes(target));
   // A folder that was moved is found by its stamp, under its new name.
-  const targets = used.length > 0 ? used : [...wanted, ...(place?.targets.toReversed() ?? [])];
-  let failure: unknown = awayError(id, 'is named by a record, and by no setting');
+  const targets = used.length > 0 ? used : [...wanted, ...place.targets.toReversed()];
+  let failure: unknown;
   for (const target of targets) {
     const watched = store.blobs.to(target);
     try {

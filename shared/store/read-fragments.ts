@@ -4,11 +4,11 @@ import { limits } from '../base/limits.ts';
 import { unlessAway } from '../blobs/watched-place.ts';
 import { headerBytesOf } from '../protocol/batch.ts';
 import { headOf } from '../protocol/file.ts';
-import { crcMatches, type Fragment, type Part } from '../protocol/fragment.ts';
+import { crcMatches, type Fragment, type Part, unpackIfIntact } from '../protocol/fragment.ts';
 import type { Cut, Want } from '../protocol/mesh-service.ts';
 import { withBytes } from './bytes.ts';
 import { core } from './collections.ts';
-import { markDamaged } from './damage.ts';
+import { markDamaged, markMended } from './damage.ts';
 import type { FragmentDoc } from './documents.ts';
 import { findFiles, layoutOf, manifestOf } from './file-docs.ts';
 import { fileIdIn, indexIn, keysBetween, keysOfFiles } from './keys.ts';
@@ -135,6 +135,16 @@ export async function findDamage(store: Store, id: string, total: number): Promi
     if (damaged.length > 0 || fragments.length === 0) return damaged;
     first = (fragments.at(-1)?.index ?? total) + 1;
   }
+}
+
+/** Takes the mark off those damaged fragments that are intact again, as when their blob was put back from a backup. */
+export async function recheckDamaged(store: Store, id: string): Promise<void> {
+  const intact: number[] = [];
+  for (const index of (await findFiles(store, [id])).get(id)?.damaged ?? []) {
+    const [fragment] = await readFragments(store, id, index, index);
+    if (fragment && unpackIfIntact(id, fragment)) intact.push(index);
+  }
+  if (intact.length > 0) await markMended(store, id, intact);
 }
 
 /** Those of the files that have a fragment in the backlog for this peer. */

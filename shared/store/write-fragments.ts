@@ -1,9 +1,10 @@
 import { limits } from '../base/limits.ts';
 import { insertNew } from '../base/mongo-insert.ts';
+import { unlessAway } from '../blobs/watched-place.ts';
 import { type Fragment, isWhole, type Part, unpackIfIntact } from '../protocol/fragment.ts';
 import type { Holder } from '../protocol/reply.ts';
 import type { KeyedFragment } from './bytes.ts';
-import { countBytes, removeReplaced, withBytes, writeBytes } from './bytes.ts';
+import { blobNameOf, countBytes, removeReplaced, withBytes, writeBytes } from './bytes.ts';
 import { core } from './collections.ts';
 import type { BlobRef, FragmentDoc } from './documents.ts';
 import { blobKey, fragmentKey } from './keys.ts';
@@ -75,14 +76,10 @@ export async function writeFragments(store: Store, parts: Part[], origin: Origin
   const repeats = writes.filter((_, position) => taken.has(position));
   for (const write of repeats) write.result = 'same';
   if (repeats.length > 0) await compareWithStored(store, repeats, origin.trusted);
-  const unused = repeats.flatMap(({ blob, result }) => (blob && result !== 'replaced' ? [blob.key] : []));
-  if (place && unused.length > 0) await removeReplaced(store, place, unused);
-  const kept = new Set(writes.filter(({ result }) => result === 'new' || result === 'replaced').map(({ key }) => key));
-  await countBytes(
-    store,
-    records.filter(({ _id }) => kept.has(_id)),
-    1,
-  );
+  const unused = repeats.flatMap(({ blob, result }) => (blob && result !== 'replaced' ? [blob] : []));
+  await removeReplaced(store, unused);
+  const kept = records.filter((_, i) => writes[i]?.result === 'new' || writes[i]?.result === 'replaced');
+  await countBytes(store, kept, 1);
   return writes;
 }
 
@@ -100,6 +97,7 @@ async function compareWithStored(store: Store, writes: Write[], trusted?: Set<st
   });
   const stored = new Map((await withBytes(store, equal)).map((fragment, i) => [equal[i]?._id, fragment]));
   const unused: string[] = [];
+  const replaced: FragmentDoc[] = [];
   for (const write of writes) {
     const { part, fragment, key } = write;
     const record = records.get(key);
@@ -110,13 +108,15 @@ async function compareWithStored(store: Store, writes: Write[], trusted?: Set<st
     if (record && differs && !damaged && !trusted?.has(part.id)) write.result = 'refused';
     else if (differs || damaged) {
       await replace(store, write);
-      await countBytes(store, record ? [record] : [], -1);
+      if (record) replaced.push(record);
       kept = fragment;
     }
     const keys = [fragment, record].flatMap((content) => (content ? [blobKey(key, content)] : []));
     unused.push(...keys.filter((candidate) => !kept || candidate !== blobKey(key, kept)));
   }
   if (unused.length > 0) await mongoBlobs(store).remove(unused);
+  await countBytes(store, replaced, -1);
+  await unlessAway(removeReplaced(store, replaced.filter(({ data }) => !data).map(blobNameOf)));
 }
 
 /** Points the record at the bytes of this write. It may have been collected a moment ago, as a crash's orphan. */

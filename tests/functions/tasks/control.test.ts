@@ -22,7 +22,7 @@ test('the same type and parameters run once at a time, however they are written'
 
 test.each([
   [{}, 'type is missing'],
-  [{ type: 'constructor' }, 'type must be one of scrub, export'],
+  [{ type: 'constructor' }, 'type must be one of scrub, move-blobs, export'],
   [{ type: 'numbers', params: [] }, 'params must be an object'],
   [{ type: 'numbers', params: { count: 'x' } }, 'params.count must be number'],
   [{ type: 'numbers', concurrency: 0 }, 'concurrency must be a whole number from 1'],
@@ -110,7 +110,7 @@ test('an old task is removed with all that it left', async () => {
   await a.taskTick();
   expect(await refusal(a.request(`/tasks/${id}`))).toEqual([404, 'not_found']);
   for (const name of ['tasks', 'taskRanges', 'taskFailures', 'leases'])
-    expect(await a.db.collection(name).countDocuments(), name).toBe(0);
+    expect(await a.db.collection(name).countDocuments({ _id: { $ne: 'mesh/collect' } }), name).toBe(0);
 });
 
 test('tasks and failures come in pages', async () => {

@@ -73,15 +73,15 @@ test("this node's own full disk is no failure of the peer that it fetches from",
 test("nor is an error that this node's own store raises between two batches", async () => {
   await a.store(new Sample({ sizes: [MiB, MiB, MiB] }), 2);
   await a.db.collection('fragments').updateMany({}, { $set: { pending: [] } });
-  const changeFormat = (by) => c.db.collection('meta').updateOne({ _id: 'store' }, { $inc: { format: by } });
+  const changeFormat = (format) => c.db.collection('meta').updateOne({ _id: 'store' }, { $set: { format } });
   // That answer takes as long as a tick goes without another look at its store.
   a.gate = async (path) => {
     if (path !== '/rpc/mesh/pull') return;
-    await changeFormat(1);
+    await changeFormat(1000);
     await sleep(300);
   };
   await expect(c.tick()).rejects.toThrow('store_format');
-  await changeFormat(-1);
+  await changeFormat(1);
   a.gate = undefined;
   expect((await c.status()).peers).toMatchObject([{ healthy: true }, { healthy: true }]);
   expect(await c.tick()).toMatchObject({ mended: 2, failing: [] });
