@@ -2,6 +2,7 @@ import { type ChildProcess, execFile, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdirSync, mkdtempSync, realpathSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 
 export const run = promisify(execFile);
@@ -13,6 +14,8 @@ const cleanEnv = Object.fromEntries(
 
 /** The folder and the processes of one measurement. */
 export class Lab {
+  /** The build of dropmesh that is measured here. */
+  program = fileURLToPath(new URL('../dist/dropmesh.js', import.meta.url));
   readonly #root: string;
   readonly #children: ChildProcess[] = [];
   readonly #cleanUps: (() => unknown)[] = [];
@@ -40,6 +43,7 @@ export class Lab {
   /** Runs `use` in a lab of its own, which closes when it ends, or with this one. */
   async nested<T>(use: (lab: Lab) => Promise<T>): Promise<T> {
     const lab = new Lab(this.#root);
+    lab.program = this.program;
     this.onClose(() => lab.close());
     try {
       return await use(lab);

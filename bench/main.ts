@@ -7,6 +7,7 @@ import { DropmeshError } from '../shared/base/errors.ts';
 import { digits, formatSize, size } from '../shared/base/values.ts';
 import { type Result, shown, table } from './figures.ts';
 import { Lab } from './lab.ts';
+import { buildRelease } from './peers/servers.ts';
 import { bandwidth } from './workloads/bandwidth.ts';
 import { calls } from './workloads/calls.ts';
 import { growFile, growFolder } from './workloads/growth.ts';
@@ -17,7 +18,7 @@ import { refill, refillSmall } from './workloads/refill.ts';
 import { searchable } from './workloads/searchable.ts';
 import { reconcile, scrubAndExport, tuning } from './workloads/tasks.ts';
 import { random, small, text } from './workloads/transfer.ts';
-import { type PeerName, peerNames, type Scale, type Workload } from './workloads/workload.ts';
+import { type PeerName, peerNames, release, type Scale, type Workload } from './workloads/workload.ts';
 
 const workloads: Record<string, Workload> = {
   ...{ small, text, random, latency, hex, read, refill, calls, tuning, reconcile, searchable },
@@ -30,14 +31,16 @@ const workloads: Record<string, Workload> = {
 
 /** GridFS and dropmesh fetch their mongod themselves, and Hono is among the packages. */
 function isInstalled(peer: PeerName): boolean {
-  return ['dropmesh', 'gridfs', 'hono'].includes(peer) || which.sync(peer, { nothrow: true }) !== null;
+  return ['dropmesh', release, 'gridfs', 'hono'].includes(peer) || which.sync(peer, { nothrow: true }) !== null;
 }
 
 async function measure(lab: Lab, workload: string, scale: Scale, turns: PeerName[]): Promise<Result[]> {
   const measurements = workloads[workload]?.(lab.folder('corpus'), scale) ?? {};
   const results: Result[] = [];
+  const today = lab.program;
   for (const peer of turns) {
-    const measurement = measurements[peer];
+    const measurement = measurements[peer === release ? 'dropmesh' : peer];
+    lab.program = peer === release ? await buildRelease(release) : today;
     for (const figure of measurement ? await lab.nested(measurement) : []) {
       console.error(`${peer}: ${figure.row}: ${shown(figure.value)}`);
       results.push({ ...figure, peer });

@@ -6,7 +6,6 @@ import { devNull } from 'node:os';
 import { basename, join } from 'node:path';
 import { createInterface } from 'node:readline';
 import type { Readable } from 'node:stream';
-import { fileURLToPath } from 'node:url';
 import { ofetch } from 'ofetch';
 import { portFile } from '../../cli/local/mongod.ts';
 import { defaultPeerSettings } from '../../shared/mesh/settings.ts';
@@ -20,8 +19,6 @@ import { until } from '../../tests/support/wait.ts';
 import type { Corpus } from '../corpus.ts';
 import { type Lab, run } from '../lab.ts';
 import { type ServingRig, three } from './rig.ts';
-
-export const program = fileURLToPath(new URL('../../dist/dropmesh.js', import.meta.url));
 
 export interface MeshNode {
   name: string;
@@ -39,7 +36,7 @@ export class Dropmesh implements ServingRig {
 
   private constructor(lab: Lab, port: number, extraFlags: string[]) {
     const places = ['--dir', lab.folder('data'), '--drop', lab.folder('drop'), '--port', port];
-    this.up = lab.start(process.execPath, [program, 'up', ...places, '--settle=0s', '--copies=3', ...extraFlags]);
+    this.up = lab.start(process.execPath, [lab.program, 'up', ...places, '--settle=0s', '--copies=3', ...extraFlags]);
     this.nodes = three.map((name, i) => ({ name, url: `http://127.0.0.1:${port + i}` })) as Dropmesh['nodes'];
     this.#lab = lab;
     this.up.on('exit', () => this.#log.listenerCount('error') && this.#log.emit('error', new Error('dropmesh ended')));

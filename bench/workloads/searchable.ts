@@ -8,7 +8,7 @@ import { reservePort } from '../../tests/support/ports.ts';
 import { until } from '../../tests/support/wait.ts';
 import { type Figure, median, shown } from '../figures.ts';
 import { type Lab, timed } from '../lab.ts';
-import { Dropmesh, program } from '../peers/dropmesh.ts';
+import { Dropmesh } from '../peers/dropmesh.ts';
 import { startServer } from '../peers/servers.ts';
 import type { Workload } from './workload.ts';
 
@@ -26,7 +26,7 @@ interface Route {
 async function measure(lab: Lab, count: number, { way, common, nodeFlags, port, indexUrl }: Route): Promise<Figure[]> {
   const { nodes } = await Dropmesh.start(lab, [...common, ...nodeFlags]);
   lab.start(process.execPath, [
-    program,
+    lab.program,
     'indexer',
     '--nodes',
     nodes.map(({ url }) => url).join(),

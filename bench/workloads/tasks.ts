@@ -10,7 +10,7 @@ import { makeCorpus, random } from '../corpus.ts';
 import { type Figure, shown } from '../figures.ts';
 import { type Lab, timed } from '../lab.ts';
 import { Dropmesh } from '../peers/dropmesh.ts';
-import { fromIntegrationTests, startServer } from '../peers/servers.ts';
+import { fromTests, startServer } from '../peers/servers.ts';
 import { transfer } from './transfer.ts';
 import type { Workload } from './workload.ts';
 
@@ -102,7 +102,7 @@ export const scrubAndExport: Workload = (folder, { size, count = 5000 }) => {
 export const reconcile: Workload = (_folder, { count = 20_000 }) => ({
   async dropmesh(lab) {
     type Records = Record<'createShop' | 'plantRecords' | 'pairOf', (...args: unknown[]) => Promise<unknown>>;
-    const { createShop, plantRecords, pairOf } = await fromIntegrationTests<Records>('records');
+    const { createShop, plantRecords, pairOf } = await fromTests<Records>('system/integrations/records');
     const [database, search] = await Promise.all([startServer(lab, 'Cassandra'), startServer(lab, 'OpenSearch')]);
     const cql = database.client();
     lab.onClose(() => cql.shutdown());

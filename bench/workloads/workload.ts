@@ -1,7 +1,10 @@
 import type { Figure } from '../figures.ts';
 import type { Lab } from '../lab.ts';
 
-export const peerNames = ['dropmesh', 'rsync', 'syncthing', 'gridfs', 'cp', 'hono'] as const;
+/** The last release. It takes part wherever dropmesh does. */
+export const release = 'a381db7';
+
+export const peerNames = ['dropmesh', release, 'rsync', 'syncthing', 'gridfs', 'cp', 'hono'] as const;
 export type PeerName = (typeof peerNames)[number];
 
 export interface Scale {
