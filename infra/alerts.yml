@@ -16,6 +16,13 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot use its MongoDB"
 
+      - alert: DropmeshBlobsAway
+        expr: dropmesh_blobs_up == 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} cannot use {{ $labels.target }}"
+
       - alert: DropmeshStoreFull
         expr: dropmesh_store_full == 1
         for: 2m
@@ -29,6 +36,14 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "At this rate the disk of {{ $labels.instance }} is full within a day"
+
+      # The folder of --blobs is in dropmesh_free_bytes already.
+      - alert: DropmeshColdFillingUp
+        expr: predict_linear(dropmesh_blobs_free_bytes{role="cold"}[6h], 24 * 3600) < 0
+        for: 1h
+        labels: { severity: warning }
+        annotations:
+          summary: "At this rate {{ $labels.target }} of {{ $labels.instance }} is full within a day"
 
       # Written with `unless`, since a node that was never ticked has no age.
       - alert: DropmeshNoTicks
@@ -63,7 +78,7 @@ groups:
 
       # The findings of `dropmesh status`, but for the kinds that have an alert of their own.
       - alert: DropmeshProblem
-        expr: dropmesh_problems{kind!~"peer|ticks|copies|damaged|conflict|parked|watcher-(error|stuck)"} > 0
+        expr: dropmesh_problems{kind!~"peer|ticks|blobs-away|copies|damaged|conflict|parked|watcher-(error|stuck)"} > 0
         for: 5m
         labels: { severity: warning }
         annotations:

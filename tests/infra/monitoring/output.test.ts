@@ -25,7 +25,11 @@ beforeAll(async () => {
     flags: ['--webhook', hook.url],
     env: { DROPMESH_WEBHOOK_SECRET: webhookSecret },
   });
-  const [[node], folder, port] = [mesh.nodes, mesh.folder(), await reservePort()];
+  const [folder, port] = [mesh.folder(), await reservePort()];
+  // The nodes cannot share a folder, so one is started again with its own.
+  await mesh.nodes[0].process.stop();
+  mesh.nodes[0].process.args.push('--blobs', mesh.folder());
+  const node = await mesh.nodes[0].start();
   mesh.watch(folder, { nodes: node.url, 'metrics-port': port });
   dropFile(folder, 'f', 'bytes');
   dropFile(folder, 'g', 'bytes');
