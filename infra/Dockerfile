@@ -12,8 +12,8 @@ WORKDIR /app
 COPY --from=build /app/package.json ./
 COPY --from=build /app/node_modules node_modules
 COPY --from=build /app/dist dist
-# A volume that is mounted here takes over its owner.
-RUN install -d -o node -g node /exports
+# A volume that is mounted on one of these takes over its owner.
+RUN install -d -o node -g node /exports /blobs
 USER node
 EXPOSE 7400
 # For a node. The compose file has the checks of the watchers and the scheduler.

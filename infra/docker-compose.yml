@@ -53,15 +53,20 @@ x-node-environment: &node-environment
   DROPMESH_TOKEN: ${DROPMESH_TOKEN:?set it in infra/.env}
   DROPMESH_INGEST_TOKENS: p1:${P1_TOKEN:?set it in infra/.env},p2:${P2_TOKEN:?set it in infra/.env},${DROPMESH_INGEST_TOKENS:-}
   DROPMESH_READ_TOKENS:
+  # A store that an earlier release made keeps to MongoDB, until BLOBS_A, BLOBS_B or BLOBS_C says otherwise.
+  DROPMESH_BLOBS_IF_NEW: /blobs
+  # Under names of their own, since the AWS_* variables of your shell would win over .env.
+  AWS_ENDPOINT_URL: ${S3_ENDPOINT:-http://s3:3900}
+  AWS_REGION: ${S3_REGION:-us-east-1}
+  AWS_ACCESS_KEY_ID: &s3-key-id ${S3_KEY_ID:-GK000000000000000000000001}
+  AWS_SECRET_ACCESS_KEY: ${S3_SECRET:-}
+  AWS_EC2_METADATA_DISABLED: "true"
   DROPMESH_MIN_FREE:
   DROPMESH_RETAIN:
   DROPMESH_NO_DELETE:
   DROPMESH_LOG_LEVEL:
 
-x-node: &node
-  <<: *dropmesh
-  environment: *node-environment
-  volumes: ["./config.json:/etc/dropmesh/config.json:ro", "exports:/exports"]
+x-node-config: &node-config ./config.json:/etc/dropmesh/config.json:ro
 
 # These have no passwords, so only the stack's own containers can reach them.
 x-integration: &integration
@@ -113,19 +118,31 @@ services:
     volumes: ["store-c:/data/db"]
 
   node-a:
-    <<: *node
+    <<: *dropmesh
     build: { context: .., dockerfile: infra/Dockerfile }
     command: [node, --name, a, --mongo, "mongodb://mongo-a:27017"]
+    environment:
+      <<: *node-environment
+      DROPMESH_BLOBS: ${BLOBS_A:-}
+    volumes: [*node-config, "exports:/exports", "blobs-a:/blobs"]
     networks: [mesh, store-a]
     depends_on: [mongo-a]
   node-b:
-    <<: *node
+    <<: *dropmesh
     command: [node, --name, b, --mongo, "mongodb://mongo-b:27017"]
+    environment:
+      <<: *node-environment
+      DROPMESH_BLOBS: ${BLOBS_B:-}
+    volumes: [*node-config, "exports:/exports", "blobs-b:/blobs"]
     networks: [mesh, store-b]
     depends_on: [mongo-b]
   node-c:
-    <<: *node
+    <<: *dropmesh
     command: [node, --name, c, --mongo, "mongodb://mongo-c:27017"]
+    environment:
+      <<: *node-environment
+      DROPMESH_BLOBS: ${BLOBS_C:-}
+    volumes: [*node-config, "exports:/exports", "blobs-c:/blobs"]
     networks: [mesh, store-c]
     depends_on: [mongo-c]
 
@@ -188,6 +205,26 @@ services:
       test: [CMD, bash, -c, ": </dev/tcp/127.0.0.1/8080"]
       interval: 5s
 
+  s3:
+    <<: *service
+    profiles: [s3]
+    image: ${COMPOSE_PROJECT_NAME}-s3:local
+    pull_policy: never
+    build: { context: s3, args: { GARAGE_IMAGE: "${GARAGE_IMAGE:-dxflrs/garage:v2.2.0}" } }
+    read_only: true
+    cap_drop: [ALL]
+    environment:
+      S3_KEY_ID: *s3-key-id
+      S3_SECRET: ${S3_SECRET:-}
+    networks: [mesh]
+    tmpfs: ["/tmp:mode=1777"]
+    volumes: ["s3:/data"]
+    stop_grace_period: 1m
+    healthcheck:
+      test: [CMD, bash, -c, "test -e /tmp/ready && : </dev/tcp/127.0.0.1/3900"]
+      interval: 5s
+      start_period: 2m
+
   cassandra:
     <<: *integration
     image: cassandra:5.0
@@ -247,6 +284,10 @@ volumes:
   store-a:
   store-b:
   store-c:
+  blobs-a:
+  blobs-b:
+  blobs-c:
+  s3:
   exports:
   cassandra:
   opensearch:

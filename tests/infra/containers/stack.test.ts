@@ -4,7 +4,6 @@ import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { MiB } from '../../../shared/base/limits.ts';
 import { encodeJsonFragment, md5, toHex } from '../../../shared/protocol/json-fragment.ts';
-import { sha256, sourcesIn } from '../../support/files.ts';
 import { until } from '../../support/wait.ts';
 import { docker, Stack } from './stack.ts';
 
@@ -17,17 +16,6 @@ afterAll(() => stack.remove());
 
 function fragment(producer, filename, bytes = randomBytes(100)) {
   return encodeJsonFragment({ producer, filename, timestamp: 1_700_000_000_000, total: 1 }, 1, bytes);
-}
-
-async function drop(producer, filename) {
-  const bytes = randomBytes(9 * MiB + 1);
-  stack.drop(producer, filename, bytes);
-  await until(`${filename} has left its folder`, () => sourcesIn(stack.folders[producer]).length === 0, 90_000);
-  const [{ id }] = await until(`the gateway lists ${filename}`, async () => {
-    const files = await gateway.files({ producer, filename });
-    return files.length === 1 && files;
-  });
-  return { id, hash: sha256(bytes) };
 }
 
 function answeredBy(name) {
@@ -52,15 +40,18 @@ test.each(['DROPMESH_TOKEN', 'P1_TOKEN', 'P2_TOKEN'])('the stack refuses to star
   expect(await stack.compose('ps', '--all', '--quiet')).toBe('');
 });
 
-test('the profile for search and reconcile is off by default', async () => {
+test.each([
+  ['integrations', ['cassandra', 'indexer', 'kafka', 'opensearch']],
+  ['s3', ['s3']],
+])('the profile %s is off by default', async (profile, services) => {
   const servicesOf = async (...flags) => (await stack.compose(...flags, 'config', '--services')).split('\n');
   const usual = await servicesOf();
-  const added = (await servicesOf('--profile', 'integrations')).filter((name) => !usual.includes(name));
-  expect(added.sort()).toEqual(['cassandra', 'indexer', 'kafka', 'opensearch']);
+  const added = (await servicesOf('--profile', profile)).filter((name) => !usual.includes(name));
+  expect(added.sort()).toEqual(services);
 });
 
 describe('the running stack', () => {
-  beforeAll(() => stack.up());
+  beforeAll(() => stack.up('--build'));
 
   test('a node can export into its volume', async () => {
     const { id } = await gateway.json('/tasks', {
@@ -142,9 +133,9 @@ describe('the running stack', () => {
 
   test('files dropped before and while a node is down are read from that node and through the gateway', async () => {
     await answeredBy('a');
-    const before = await drop('p1', 'before.bin');
+    const before = await stack.drop('p1', 'before.bin');
     await stack.compose('stop', 'node-a');
-    const during = await drop('p2', 'during.bin');
+    const during = await stack.drop('p2', 'during.bin');
     for (let i = 0; i < 4; i++) expect((await gateway.status()).name).toBe('b');
     expect(await nodesTaking('without-a')).not.toContain('a');
     for (const { id, hash } of [before, during, before]) expect(await gateway.contentHash(id)).toBe(hash);
@@ -163,6 +154,18 @@ describe('the running stack', () => {
     }
     await stack.compose('start', 'node-b', 'node-c');
     await until('b and c are back', () => Promise.all([nodes.b.status(), nodes.c.status()]));
+  });
+
+  test('a new stack has the large bytes of each node in a volume of its own', async () => {
+    await stack.drop('p1', 'large.bin');
+    for (const [name, node] of Object.entries(nodes)) {
+      await until(`node ${name} has the file`, async () => (await node.files({ filename: 'large.bin' }))[0]);
+      const { places, leftInMongo } = await node.status();
+      expect(places).toMatchObject([{ target: '/blobs', error: null, otherStores: [] }]);
+      expect([places[0].bytes > 9 * MiB, leftInMongo]).toEqual([true, false]);
+      const { Mounts } = (await stack.containers())[`node-${name}`];
+      expect(Mounts.find(({ Destination }) => Destination === '/blobs').Name).toBe(`${stack.project}_blobs-${name}`);
+    }
   });
 
   test('the gateway passes over a node that has lost its MongoDB', async () => {

@@ -1,13 +1,17 @@
 import { execFile } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
-import { chownSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { chownSync, cpSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { parseEnv, promisify } from 'node:util';
+import { MiB } from '../../../shared/base/limits.ts';
 import { Api } from '../../support/api.ts';
-import { dropFile, tempFolder } from '../../support/files.ts';
+import { dropFile, sha256, sourcesIn, tempFolder } from '../../support/files.ts';
+import { installGarage } from '../../support/install.ts';
 import { reservePort } from '../../support/ports.ts';
+import { until } from '../../support/wait.ts';
 
-const example = parseEnv(readFileSync('infra/.env.example', 'utf8'));
+const exampleText = readFileSync('infra/.env.example', 'utf8');
+const example = parseEnv(exampleText);
 
 // The shell's variables would win over the settings file.
 const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !(name in example)));
@@ -21,6 +25,7 @@ export async function docker(...args) {
 export class Stack {
   project = `dropmesh-test-${randomBytes(4).toString('hex')}`;
   root = tempFolder();
+  files = ['infra/docker-compose.yml'];
   folders = { p1: join(this.root, 'p1'), p2: join(this.root, 'p2') };
   tokens = Object.fromEntries(['full', 'p1', 'p2', 'read'].map((name) => [name, randomBytes(24).toString('hex')]));
   // Root's files go to an ordinary user, since no watcher is to run as root.
@@ -43,19 +48,31 @@ export class Stack {
     return stack;
   }
 
+  /** Takes the # off the example's lines for the profile s3. Garage is conda-forge's, so that no registry is needed. */
+  async askForS3() {
+    const [folder, GARAGE_IMAGE] = [join(this.root, 'garage'), `${this.project}-garage:local`];
+    cpSync(join(await installGarage(), 'bin/garage'), join(folder, 'garage'));
+    writeFileSync(join(folder, 'Dockerfile'), 'FROM scratch\nCOPY garage /garage\n');
+    await docker('build', '--tag', GARAGE_IMAGE, folder);
+    const lines = exampleText.split('\n\n').find((part) => part.includes('#COMPOSE_PROFILES=s3'));
+    const S3_SECRET = randomBytes(32).toString('hex');
+    Object.assign(this.settings, parseEnv(lines.replace(/^#(?=\w)/gm, '')), { S3_SECRET, GARAGE_IMAGE });
+  }
+
   composeWith(changes, ...args) {
     const file = join(this.root, 'settings.env');
     const lines = Object.entries({ ...this.settings, ...changes }).map(([name, value]) => `${name}=${value}\n`);
     writeFileSync(file, lines.join(''));
-    return docker('compose', '-p', this.project, '-f', 'infra/docker-compose.yml', '--env-file', file, ...args);
+    const files = this.files.flatMap((name) => ['-f', name]);
+    return docker('compose', '-p', this.project, ...files, '--env-file', file, ...args);
   }
 
   compose(...args) {
     return this.composeWith({}, ...args);
   }
 
-  async up() {
-    await this.compose('up', '--build', '--wait', '--wait-timeout', '180').catch(async (error) => {
+  async up(...flags) {
+    await this.compose('up', ...flags, '--wait', '--wait-timeout', '180').catch(async (error) => {
       throw new Error([error.message, error.stdout, await this.compose('logs', '--tail', '15')].join('\n'));
     });
   }
@@ -71,19 +88,27 @@ export class Stack {
     return new Api(`http://127.0.0.1:${this.port}${path}`, { token });
   }
 
-  drop(producer, filename, bytes) {
+  /** Drops a file of several blobs, and waits until the mesh has it. */
+  async drop(producer, filename) {
+    const bytes = randomBytes(9 * MiB + 1);
     // dropFile fills this draft and renames it, so the file arrives with the folder's owner whatever the umask.
     const draft = `${this.folders[producer]}.draft`;
     writeFileSync(draft, '');
     chownSync(draft, ...this.owner);
     dropFile(this.folders[producer], filename, bytes);
+    await until(`${filename} has left its folder`, () => sourcesIn(this.folders[producer]).length === 0, 90_000);
+    const [{ id }] = await until(`the gateway lists ${filename}`, async () => {
+      const files = await this.api().files({ producer, filename });
+      return files.length === 1 && files;
+    });
+    return { id, hash: sha256(bytes) };
   }
 
   async remove() {
     try {
       await this.compose('down', '--volumes', '--remove-orphans', '--timeout', '1');
-      const image = await docker('images', '--quiet', `${this.project}:local`);
-      if (image) await docker('rmi', '--no-prune', `${this.project}:local`);
+      for (const image of ['', '-s3', '-garage'].map((part) => `${this.project}${part}:local`))
+        if (await docker('images', '--quiet', image)) await docker('rmi', '--no-prune', image);
     } finally {
       rmSync(this.root, { recursive: true, force: true });
     }
