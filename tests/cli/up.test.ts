@@ -1,10 +1,13 @@
+import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
-import { readdirSync, readFileSync, rmSync } from 'node:fs';
+import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { afterAll, describe, expect, onTestFinished, test } from 'vitest';
 import { Api } from '../support/api.ts';
-import { dropFile, sourcesIn, tempFolder } from '../support/files.ts';
+import { dropFile, sha256, sourcesIn, tempFolder } from '../support/files.ts';
+import { NodeProcess } from '../support/mesh.ts';
+import { Mongod } from '../support/mongod.ts';
 import { reservePort } from '../support/ports.ts';
 import { dropmesh, type Process } from '../support/process.ts';
 import { until } from '../support/wait.ts';
@@ -87,6 +90,8 @@ describe('a start that cannot work', () => {
   test.each([
     ['the stores lie in the drop folder', ['--drop', 'in', '--dir', 'in/data']],
     ['the drop folder is a store', ['--drop', 'both/b', '--dir', 'both']],
+    ['the blobs lie in the drop folder', ['--drop', 'in', '--blobs', 'in/blobs']],
+    ['the cold blobs do', ['--drop', 'in', '--cold-blobs', 'in/cold']],
   ])('it is refused when %s', async (_, flags) => {
     await startUp(flags).says(/\n/);
     expect(up.output).toMatch(/^dropmesh: .*--drop.*\n$/);
@@ -163,5 +168,60 @@ describe('one data folder, from start to start', () => {
     expect(await up.stop()).toBe(0);
     expect(survivors()).toEqual([]);
     expect(readdirSync(dir).sort()).toEqual(['a', 'b', 'c']);
+  });
+});
+
+describe('where the large bytes go', () => {
+  const [node] = nodes;
+
+  async function runOn(name, ...flags) {
+    const running = startUp(['--dir', name, '--node-count', 1, '--token', token, ...flags]);
+    onTestFinished(() => running.stop());
+    await running.says(/watching/);
+    children();
+  }
+
+  /** Resolves with a check that the file is still served. */
+  async function storeLarge(on, filename) {
+    const body = randomBytes(100_000);
+    const { id } = await on.json(`/files?producer=p1&filename=${filename}`, { method: 'POST', body });
+    return async () => expect(await node.contentHash(id)).toBe(sha256(body));
+  }
+
+  test('a new data folder has them in a folder, and still works once it is moved', async () => {
+    await runOn('new');
+    const checks = [await storeLarge(node, 'before')];
+    const place = (name, bytes) => ({ target: join(root, name, 'a/blobs'), bytes, error: null });
+    expect(await node.status()).toMatchObject({ places: [place('new', 100_000)], leftInMongo: false });
+    await up.stop();
+
+    renameSync(join(root, 'new'), join(root, 'moved'));
+    await runOn('moved');
+    checks.push(await storeLarge(node, 'after'));
+    for (const check of checks) await check();
+    expect(await node.status()).toMatchObject({ places: [place('moved', 200_000)], damaged: [] });
+    expect(existsSync(join(root, 'new'))).toBe(false);
+  });
+
+  test('one that has them in MongoDB keeps to that, until it is asked', async () => {
+    const folder = join(root, 'old/a');
+    mkdirSync(folder, { recursive: true });
+    const mongod = await Mongod.start([], folder);
+    const earlier = new NodeProcess({ name: 'a', port: await reservePort(), uri: mongod.uri });
+    onTestFinished(() => Promise.all([earlier.process.kill(), mongod.kill()]));
+    const checks = [await storeLarge(await earlier.start(), 'earlier')];
+    await earlier.process.stop();
+    await mongod.stop();
+
+    await runOn('old');
+    checks.push(await storeLarge(node, 'kept'));
+    expect([(await node.status()).places, existsSync(join(folder, 'blobs'))]).toEqual([[], false]);
+    await up.stop();
+
+    await runOn('old', '--blobs', 'asked');
+    checks.push(await storeLarge(node, 'asked'));
+    const places = [{ target: join(root, 'asked/a'), bytes: 100_000 }];
+    expect(await node.status()).toMatchObject({ places, leftInMongo: true });
+    for (const check of checks) await check();
   });
 });

@@ -1,7 +1,9 @@
 import { randomBytes } from 'node:crypto';
+import { once } from 'node:events';
 import { cpSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { createServer } from 'node:http';
 import { join, resolve } from 'node:path';
-import { beforeAll, describe, expect, inject, test } from 'vitest';
+import { beforeAll, describe, expect, inject, onTestFinished, test } from 'vitest';
 import { sha256 } from '../support/files.ts';
 import { freshDatabase } from '../support/mesh.ts';
 import { flipStoredBit, withMongo } from '../support/mongod.ts';
@@ -31,6 +33,9 @@ test.each([
   [{ token: 't', nodelete: true }, 'nodelete is not an option'],
   [{ token: 't', readTokens: ['t'] }, 'tokens must differ'],
   [{ token: 't', mongo: 'http://127.0.0.1' }, 'mongo is not a valid MongoDB URI'],
+  [{ token: 't', blobs: 'https://127.0.0.1/bucket' }, 'must be mongo, a folder or s3://BUCKET/PREFIX'],
+  [{ token: 't', coldAfterMs: 1000 }, 'coldAfterMs needs coldBlobs'],
+  [{ token: 't', blobKey: 'blob.key' }, '64 hex digits'],
 ])('openNode refuses %j', async (options, message) => {
   const all = JSON.stringify({ name: 'a', mongo: inject('mongoUri'), ...options });
   const code = `import { DropmeshError } from 'dropmesh'; import { openNode } from 'dropmesh/functions';
@@ -48,10 +53,10 @@ describe("in someone else's Hono app", () => {
     for (const name of ['host.mjs', 'types.mts']) cpSync(`tests/library/consumer/${name}`, inside(name));
   });
 
-  async function serve(script) {
+  async function serve(script, more = {}) {
     const PORT = String(await reservePort());
     const url = `http://127.0.0.1:${PORT}`;
-    const env = { PORT, MONGO_URL: freshDatabase(inject('mongoUri')), DROPMESH_TOKEN: 's3cret' };
+    const env = { PORT, MONGO_URL: freshDatabase(inject('mongoUri')), DROPMESH_TOKEN: 's3cret', ...more };
     const server = consumer.start(process.execPath, [script], env);
     await until('the app answers', async () => (await fetch(`${url}/mesh/health`)).ok);
     const run = (command, ...args) => consumer.run(command, args, { ...env, DROPMESH_URL: `${url}/mesh` });
@@ -102,6 +107,26 @@ describe("in someone else's Hono app", () => {
       expect((await fetch(`${host.url}/mesh${path}`)).status, path).toBe(200);
     expect(await (await fetch(`${host.url}/mesh/sync-tick`, { method: 'POST' })).json()).toMatchObject({ ran: true });
     expect(host.server.output).toBe('');
+  });
+
+  test('it encrypts into a folder, and has the client for a bucket', async () => {
+    const refusing = createServer((_, response) =>
+      response.writeHead(403).end('<Error><Code>AccessDenied</Code></Error>'),
+    );
+    await once(refusing.listen(0, '127.0.0.1'), 'listening');
+    onTestFinished(() => void refusing.close());
+    const options = { blobs: inside('blobs'), coldBlobs: 's3://cold', blobKey: randomBytes(32).toString('hex') };
+    const host = await serve('host.mjs', {
+      MORE_OPTIONS: JSON.stringify(options),
+      AWS_ENDPOINT_URL: `http://127.0.0.1:${refusing.address().port}`,
+      ...{ AWS_ACCESS_KEY_ID: 'key', AWS_SECRET_ACCESS_KEY: 'secret', AWS_EC2_METADATA_DISABLED: 'true' },
+    });
+    await expectRoundTrip(host);
+    const places = await until('the bucket has answered', async () => {
+      const { places } = await (await fetch(`${host.url}/mesh/status`)).json();
+      return places[1].error.includes('AccessDenied') && places;
+    });
+    expect(places).toMatchObject([{ target: options.blobs, encrypted: true, error: null }, { role: 'cold' }]);
   });
 
   test('a download that meets damage never ends cleanly', async () => {

@@ -6,7 +6,14 @@ import { cors } from 'hono/cors';
 import { secureHeaders } from 'hono/secure-headers';
 
 const { openNode, ...factories } = functions;
-const node = await openNode({ name: 'a', mongo: String(process.env.MONGO_URL), noAuth: true, minFreeBytes: 0 });
+const more = JSON.parse(process.env.MORE_OPTIONS ?? '{}');
+const node = await openNode({
+  name: 'a',
+  mongo: String(process.env.MONGO_URL),
+  noAuth: true,
+  minFreeBytes: 0,
+  ...more,
+});
 
 // These touch the request's body before our handlers do, and the response before and after.
 const app = new Hono().use(cors(), secureHeaders(), bodyLimit({ maxSize: 2 ** 30 }));
