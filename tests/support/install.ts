@@ -92,6 +92,14 @@ export function installGarage() {
   return once('garage-2.2', (folder) => fromConda(folder, 'garage=2.2'));
 }
 
+export function installMongoTools() {
+  return once('mongo-tools-100.13', (folder) => fromConda(folder, 'mongo-tools=100.13'));
+}
+
+export function installRclone() {
+  return once('rclone-1.73', (folder) => fromConda(folder, 'rclone=1.73'));
+}
+
 export async function installAll() {
   // Two runs of Maven would write the same files of its repository.
   await Promise.all([installOpenSearch(), installCassandra().then(installKafka)]);
