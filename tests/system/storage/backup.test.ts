@@ -114,6 +114,21 @@ describe.each(['a folder', 'a bucket'])('a catalogue and %s of different ages', 
     await expectHolds(a, all);
   });
 
+  test("an older catalogue needs the backup's blobs for bytes that have moved since", async () => {
+    const { mesh, a, operator, lose, scrub, saved } = await afterBackup(kind);
+    await restartWith(a, '--cold-blobs', mesh.folder(), '--cold-after', '0');
+    await until('the bytes have moved', () => a.taskTick().then(async () => (await a.status()).places[0].bytes === 0));
+    await lose('catalogue');
+    a.process.args.splice(-2);
+    await operator.restore(['rclone']);
+    expect(await scrub()).toMatchObject({ code: 1 });
+    expect((await a.status()).damaged).toHaveLength(2);
+
+    await operator.restore(['mongorestore']);
+    expect(await scrub()).toMatchObject({ code: 0 });
+    await expectHolds(a, saved);
+  });
+
   test('with older blobs the scrub reports the newer file, and mends it once a peer answers', async () => {
     const { a, b, operator, lose, scrub, saved, newer, all } = await afterBackup(kind);
     await lose('blobs');
