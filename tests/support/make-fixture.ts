@@ -28,6 +28,22 @@ test('writes a fixture with every kind of record', async () => {
     files.push({ producer: 'p1', filename, sha256: sha256(bytes) });
   };
 
+  // The bytes of one file end up encrypted in a cold folder, the next one's in a plain folder, and the others' in MongoDB.
+  const blobs = mesh.folder();
+  writeFileSync(join(blobs, 'key'), `${randomBytes(32).toString('hex')}\n`);
+  await a.restart(['--cold-blobs', join(blobs, 'cold'), '--cold-after', '1s', '--blob-key', join(blobs, 'key')]);
+  drop('cold.bin', randomBytes(42_000));
+  expect(await mesh.watch(folder, { ...flags, pass: 3, once: true }).exited).toBe(0);
+  await mesh.converge(1);
+  await until('it is cold', async () => {
+    await a.taskTick();
+    return a.withStore(async (db) => (await db.collection('blobs').countDocuments()) === 0);
+  });
+  await a.restart(['--blobs', join(blobs, 'hot')]);
+  drop('hot.bin', randomBytes(42_000));
+  expect(await mesh.watch(folder, { ...flags, pass: 3, once: true }).exited).toBe(0);
+  await a.restart(['--blob-key', join(blobs, 'key')]);
+
   drop('random.bin', randomBytes(25_000));
   drop('logs/text 日本.log', Buffer.from('a line of text\n'.repeat(3000)));
   drop('empty', Buffer.alloc(0));
@@ -37,10 +53,10 @@ test('writes a fixture with every kind of record', async () => {
   const head = { producer: 'java', filename: 'bare.bin', timestamp: 1630059051550, total: pieces.length };
   for (const [i, piece] of pieces.entries()) await b.post('/ingest', encodeJsonFragment(head, i + 1, piece));
   files.push({ producer: head.producer, filename: head.filename, sha256: sha256(Buffer.concat(pieces)) });
-  await mesh.converge(5);
+  await mesh.converge(7);
   const [deleted] = await a.files({ filename: 'deleted.txt' });
   await a.delete(deleted.id);
-  await mesh.converge(4);
+  await mesh.converge(6);
   const { next: changesCursor } = await a.json('/changes');
 
   await b.process.stop();
@@ -64,6 +80,7 @@ test('writes a fixture with every kind of record', async () => {
     recursive: true,
     filter: (path) => !/^(reserve|lock\+)/.test(basename(path)),
   });
+  cpSync(blobs, join(target, 'blobs'), { recursive: true });
   const store = {};
   await a.withStore(async (db) => {
     for (const collection of await db.collections())

@@ -5,7 +5,7 @@ import { Api } from './api.ts';
 import { tempFolder } from './files.ts';
 import { withMongo } from './mongod.ts';
 import { reservePort } from './ports.ts';
-import { dropmesh } from './process.ts';
+import { dropmesh, program } from './process.ts';
 import { until } from './wait.ts';
 
 export function freshDatabase(mongoUri) {
@@ -16,14 +16,21 @@ export function freshDatabase(mongoUri) {
 export class NodeProcess extends Api {
   constructor({ name, port, uri, peers = '', flags = [], env = {}, release }) {
     super(`http://127.0.0.1:${port}`, { token: env.DROPMESH_TOKEN });
-    const args = ['node', '--name', name, '--port', port, '--mongo', uri, '--peers', peers, '--min-free', 0, ...flags];
-    Object.assign(this, { name, port, uri, peers, process: dropmesh(args, { env, release }) });
+    const args = ['node', '--name', name, '--port', port, '--mongo', uri, '--peers', peers, '--min-free', 0];
+    Object.assign(this, { name, port, uri, peers, args, process: dropmesh([...args, ...flags], { env, release }) });
   }
 
   async start() {
     this.process.start();
     await this.healthy();
     return this;
+  }
+
+  /** With these flags in place of the earlier ones. */
+  async restart(flags = [], release = program) {
+    await this.process.stop();
+    this.process.args = [release, ...this.args, ...flags].map(String);
+    return this.start();
   }
 
   async healthy() {

@@ -1,4 +1,4 @@
-import { cpSync, readdirSync, readFileSync } from 'node:fs';
+import { cpSync, existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { BSON } from 'mongodb';
@@ -9,6 +9,7 @@ import { formatVersion } from '../../../shared/store/documents.ts';
 import { heldIn, sourcesIn } from '../../support/files.ts';
 import { freshDatabase, Mesh } from '../../support/mesh.ts';
 import { withMongo } from '../../support/mongod.ts';
+import { runTask } from '../../tasks/support.ts';
 
 const fixtures = fileURLToPath(new URL('../../fixtures', import.meta.url));
 const formats = readdirSync(fixtures).filter((name) => name.startsWith('format-'));
@@ -17,7 +18,8 @@ test("today's format has a fixture", () => {
   expect(formats).toContain(`format-${formatVersion}`);
 });
 
-test.for(formats)("%s: a store and a watcher's state open whole", async (format) => {
+/** Node a has the fixture's store, and its blob folders under another path than they had. Node b is empty. */
+async function open(format) {
   const read = (name) => readFileSync(join(fixtures, format, name), 'utf8');
   const expected = JSON.parse(read('expected.json'));
   const uris = [0, 1].map(() => freshDatabase(inject('mongoUri')));
@@ -28,6 +30,22 @@ test.for(formats)("%s: a store and a watcher's state open whole", async (format)
   });
   const mesh = await Mesh.start(uris);
   onTestFinished(() => mesh.close());
+  const blobs = mesh.folder();
+  const [hot, cold, key] = ['hot', 'cold', 'key'].map((name) => join(blobs, name));
+  if (existsSync(join(fixtures, format, 'blobs'))) {
+    cpSync(join(fixtures, format, 'blobs'), blobs, { recursive: true });
+    await mesh.nodes[0].restart(['--blobs', hot, '--cold-blobs', cold, '--blob-key', key]);
+  }
+  return { mesh, expected, key };
+}
+
+async function hashesOn(node) {
+  const read = async ({ id, producer, filename }) => ({ producer, filename, sha256: await node.contentHash(id) });
+  return new Set(await Promise.all((await node.files()).map(read)));
+}
+
+test.for(formats)("%s: a store and a watcher's state open whole", async (format) => {
+  const { mesh, expected } = await open(format);
   const [a, b] = mesh.nodes;
   expect(await a.status()).toMatchObject({ storeId: expected.storeId, backlog: expected.backlog });
   const before = await a.files();
@@ -59,4 +77,20 @@ test.for(formats)("%s: a store and a watcher's state open whole", async (format)
     'unconfirmed.txt',
     'unfinished.bin',
   ]);
+});
+
+test.for([
+  ['format-1', 1],
+  ['format-2', 3],
+])('%s: the files are whole before and after move-blobs takes them to a new folder', async ([format, moved]) => {
+  const { mesh, expected, key } = await open(format);
+  const [[a], folder] = [mesh.nodes, mesh.folder()];
+  // It learns where the fixture's folders are now.
+  await a.status();
+  await a.restart(['--blobs', folder, ...(existsSync(key) ? ['--blob-key', key] : [])]);
+  expect(await hashesOn(a)).toEqual(new Set(expected.files));
+
+  expect(await runTask(a, 'move-blobs')).toMatchObject({ state: 'done', failed: 0, outcomes: { moved } });
+  expect(await a.status()).toMatchObject({ leftInMongo: false, places: [{ target: folder }] });
+  expect(await hashesOn(a)).toEqual(new Set(expected.files));
 });
