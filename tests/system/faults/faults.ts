@@ -1,6 +1,7 @@
-import { readdirSync, rmSync } from 'node:fs';
+import { mkdirSync, readdirSync, renameSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { limits } from '../../../shared/base/limits.ts';
 import { encodeJsonFragment } from '../../../shared/protocol/json-fragment.ts';
 import { flipStoredBit } from '../../support/mongod.ts';
 import { until } from '../../support/wait.ts';
@@ -51,6 +52,37 @@ function linkFault(misbehave) {
 const isWhole = (node, id) =>
   node.withStore((db) => db.collection('files').findOne({ _id: id, state: 'complete' })).catch(() => null);
 
+// One store, the victim, may be wiped at any time: a receipt always names another. So a bit is flipped only while a
+// store that is not the victim holds the file whole and unharmed.
+function bitFault(filter) {
+  return ({ world, random, victim, flipped }) => {
+    const node = random.pick(world.nodes);
+    const third = world.nodes.find((other) => other !== node && other !== victim);
+    const flip = async (db) => {
+      const records = await db
+        .collection('fragments')
+        .find({ length: { $gt: 0 }, ...filter })
+        .toArray();
+      const { _id, blob, length } = random.pick(records);
+      const [id, index] = _id.split(':');
+      if (!(await isWhole(node, id)) || !(await isWhole(third, id)) || flipped.has(id)) return false;
+      if (node !== victim) flipped.add(id);
+      const { storeId } = await db.collection('meta').findOne({ _id: 'store' });
+      if (blob) await node.place.flipBit(`${storeId}/${blob.key}`, blob.offset + random.int(0, length - 1));
+      else await flipStoredBit(db, id, Number(index));
+      return true;
+    };
+    return { target: node.mongod, strike: () => node.withStore(flip).catch(() => false) };
+  };
+}
+
+/** A store that was wiped a moment ago may have made a new folder meanwhile. That is kept, too. */
+function bringBack(folder) {
+  mkdirSync(folder, { recursive: true });
+  for (const name of readdirSync(`${folder}.away`)) renameSync(join(`${folder}.away`, name), join(folder, name));
+  rmSync(`${folder}.away`, { recursive: true });
+}
+
 export const faults = {
   ...processFaults('watcher', (world) => world.watchers.map((watcher) => watcher.process)),
   ...processFaults('node', (world) => world.nodes.map((node) => node.process)),
@@ -63,31 +95,29 @@ export const faults = {
     return path === '/health' ? reply : void hit();
   }),
 
-  // One store, the victim, may be wiped at any time: a receipt always names another. So a bit is flipped only while a
-  // store that is not the victim holds the file whole and unharmed.
-  'flip stored bit': ({ world, random, victim, flipped }) => {
-    const node = random.pick(world.nodes);
-    const third = world.nodes.find((other) => other !== node && other !== victim);
-    const flip = async (db) => {
-      const files = await db
-        .collection('files')
-        .find({ state: 'complete', 'manifest.size': { $gt: 0 } })
-        .toArray();
-      const file = random.pick(files);
-      if (!(await isWhole(third, file._id)) || flipped.has(file._id)) return false;
-      if (node !== victim) flipped.add(file._id);
-      await flipStoredBit(db, file._id, random.int(1, file.total));
+  'flip stored bit': bitFault({}),
+
+  'flip bit in a blob': bitFault({ length: { $gt: limits.inlineBytes } }),
+
+  'take blobs away': ({ world, random }) => {
+    const { place, mongod } = random.pick(world.nodes.filter((node) => node.place));
+    const { server, target } = place;
+    const strike = async () => {
+      await (server ? server.stop() : renameSync(target, `${target}.away`));
+      await whileFor(random, 1500);
+      await (server ? server.start() : bringBack(target));
       return true;
     };
-    return { target: node.mongod, strike: () => node.withStore(flip).catch(() => false) };
+    return { target: server ?? mongod, strike };
   },
 
   'wipe store': ({ random, victim }) => {
-    const { mongod } = victim;
+    const { mongod, place } = victim;
     const underItsFeet = () => victim.withStore((db) => db.dropDatabase());
     const newDisk = async () => {
       await mongod.kill();
       for (const name of readdirSync(mongod.folder)) rmSync(join(mongod.folder, name), { recursive: true });
+      await until('the blobs are wiped', async () => (await place?.wipe()) ?? true);
       await mongod.start().ready();
       return true;
     };
@@ -97,7 +127,7 @@ export const faults = {
   // The only copy of a file, acknowledged a moment before its mongod dies.
   'kill mongod on an acknowledgement': ({ world, random, victim, workload }) => {
     const node = random.pick(world.nodes.filter((other) => other !== victim));
-    const bytes = random.bytes(600);
+    const bytes = random.bytes(random.pick([600, 20_000]));
     const head = { producer: 'direct', filename: random.bytes(6).toString('hex'), timestamp: Date.now(), total: 1 };
     const strike = async () => {
       const version = workload.expect(head.producer, head.filename, bytes);

@@ -10,7 +10,8 @@ import { World } from './world.ts';
 
 const firstSeed = Number(process.env.FAULT_SEED || randomInt(1_000_000));
 const seeds = Array.from({ length: Number(process.env.FAULT_SEEDS || 2) }, (_, i) => firstSeed + i);
-const kinds = Object.keys(faults);
+const blobs = ['mongo', 'folder', 's3'].map((kind) => process.env.FAULT_BLOBS || kind);
+const kinds = Object.keys(faults).filter((kind) => kind !== 'take blobs away' || blobs.some((one) => one !== 'mongo'));
 const timesEach = 2;
 const atOnce = 3;
 
@@ -54,10 +55,10 @@ async function wreakHavoc(world, workload, random) {
 test.concurrent.for(seeds)('seed %i: every invariant holds through the faults', async (seed) => {
   const world = new World();
   try {
-    await world.start();
+    await world.start(blobs, seed);
     const workload = new Workload(world);
     const fired = await wreakHavoc(world, workload, new Random(seed));
-    const files = await judge(world, workload);
+    const { files, inBlobs } = await judge(world, workload);
     expect(
       kinds.filter((kind) => !fired[kind]),
       'every kind of fault fired',
@@ -66,9 +67,9 @@ test.concurrent.for(seeds)('seed %i: every invariant holds through the faults', 
     const unfinished = (await world.nodes[0].files({ state: 'receiving' })).length;
     const faults = Object.values(fired).reduce((a, b) => a + b);
     console.log(
-      `seed ${seed}: ${faults} faults, ${files} files, ${unfinished} unfinished, ${JSON.stringify(workload.counts)}`,
+      `seed ${seed}: ${faults} faults, ${files} files, ${inBlobs} fragments in blobs, ${unfinished} unfinished, ${JSON.stringify(workload.counts)}`,
     );
-    for (const entry of Object.entries({ seeds: 1, faults, ...fired, ...workload.counts, files, unfinished }))
+    for (const entry of Object.entries({ seeds: 1, faults, ...fired, ...workload.counts, files, inBlobs, unfinished }))
       add(totals, ...entry);
   } catch (error) {
     console.error(

@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'vitest';
+import { limits } from '../../../shared/base/limits.ts';
 import { heldIn, sha256, sourcesIn } from '../../support/files.ts';
 import { until } from '../../support/wait.ts';
 
@@ -66,7 +67,33 @@ async function everyNodeServes({ nodes }, files) {
   );
 }
 
-/** Heals nothing itself: it only ticks, reads and compares. Returns how many files the mesh holds. */
+/** A blob that a crash left without a record waits for the collector's next lap, so the hour until then is skipped. */
+async function deletedBlobsGo(node) {
+  const [{ storeId }, deleted] = [await node.status(), ids(await node.files({ state: 'deleted' }))];
+  const ended = { _id: 'mesh/collect', 'cursors.lap.endedAt': { $exists: true } };
+  await eventually(`no blob of ${node.name} is a deleted file's`, async () => {
+    await node.withStore((db) => db.collection('leases').updateOne(ended, { $unset: { cursors: 1 } }));
+    await node.taskTick();
+    expect((await node.place.blobs(storeId)).filter((key) => deleted.some((id) => key.includes(id)))).toEqual([]);
+  });
+}
+
+/** Returns how many fragments of these files are large. */
+async function bytesAreInPlace(node, files) {
+  const { storeId, findings } = await node.status();
+  expect(findings.filter(({ kind, level }) => kind.startsWith('blobs-') && level !== 'note')).toEqual([]);
+  const large = { _id: { $in: files.map(({ id }) => new RegExp(`^${id}`)) }, length: { $gt: limits.inlineBytes } };
+  const records = await node.withStore((db) => db.collection('fragments').find(large).toArray());
+  expect(records.length, 'the blob store was put to work').toBeGreaterThan(20);
+  if (!node.place) return records.length;
+  const there = new Set(await node.place.blobs(storeId));
+  expect(records.filter(({ blob }) => !there.has(`${storeId}/${blob?.key}`))).toEqual([]);
+  expect(await node.withStore((db) => db.collection('blobs').countDocuments())).toBe(0);
+  await deletedBlobsGo(node);
+  return records.length;
+}
+
+/** Heals nothing itself: it only ticks, reads and compares. Returns how many files and large fragments the mesh holds. */
 export async function judge(world, workload) {
   const { versions, deletions } = workload;
   await foldersDrain(world, workload);
@@ -102,6 +129,8 @@ export async function judge(world, workload) {
     }
   }
 
+  const [inBlobs] = await Promise.all(world.nodes.map((node) => bytesAreInPlace(node, files)));
+
   // With every link cut, no node can borrow a fragment that it should hold itself.
   for (const link of world.links) link.fault = () => undefined;
   await everyNodeServes(world, files);
@@ -111,5 +140,5 @@ export async function judge(world, workload) {
     crashed.map(({ name }) => name),
     'no process ended by itself',
   ).toEqual([]);
-  return files.length;
+  return { files: files.length, inBlobs };
 }

@@ -3,6 +3,8 @@ import { Mesh, NodeProcess } from '../../support/mesh.ts';
 import { Mongod } from '../../support/mongod.ts';
 import { reservePort } from '../../support/ports.ts';
 import { Relay } from '../../support/relay.ts';
+import { startGarage, startMinio } from '../../support/s3-servers.ts';
+import { Bucket, Folder, keyIn } from '../places.ts';
 
 const names = ['a', 'b', 'c'];
 
@@ -14,8 +16,10 @@ export class World {
   /** Says `fragments` whenever a request that carries some is on its way. */
   traffic = new EventEmitter().setMaxListeners(0);
 
-  async start() {
+  /** `blobs` has each node's kind of blob store. Any four seeds in a row have both S3 servers, with a key and without. */
+  async start(blobs, seed) {
     const { mesh } = this;
+    if (blobs.includes('s3')) this.s3 = await (seed % 2 ? startGarage() : startMinio());
     await Promise.all(names.map(async () => this.mongods.push(await Mongod.start())));
     const ports = await Promise.all(names.map(() => reservePort()));
     const linkTo = (from, i) => this.#link(from, names[i], `http://127.0.0.1:${ports[i]}`);
@@ -26,8 +30,10 @@ export class World {
       const peers = await Promise.all(others.map(async (j) => `${names[j]}=${(await linkTo(name, j)).url}`));
       const uri = `${this.mongods[i].uri}/store`;
       const flags = ['--lease', '1s', '--tick-time', '1s', '--sync-batch', 8];
-      const node = new NodeProcess({ name, port: ports[i], uri, peers: peers.join(','), flags });
-      mesh.nodes.push(Object.assign(node, { mongod: this.mongods[i] }));
+      const place = await this.#place(blobs[i]);
+      if (place) flags.push('--blobs', place.target, ...(seed % 4 < 2 ? ['--blob-key', keyIn(mesh.folder())] : []));
+      const node = new NodeProcess({ name, port: ports[i], uri, peers: peers.join(','), flags, env: this.s3?.env });
+      mesh.nodes.push(Object.assign(node, { mongod: this.mongods[i], place }));
       mesh.processes.push(node.process);
     }
     this.nodes = mesh.nodes;
@@ -41,6 +47,12 @@ export class World {
       this.watchers.push({ name, folder, process: mesh.watch(folder, flags) });
     }
     this.scheduler = mesh.run(['tick', '--nodes', mesh.urls, '--every', '1s']);
+  }
+
+  #place(kind) {
+    return { mongo: () => undefined, folder: () => new Folder(this.mesh.folder()), s3: () => Bucket.on(this.s3) }[
+      kind
+    ]();
   }
 
   async #link(from, to, target) {
@@ -67,6 +79,7 @@ export class World {
 
   async close() {
     await this.mesh.close();
+    await this.s3?.remove();
     await Promise.all([...this.links.map((link) => link.close()), ...this.mongods.map((mongod) => mongod.remove())]);
   }
 }
