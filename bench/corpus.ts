@@ -56,7 +56,7 @@ export function linkInto(folder: string, corpus: Corpus): Corpus {
   return { ...corpus, folder };
 }
 
-/** Throws unless the copy that `read` gives of each file has the original's hash. */
+/** Throws unless the copy that `read` gives of each file has the original's hash. It reads 16 at a time. */
 export async function verify(
   { hashes }: Pick<Corpus, 'hashes'>,
   where: string,
@@ -70,7 +70,7 @@ export async function verify(
       if (hash.digest('hex') !== expected) throw new Error(`${name} differs in ${where}`);
     }
   };
-  await Promise.all(Array.from({ length: 8 }, reader));
+  await Promise.all(Array.from({ length: 16 }, reader));
 }
 
 export async function verifyFolders(corpus: Corpus, folders: string[]): Promise<void> {

@@ -10,28 +10,33 @@ import { Lab } from './lab.ts';
 import { buildRelease } from './peers/servers.ts';
 import { bandwidth } from './workloads/bandwidth.ts';
 import { calls } from './workloads/calls.ts';
+import { growCatalogue } from './workloads/catalogue.ts';
+import { distance } from './workloads/distance.ts';
 import { growFile, growFolder } from './workloads/growth.ts';
 import { hex } from './workloads/hex.ts';
 import { latency } from './workloads/latency.ts';
-import { read } from './workloads/read.ts';
+import { read, readSmall } from './workloads/read.ts';
 import { refill, refillSmall } from './workloads/refill.ts';
 import { searchable } from './workloads/searchable.ts';
 import { reconcile, scrubAndExport, tuning } from './workloads/tasks.ts';
-import { random, small, text } from './workloads/transfer.ts';
+import { medium, random, small, text } from './workloads/transfer.ts';
 import { type PeerName, peerNames, release, type Scale, type Workload } from './workloads/workload.ts';
 
 const workloads: Record<string, Workload> = {
-  ...{ small, text, random, latency, hex, read, refill, calls, tuning, reconcile, searchable },
+  ...{ small, medium, text, random, latency, hex, read, refill, calls, tuning, reconcile, searchable, distance },
+  'read-small': readSmall,
   'scrub-export': scrubAndExport,
   'refill-small': refillSmall,
   bandwidth,
   'grow-file': growFile,
   'grow-folder': growFolder,
+  'grow-catalogue': growCatalogue,
 };
 
 /** GridFS and dropmesh fetch their mongod themselves, and Hono is among the packages. */
 function isInstalled(peer: PeerName): boolean {
-  return ['dropmesh', release, 'gridfs', 'hono'].includes(peer) || which.sync(peer, { nothrow: true }) !== null;
+  if (['dropmesh', release, 'gridfs', 'hono'].includes(peer)) return true;
+  return (peer === 'garage' ? [peer, 'rclone'] : [peer]).every((program) => which.sync(program, { nothrow: true }));
 }
 
 async function measure(lab: Lab, workload: string, scale: Scale, turns: PeerName[]): Promise<Result[]> {
@@ -86,7 +91,8 @@ const command = defineCommand({
     }
     const machine = `${cpus().length} × ${cpus()[0]?.model}, ${formatSize(totalmem())}, Node ${process.version}`;
     console.log(`\n${table(results)}\n\nMedian (range) of ${runs} on ${machine}.`);
-    for (const peer of wanted) if (!peers.includes(peer)) console.log(`Skipped: ${peer} is not on the PATH.`);
+    for (const peer of wanted)
+      if (!peers.includes(peer)) console.log(`Skipped: ${peer}, or its client, is not on the PATH.`);
     return 0;
   },
 });

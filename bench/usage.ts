@@ -2,6 +2,7 @@ import type { ChildProcess } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 
 export interface Usage {
+  pid: number;
   /** mongod, node, watch or tick. */
   role: string;
   cpuSeconds: number;
@@ -18,6 +19,7 @@ export function usageOf({ pid: parent }: ChildProcess): Usage[] {
     const args = read(`${pid}/cmdline`).split('\0');
     const [user, system] = read(`${pid}/stat`).split(' ').slice(13);
     return {
+      pid: Number(pid),
       role: args.slice(1).find((arg) => ['node', 'watch', 'tick'].includes(arg)) ?? 'mongod',
       cpuSeconds: (Number(user) + Number(system)) / ticksPerSecond,
       peakMiB: Number(/VmHWM:\s*(\d+)/.exec(read(`${pid}/status`))?.[1]) / 1024,

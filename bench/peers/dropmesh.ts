@@ -1,8 +1,7 @@
 import type { ChildProcess } from 'node:child_process';
 import { createHash, type Hash } from 'node:crypto';
 import { EventEmitter, once } from 'node:events';
-import { readFileSync, renameSync } from 'node:fs';
-import { devNull } from 'node:os';
+import { readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { createInterface } from 'node:readline';
 import type { Readable } from 'node:stream';
@@ -10,6 +9,7 @@ import { ofetch } from 'ofetch';
 import { portFile } from '../../cli/local/mongod.ts';
 import { defaultPeerSettings } from '../../shared/mesh/settings.ts';
 import { unpack } from '../../shared/protocol/fragment.ts';
+import type { Status } from '../../shared/protocol/status.ts';
 import { core } from '../../shared/store/collections.ts';
 import { Database } from '../../shared/store/database.ts';
 import { loadParts } from '../../shared/store/read-fragments.ts';
@@ -17,43 +17,79 @@ import type { Store } from '../../shared/store/store.ts';
 import { reservePort } from '../../tests/support/ports.ts';
 import { until } from '../../tests/support/wait.ts';
 import type { Corpus } from '../corpus.ts';
-import { type Lab, run } from '../lab.ts';
-import { type ServingRig, three } from './rig.ts';
+import type { Lab } from '../lab.ts';
+import { usageOf } from '../usage.ts';
+import { type HttpRig, three } from './rig.ts';
 
 export interface MeshNode {
   name: string;
   url: string;
 }
 
-/** `dropmesh up` as shipped, but for --settle 0s and --copies 3. */
-export class Dropmesh implements ServingRig {
+const watcherFlags = ['--settle=0s', '--copies=3'];
+
+/** `dropmesh up` as shipped, but for those flags. */
+export class Dropmesh implements HttpRig {
   readonly nodes: [MeshNode, MeshNode, MeshNode];
   readonly up: ChildProcess;
   readonly #lab: Lab;
   readonly #log = new EventEmitter();
   /** The id of the newest file of each name, from the watcher's log. */
   readonly #ids = new Map<string, string>();
+  #drop = 'drop';
 
   private constructor(lab: Lab, port: number, extraFlags: string[]) {
     const places = ['--dir', lab.folder('data'), '--drop', lab.folder('drop'), '--port', port];
-    this.up = lab.start(process.execPath, [lab.program, 'up', ...places, '--settle=0s', '--copies=3', ...extraFlags]);
+    this.up = lab.start(process.execPath, [lab.program, 'up', ...places, ...watcherFlags, ...extraFlags]);
     this.nodes = three.map((name, i) => ({ name, url: `http://127.0.0.1:${port + i}` })) as Dropmesh['nodes'];
     this.#lab = lab;
     this.up.on('exit', () => this.#log.listenerCount('error') && this.#log.emit('error', new Error('dropmesh ended')));
-    createInterface(this.up.stdout as Readable).on('line', (line) => line.startsWith('{') && this.#onLog(line));
+    this.#follow(this.up);
+  }
+
+  #follow({ stdout }: ChildProcess): void {
+    createInterface(stdout as Readable).on('line', (line) => line.startsWith('{') && this.#onLog(line));
+  }
+
+  async #untilEach(what: string, holds: (status: Status) => unknown): Promise<void> {
+    for (const { url } of this.nodes) await until(what, async () => holds(await ofetch<Status>(`${url}/status`)));
   }
 
   static async start(lab: Lab, extraFlags: string[] = []): Promise<Dropmesh> {
     const mesh = new Dropmesh(lab, await reservePort(3), extraFlags);
-    for (const { url } of mesh.nodes) {
-      await until('the watcher has reported, and a tick has run', async () => {
-        const { producers, lastSync } = await ofetch<{ producers: unknown[]; lastSync: string | null }>(
-          `${url}/status`,
-        );
-        return producers.length > 0 && lastSync;
-      });
-    }
+    await mesh.#untilEach(
+      'the watcher has reported, and a tick has run',
+      (status) => status.producers[0] && status.lastSync,
+    );
     return mesh;
+  }
+
+  /** The nodes call each other at these URLs. */
+  static withPeersAt(lab: Lab, urls: string[]): Promise<Dropmesh> {
+    const config = join(lab.folder('config'), 'config.json');
+    writeFileSync(
+      config,
+      JSON.stringify({ peers: Object.fromEntries(three.map((name, i) => [name, { urls: [urls[i]] }])) }),
+    );
+    return Dropmesh.start(lab, ['--config', config, '--log-level=error']);
+  }
+
+  connected(): Promise<void> {
+    return this.#untilEach('the peers answer', ({ peers, behind }) => !behind && peers.every(({ healthy }) => healthy));
+  }
+
+  /** From now on, files go through another watcher, which reaches the nodes at these URLs. */
+  watchThrough(urls: string[]): Promise<void> {
+    this.#drop = 'far';
+    const args = ['watch', this.#lab.folder(this.#drop), '--name=far', '--nodes', urls.join(), ...watcherFlags];
+    this.#follow(this.#lab.start(process.execPath, [this.#lab.program, ...args]));
+    return this.#untilEach('the second watcher has reported', ({ producers }) => producers[1]);
+  }
+
+  async withoutTicks(work: () => Promise<unknown>): Promise<void> {
+    const scheduler = usageOf(this.up).filter(({ role }) => role === 'tick');
+    for (const { pid } of scheduler) process.kill(pid, 'SIGSTOP');
+    await work().finally(() => scheduler.map(({ pid }) => process.kill(pid, 'SIGCONT')));
   }
 
   #onLog(line: string): void {
@@ -69,7 +105,7 @@ export class Dropmesh implements ServingRig {
     const batch = basename(folder);
     let left = hashes.size;
     this.#log.on(`stored ${batch}`, () => --left === 0 && this.#log.emit(`done ${batch}`));
-    renameSync(folder, join(this.#lab.folder('drop'), batch));
+    renameSync(folder, join(this.#lab.folder(this.#drop), batch));
     await once(this.#log, `done ${batch}`);
   }
 
@@ -82,9 +118,8 @@ export class Dropmesh implements ServingRig {
     }
   }
 
-  async read(name: string): Promise<number> {
-    const url = `${this.nodes[0].url}/files/${this.#ids.get(name)}/content`;
-    return Number((await run('curl', ['-fsS', '--noproxy', '*', '-o', devNull, '-w', '%{size_download}', url])).stdout);
+  urlOf(name: string): string {
+    return `${this.nodes[0].url}/files/${this.#ids.get(name)}/content`;
   }
 
   /** Resolves once every node has heard of every copy. */

@@ -9,12 +9,12 @@ import { reservePort } from '../../tests/support/ports.ts';
 import { until } from '../../tests/support/wait.ts';
 import { verify } from '../corpus.ts';
 import type { Lab } from '../lab.ts';
-import { type ServingRig, three } from './rig.ts';
+import { type Rig, three } from './rig.ts';
 
 const uploadsInFlight = 16;
 
 /** A three-member replica set, with the mongod and the settings of `dropmesh up`. Every write waits for all journals. */
-export async function startGridFs(lab: Lab): Promise<ServingRig> {
+export async function startGridFs(lab: Lab): Promise<Rig & { read(name: string): Promise<number> }> {
   const connect = (hosts: string, query: string): MongoClient => {
     const client = new MongoClient(`mongodb://${hosts}/bench?${query}`);
     lab.onClose(() => client.close());

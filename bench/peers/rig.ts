@@ -8,9 +8,8 @@ export interface Rig {
 }
 
 /** One that also serves files. */
-export interface ServingRig extends Rig {
-  /** Reads a file with the system's usual client, and returns how many bytes came. */
-  read(name: string): Promise<number>;
+export interface HttpRig extends Rig {
+  urlOf(name: string): string;
 }
 
 export const three = ['a', 'b', 'c'];

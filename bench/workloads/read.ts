@@ -1,31 +1,60 @@
-import { MiB } from '../../shared/base/limits.ts';
+import { fileURLToPath } from 'node:url';
+import { KiB, MiB } from '../../shared/base/limits.ts';
 import { formatSize } from '../../shared/base/values.ts';
-import { makeCorpus, random } from '../corpus.ts';
-import type { Figure } from '../figures.ts';
+import { reservePort } from '../../tests/support/ports.ts';
+import { until } from '../../tests/support/wait.ts';
+import { type Corpus, makeCorpus, random, verify } from '../corpus.ts';
+import { curl, download } from '../download.ts';
+import { type Figure, shown } from '../figures.ts';
 import { type Lab, run, timed } from '../lab.ts';
 import { Dropmesh } from '../peers/dropmesh.ts';
+import { startGarage } from '../peers/garage.ts';
 import { startGridFs } from '../peers/gridfs.ts';
-import type { ServingRig } from '../peers/rig.ts';
-import { accounted } from '../usage.ts';
+import type { HttpRig, Rig } from '../peers/rig.ts';
 import { transfer } from './transfer.ts';
 import type { Workload } from './workload.ts';
 
+async function filled<R extends Rig>(lab: Lab, rig: R, corpus: Corpus): Promise<R> {
+  await transfer(lab, rig, corpus);
+  if (rig instanceof Dropmesh) await rig.settled();
+  await run('sync');
+  return rig;
+}
+
+/** One measurement for each peer that serves files over HTTP. */
+function overHttp(corpus: Corpus, measure: (rig: Pick<HttpRig, 'urlOf'>) => Promise<Figure[]>): ReturnType<Workload> {
+  return {
+    dropmesh: async (lab) => measure(await filled(lab, await Dropmesh.start(lab), corpus)),
+    garage: async (lab) => measure(await filled(lab, await startGarage(lab), corpus)),
+    async node(lab) {
+      const port = await reservePort();
+      lab.start(process.execPath, [fileURLToPath(new URL('../peers/files.mjs', import.meta.url)), corpus.folder, port]);
+      await until('Node listens', () => fetch(`http://127.0.0.1:${port}/none`));
+      return measure({ urlOf: (name) => `http://127.0.0.1:${port}/${name}` });
+    },
+  };
+}
+
 export const read: Workload = (folder, { size }) => {
   const corpus = makeCorpus(folder, 1, size, random);
-  async function readBack(lab: Lab, rig: ServingRig): Promise<Figure[]> {
-    await transfer(lab, rig, corpus);
-    await run('sync');
+  async function measure(read: (name: string) => Promise<number>): Promise<Figure[]> {
     let bytes = 0;
-    const drain = (): Promise<number> =>
-      timed(async () => {
-        for (const name of corpus.hashes.keys()) bytes += await rig.read(name);
-      });
-    const seconds = await (rig instanceof Dropmesh ? accounted(rig.up, drain) : drain());
+    const seconds = await timed(async () => {
+      for (const name of corpus.hashes.keys()) bytes += await read(name);
+    });
     if (bytes !== size) throw new Error(`the read gave ${bytes} of ${size} bytes`);
     return [{ row: `Reading ${formatSize(size)} of random bytes, MiB/s`, value: size / MiB / seconds }];
   }
   return {
-    dropmesh: async (lab) => readBack(lab, await Dropmesh.start(lab)),
-    gridfs: async (lab) => readBack(lab, await startGridFs(lab)),
+    ...overHttp(corpus, (rig) => measure((name) => curl(rig.urlOf(name)))),
+    gridfs: async (lab) => measure((await filled(lab, await startGridFs(lab), corpus)).read),
   };
+};
+
+export const readSmall: Workload = (folder, { count = 5000 }) => {
+  const corpus = makeCorpus(folder, count, 4 * KiB, random);
+  return overHttp(corpus, async (rig) => {
+    const seconds = await timed(() => verify(corpus, 'a download', (name) => download(rig.urlOf(name))));
+    return [{ row: `Reading ${shown(count)} files of 4 KiB, files/s`, value: count / seconds }];
+  });
 };

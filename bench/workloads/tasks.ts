@@ -6,9 +6,9 @@ import { DropmeshClient, type TaskInfo, type TaskRequest } from '../../client/in
 import { KiB, MiB } from '../../shared/base/limits.ts';
 import { formatSize } from '../../shared/base/values.ts';
 import { until } from '../../tests/support/wait.ts';
-import { makeCorpus, random } from '../corpus.ts';
+import { makeCorpus, random, verifyFolders } from '../corpus.ts';
 import { type Figure, shown } from '../figures.ts';
-import { type Lab, timed } from '../lab.ts';
+import { type Lab, run, timed } from '../lab.ts';
 import { Dropmesh } from '../peers/dropmesh.ts';
 import { fromTests, startServer } from '../peers/servers.ts';
 import { transfer } from './transfer.ts';
@@ -79,7 +79,7 @@ export const scrubAndExport: Workload = (folder, { size, count = 5000 }) => {
       const [mesh, client] = await startWith(lab, { folders: { out: lab.folder('out') } });
       const figures: Figure[] = [];
       for (const { corpus, what, amount } of kinds) {
-        await transfer(lab, mesh, corpus);
+        const storing = await transfer(lab, mesh, corpus);
         await mesh.settled();
         const prefix = (await client.list({ limit: 1 })).files[0]?.filename.replace(/-\d+\.dat$/, '');
         const files = corpus.hashes.size;
@@ -89,7 +89,13 @@ export const scrubAndExport: Workload = (folder, { size, count = 5000 }) => {
           { intact: files },
         );
         const written = await secondsFor(client, { type: 'export', params: { prefix } }, { written: files });
+        const got = lab.folder('got');
+        const args = [lab.program, 'get', '--url', mesh.nodes[0].url, `--prefix=${prefix}`, '--out', got];
+        const getting = await timed(() => run(process.execPath, args, { maxBuffer: Infinity }));
+        await verifyFolders(corpus, [join(got, 'batch'), lab.folder('out', 'local', 'batch')]);
         figures.push(
+          { row: `Storing ${what}`, value: amount / storing },
+          { row: `get --prefix of ${what}`, value: amount / getting },
           { row: `Unthrottled scrub of ${what}`, value: amount / scrub },
           { row: `Export of ${what}`, value: amount / written },
         );

@@ -5,6 +5,7 @@ import { type Figure, shown } from '../figures.ts';
 import { type Lab, run, timed } from '../lab.ts';
 import { startCp } from '../peers/cp.ts';
 import { Dropmesh } from '../peers/dropmesh.ts';
+import { startGarage } from '../peers/garage.ts';
 import { startGridFs } from '../peers/gridfs.ts';
 import type { Rig } from '../peers/rig.ts';
 import { startRsync } from '../peers/rsync.ts';
@@ -30,6 +31,7 @@ function race(corpus: Corpus, row: string, amount: number): ReturnType<Workload>
     dropmesh: entry(Dropmesh.start),
     rsync: entry(startRsync),
     syncthing: entry(startSyncthing),
+    garage: entry(startGarage),
     gridfs: entry(startGridFs),
     cp: entry(startCp),
   };
@@ -43,5 +45,10 @@ function large(what: string, fill: Filler): Workload {
 export const text = large('log text', logText);
 export const random = large('random bytes', randomFiller);
 
-export const small: Workload = (folder, { count = 5000 }) =>
-  race(makeCorpus(folder, count, 4 * KiB, randomFiller), `${shown(count)} files of 4 KiB, files/s`, count);
+function many(usualCount: number, size: number): Workload {
+  return (folder, { count = usualCount }) =>
+    race(makeCorpus(folder, count, size, randomFiller), `${shown(count)} files of ${formatSize(size)}, files/s`, count);
+}
+
+export const small = many(5000, 4 * KiB);
+export const medium = many(2000, 256 * KiB);

@@ -4,7 +4,7 @@ import type { Lab } from '../lab.ts';
 /** The last release. It takes part wherever dropmesh does. */
 export const release = 'a381db7';
 
-export const peerNames = ['dropmesh', release, 'rsync', 'syncthing', 'gridfs', 'cp', 'hono'] as const;
+export const peerNames = ['dropmesh', release, 'rsync', 'syncthing', 'garage', 'gridfs', 'cp', 'node', 'hono'] as const;
 export type PeerName = (typeof peerNames)[number];
 
 export interface Scale {
