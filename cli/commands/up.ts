@@ -1,7 +1,7 @@
 import { once } from 'node:events';
-import { existsSync, readdirSync } from 'node:fs';
+import { existsSync, readdirSync, realpathSync } from 'node:fs';
 import { createServer } from 'node:net';
-import { isAbsolute, join, relative, sep } from 'node:path';
+import { basename, dirname, isAbsolute, join, relative, sep } from 'node:path';
 import { createInterface } from 'node:readline/promises';
 import { listen } from '../../node/server.ts';
 import { limits } from '../../shared/base/limits.ts';
@@ -48,10 +48,18 @@ const flags = {
   ...commonFlags,
 } satisfies Flags;
 
+/** For a path whose end may not be there yet. */
+function realPathOf(path: string): string {
+  if (existsSync(path)) return realpathSync.native(path);
+  return dirname(path) === path ? path : join(realPathOf(dirname(path)), basename(path));
+}
+
 /** Stores are the folders a to z in `dir`, whatever today's --node-count. */
-function checkApart(dir: string, drop: string, { target, cold }: BlobSettings): void {
+function checkApart(dir: string, drop: string, { target, cold }: BlobSettings, keyFile?: string): void {
   const isWithin = (inner: string, outer: string): boolean => join(inner, sep).startsWith(join(outer, sep));
-  const folders = [target, cold?.target].flatMap((one) => (one && isAbsolute(one) ? [one] : []));
+  const folders = [target, cold?.target].flatMap((one) => (one && isAbsolute(one) ? [realPathOf(one)] : []));
+  if (keyFile && isWithin(realPathOf(keyFile), drop))
+    throw usageError('--drop must not hold the --blob-key: the key would be sent and removed');
   if (folders.some((folder) => isWithin(folder, drop) || /^[a-z]$/i.test(relative(folder, drop).split(sep)[0] ?? '')))
     throw usageError("--drop must not hold a folder of blobs or lie in a node's: the blobs would be sent and removed");
   if (isWithin(dir, drop) || /^[a-z]$/i.test(relative(dir, drop).split(sep)[0] ?? ''))
@@ -91,7 +99,7 @@ export const command = defineCommand({
     const members = Array.from({ length: count }, (_, i): Member => {
       return { name: String.fromCharCode(97 + i), port: port + i, url: `http://127.0.0.1:${port + i}` };
     });
-    checkApart(dir, drop, blobs);
+    checkApart(dir, drop, blobs, options['blob-key']);
     for (const member of members) await checkPortFree(member.port);
     const metricsPort = options['metrics-port'];
     if (members.some((member) => member.port === metricsPort))

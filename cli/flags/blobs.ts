@@ -5,10 +5,17 @@ import { check, duration } from '../../shared/base/values.ts';
 import { BlobKey } from '../../shared/blobs/cipher.ts';
 import type { BlobSettings } from '../../shared/blobs/settings.ts';
 import { checkedBlobSettings } from '../../shared/blobs/settings.ts';
-import { BlobTarget } from '../../shared/blobs/target.ts';
+import { BlobTarget, pathOf } from '../../shared/blobs/target.ts';
 import type { Flags, Values } from './command.ts';
 import { usageError } from './command.ts';
 import { Text } from './flags.ts';
+
+const KeyFile = v.pipe(
+  Text,
+  v.trim(),
+  v.check((text) => !/^\W*[\da-f]{60,}\W*$/i.test(text), 'must name a file that has the key, and not be the key'),
+  v.transform(pathOf),
+);
 
 export const blobFlags = {
   blobs: {
@@ -23,8 +30,9 @@ export const blobFlags = {
     help: 'How long after they were stored (default 90d)',
   },
   'blob-key': {
-    schema: v.optional(Text),
+    schema: v.optional(KeyFile),
     value: 'FILE',
+    secret: true,
     help: 'Encrypt what goes to a folder or a bucket with the 64 hex digits in this file',
   },
 } satisfies Flags;

@@ -25,19 +25,31 @@ function bucketTarget({ bucket, prefix, profile }: BucketAddress): string {
   return `s3://${`${bucket}/${prefix}`.slice(0, -1)}${profile ? `?profile=${profile}` : ''}`;
 }
 
+/** No shell has replaced the tilde in a variable, or behind an equals sign. */
+export function pathOf(text: string): string {
+  return resolve(text.replace(/^~(?=$|[/\\])/, () => homedir()));
+}
+
 function spellingOf(text: string): string {
   const address = bucketAddressOf(text);
   if (address) return bucketTarget(address);
-  // No shell has replaced the tilde in a variable, or behind an equals sign.
-  return /^mongo(db)?$/i.test(text) ? mongoTarget : resolve(text.replace(/^~(?=$|[/\\])/, () => homedir()));
+  return /^mongo(db)?$/i.test(text) ? mongoTarget : pathOf(text);
 }
 
+function without(mistake: RegExp, rule: string): v.CheckAction<string, string> {
+  return v.check((text) => !mistake.test(text), rule);
+}
+
+/** A mistyped target must not become a new folder of that name, perhaps inside a container, and be given the bytes. */
 export const BlobTarget = v.pipe(
   v.string(),
   v.trim(),
-  // A mistyped address must not become a folder of that name.
+  without(/^["'`“”„‘’]|["'`“”‘’]$/, 'must not have quotes as a part of its name'),
+  without(/[\p{Cc}\u200b\ufeff]/u, 'must not have an invisible character in it'),
+  without(/^(~[^/\\]|\$|%\w+%)|\$\{/, 'must not have a ~ or a variable that no shell has replaced'),
+  without(/\s#\s|[,;\s]s3:/i, 'must be one place, with no comment after it'),
   v.check(
-    (text) => bucketAddressOf(text) !== undefined || !/^$|^s3$|^[a-z][\w+.-]+:|\0/i.test(text),
+    (text) => bucketAddressOf(text) !== undefined || !/^$|^s3($|\/\/)|^:?[a-z][\w+.-]+:/i.test(text),
     'must be mongo, a folder or s3://BUCKET/PREFIX; the endpoint and the credentials go in the AWS_* variables',
   ),
   v.transform(spellingOf),
