@@ -77,7 +77,7 @@ export interface BlobRef {
 /** A folder or a bucket that this store has stamped. */
 export interface PlaceDoc {
   id: string;
-  /** Each name under which the stamp has been seen. */
+  /** Each name under which the stamp has been seen. The last is the one that was used last. */
   targets: string[];
   bytes: number;
   /** Of the key, once anything there is encrypted. */

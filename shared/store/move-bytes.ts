@@ -1,6 +1,8 @@
 import type { AnyBulkWriteOperation } from 'mongodb';
 import { sum } from '../base/arrays.ts';
+import { DropmeshError } from '../base/errors.ts';
 import { limits } from '../base/limits.ts';
+import { formatSize } from '../base/values.ts';
 import { mongoTarget } from '../blobs/target.ts';
 import { awayError } from '../blobs/watched-place.ts';
 import type { Fragment } from '../protocol/fragment.ts';
@@ -60,6 +62,15 @@ async function removeSources(store: Store, records: Movable[]): Promise<void> {
   await store[core].fragments.updateMany(filter, { $unset: { movedFrom: 1 } }, store.lazily);
 }
 
+/** Only where the bytes go. A move, like a deletion, is the cure for a disk that MongoDB has filled or shares. */
+async function checkRoom(database: Database, store: Store, { watched }: OpenPlace): Promise<void> {
+  if (!watched) return database.checkRoom(store, mongoTarget);
+  const { minFreeBytes } = database;
+  if (((await watched.freeBytes()) ?? Infinity) >= minFreeBytes) return;
+  const message = `node ${store.name} has less than ${formatSize(minFreeBytes)} free in ${watched.target}`;
+  throw new DropmeshError('store_full', message);
+}
+
 /** Resolves with the records as they are to be, once the new place has given their bytes back. */
 async function copy(store: Store, place: OpenPlace, records: Located[], fragments: Fragment[]): Promise<Located[]> {
   const items = records.map(({ _id: key }, i) => ({ key, fragment: fragments[i] as Fragment }));
@@ -94,15 +105,14 @@ export interface MoveStep {
 /** Brings one pass of a file's bytes, from fragment `first` on, to where the settings want them. */
 export async function moveStep(database: Database, store: Store, file: FileRecord, first: number): Promise<MoveStep> {
   const { id, total } = file;
-  const target = targetFor(store, file);
-  const place = await openTarget(store, target);
+  const place = await openTarget(store, targetFor(store, file));
   const page = await listMovable(store, id, first, total);
   await removeSources(store, page);
   const misplaced = page.filter((record) => isMisplaced(record, place));
   const [start, end] = [misplaced[0], page[limits.filePage - 1]];
   if (!start) return { next: end && indexIn(end._id) + 1, movedBytes: 0 };
 
-  await database.checkRoom(store, target);
+  await checkRoom(database, store, place);
   const longest = Math.max(...misplaced.map(({ length }) => length));
   const keys = misplaced.slice(0, Math.floor(limits.passBytes / longest) || 1).map(({ _id }) => _id);
   const found = await store[core].fragments.find({ _id: { $in: keys } }, { sort: { _id: 1 } }).toArray();

@@ -4,17 +4,10 @@ import { pause } from '../base/time.ts';
 import { mongoTarget } from '../blobs/target.ts';
 import { awayError } from '../blobs/watched-place.ts';
 import type { PlaceStatus } from '../protocol/status.ts';
-import { core } from './collections.ts';
 import type { PlaceDoc } from './documents.ts';
 import type { OpenPlace } from './places.ts';
-import { mongoBlobs, openPlace, openTarget, updatePlace, wantedTargets } from './places.ts';
-import { placeIndex } from './setup.ts';
+import { isNamed, mongoBlobs, openPlace, openTarget, updatePlace, wantedTargets } from './places.ts';
 import type { Store } from './store.ts';
-
-function isNamed(store: Store, { id }: PlaceDoc): Promise<boolean> {
-  const options = { hint: placeIndex, projection: { _id: 1 } };
-  return store[core].fragments.findOne({ 'blob.place': id }, options).then(Boolean);
-}
 
 type Seen = Pick<PlaceStatus, 'freeBytes' | 'bucket' | 'otherStores'>;
 
@@ -36,7 +29,8 @@ async function statusOf(
   target: string,
   role: PlaceStatus['role'],
   opening: Promise<OpenPlace | undefined>,
-): Promise<PlaceStatus> {
+  known?: PlaceDoc,
+): Promise<{ id: string | undefined; status: PlaceStatus }> {
   const away = (error: string): Seen & { id?: string; error: string } => ({
     freeBytes: null,
     bucket: null,
@@ -52,9 +46,11 @@ async function statusOf(
     ),
     pause(limits.probeMs, done.signal).then(() => away(late.message)),
   ]).finally(() => done.abort());
-  const place = store.places.find((place) => (id ? place.id === id : !place.lost && place.targets.includes(target)));
+  const place =
+    known ?? store.places.find((place) => (id ? place.id === id : !place.lost && place.targets.includes(target)));
   const bytes = place && (await isNamed(store, place)) ? Math.max(place.bytes, 1) : 0;
-  return { target, role, bytes, encrypted: Boolean(place?.keyId), unknownBlobs: place?.unknownBlobs ?? 0, ...seen };
+  const status = { target, role, bytes, encrypted: Boolean(place?.keyId), unknownBlobs: place?.unknownBlobs ?? 0 };
+  return { id: place?.id, status: { ...status, ...seen } };
 }
 
 /** The folders and buckets that the settings name, and the earlier ones that records still do. */
@@ -65,14 +61,13 @@ export async function readPlaces(store: Store): Promise<PlaceStatus[]> {
       target === mongoTarget ? [] : [statusOf(store, target, i === 0 ? 'hot' : 'cold', openTarget(store, target))],
     ),
   );
-  const earlier: Promise<PlaceStatus>[] = [];
-  for (const place of store.places.filter(
-    ({ targets, lost }) => !lost && !targets.some((one) => wanted.includes(one)),
-  )) {
+  const earlier: ReturnType<typeof statusOf>[] = [];
+  // By id and not by name: a disk that is mounted late hides the place that was made below its mount point.
+  for (const place of store.places.filter(({ id, lost }) => !lost && !current.some((one) => one.id === id))) {
     if (await isNamed(store, place))
-      earlier.push(statusOf(store, place.targets.at(-1) ?? '', 'earlier', openPlace(store, place.id)));
+      earlier.push(statusOf(store, place.targets.at(-1) ?? '', 'earlier', openPlace(store, place.id), place));
   }
-  return [...current, ...(await Promise.all(earlier))];
+  return [...current, ...(await Promise.all(earlier))].map(({ status }) => status);
 }
 
 /** Whether MongoDB still has blobs that the settings want elsewhere. */

@@ -13,6 +13,7 @@ import { core } from './collections.ts';
 import type { MetaDoc, PlaceDoc } from './documents.ts';
 import { formatVersion } from './documents.ts';
 import { storeChanged } from './file-docs.ts';
+import { placeIndex } from './setup.ts';
 import type { Store } from './store.ts';
 
 // Which folders and buckets hold this store's bytes, and whether each is there now. Records name a place by an id that
@@ -47,6 +48,12 @@ export async function updatePlace(store: Store, id: string, update: UpdateFilter
   await store[core].meta.updateOne({ _id: `place:${id}` }, update, store.lazily);
 }
 
+/** Whether any record has its bytes there. */
+export function isNamed(store: Store, { id }: PlaceDoc): Promise<boolean> {
+  const options = { hint: placeIndex, projection: { _id: 1 } };
+  return store[core].fragments.findOne({ 'blob.place': id }, options).then(Boolean);
+}
+
 function noStamp(store: Store, target: string): DropmeshError {
   return awayError(target, `is away: ${store.storeId}/${stampKey} is not there`);
 }
@@ -75,10 +82,12 @@ async function stampIfNew(store: Store, watched: WatchedPlace): Promise<Stamp> {
 
 async function register(store: Store, id: string, target: string): Promise<PlaceDoc> {
   const known = store.places.find((place) => place.id === id);
-  if (known?.targets.includes(target) && !known.lost) return known;
+  if (known?.targets.at(-1) === target && !known.lost) return known;
   const _id = `place:${id}`;
   await insertNew(store[core].meta, [{ _id, place: { id, targets: [target], bytes: 0 } }]);
-  await store[core].meta.updateOne({ _id }, { $addToSet: { 'place.targets': target }, $unset: { 'place.lost': 1 } });
+  const last = { $literal: [target] };
+  const targets = { $concatArrays: [{ $setDifference: ['$place.targets', last] }, last] };
+  await store[core].meta.updateOne({ _id }, [{ $set: { 'place.targets': targets } }, { $unset: 'place.lost' }]);
   const registered = (await refreshPlaces(store)).find((place) => place.id === id);
   if (registered && (await store[core].meta.findOne({ _id: 'store', storeId: store.storeId }))) return registered;
   // The database was wiped under this request. The new store would wait for this place for ever.
@@ -99,12 +108,35 @@ function opened(store: Store, place: PlaceDoc, watched: WatchedPlace): OpenPlace
   return { id: place.id, blobs: watched.blobsOf(store.storeId), watched, cipher: store.blobs.cipher };
 }
 
+/** A process has one key, so a store with bytes under two could never be read whole, nor moved. */
+async function checkOnlyKey(store: Store, place: PlaceDoc, target: string): Promise<void> {
+  const { cipher } = store.blobs;
+  if (!cipher || place.keyId) return;
+  for (const other of store.places.filter(({ keyId, lost }) => keyId && keyId !== cipher.keyId && !lost)) {
+    if (await isNamed(store, other))
+      throw awayError(target, `takes no bytes while ${other.targets.at(-1)} has some under another --blob-key`);
+  }
+}
+
+/** A copy has its original's stamp. What went to the one would be looked for in the other. */
+async function checkNotHot(store: Store, id: string, target: string): Promise<void> {
+  const { hotTarget, places } = store;
+  if (target === hotTarget || hotTarget === mongoTarget) return;
+  const hot = places.filter(({ targets }) => targets.includes(hotTarget));
+  if (hot.length > 0 && hot.every((place) => place.id !== id)) return;
+  if ((await unlessAway(store.blobs.to(hotTarget).stamp(store.storeId)))?.placeId === id)
+    throw awayError(target, `is ${hotTarget} under another name, or a copy of it: the cold tier needs its own place`);
+}
+
 /** A target that the settings name. */
 export async function openTarget(store: Store, target: string): Promise<OpenPlace> {
   if (target === mongoTarget) return { id: mongoPlace, blobs: mongoBlobs(store) };
   const watched = store.blobs.to(target);
   const { placeId } = (await watched.stamp(store.storeId)) ?? (await stampIfNew(store, watched));
-  return opened(store, await register(store, placeId, target), watched);
+  await checkNotHot(store, placeId, target);
+  const place = await register(store, placeId, target);
+  await checkOnlyKey(store, place, target);
+  return opened(store, place, watched);
 }
 
 export function wantedTargets({ hotTarget, blobs: { settings } }: Store): string[] {
@@ -124,13 +156,16 @@ export async function openPlace(store: Store, id: string): Promise<OpenPlace | u
   if (!place)
     return (await allFinished(wanted.map((target) => openTarget(store, target)))).find((one) => one.id === id);
   const used = wanted.filter((target) => place.targets.includes(target));
-  // A folder that was moved is found by its stamp, under its new name.
-  const targets = used.length > 0 ? used : [...wanted, ...place.targets.toReversed()];
+  // A folder that was moved is found by its stamp, under its new name. Under a name before its last, there may be a
+  // stale copy, in which the newer blobs would seem lost.
+  const targets = used.length > 0 ? used : [...wanted, ...place.targets.slice(-1)];
   let failure: unknown;
   for (const target of targets) {
     const watched = store.blobs.to(target);
     try {
-      if ((await watched.stamp(store.storeId))?.placeId !== id) throw noStamp(store, target);
+      const stamp = await watched.stamp(store.storeId);
+      if (!stamp) throw noStamp(store, target);
+      if (stamp.placeId !== id) throw awayError(target, "is away: another of this store's places is there instead");
       return opened(store, await register(store, id, target), watched);
     } catch (error) {
       if (!isAway(error)) throw error;
@@ -159,17 +194,22 @@ export async function markInUse(store: Store, { id, watched, cipher }: OpenPlace
 
 /** Takes the operator's word that a place will not come back. One that answers under another name only loses this one. */
 export async function giveUpPlace(store: Store, target: string): Promise<void> {
-  const place = store.places.find(({ targets, lost }) => !lost && targets.includes(target));
-  if (!place && store.places.some(({ targets }) => targets.includes(target))) return;
-  if (!place) throw new DropmeshError('bad_request', `lost names ${target}, which this store has never used`);
-  const answering: string[] = [];
-  for (const name of place.targets)
-    if ((await unlessAway(store.blobs.to(name).stamp(store.storeId, true)))?.placeId === place.id) answering.push(name);
-  if (answering.includes(target)) {
-    // This is the new place at that target, and the task is only starting again.
-    if (store.places.some(({ targets, lost }) => lost && targets.includes(target))) return;
-    throw new DropmeshError('bad_request', `lost names ${target}, which is there`);
+  const placeAt = async (name: string): Promise<string | undefined> =>
+    (await unlessAway(store.blobs.to(name).stamp(store.storeId, true)))?.placeId;
+  const named = store.places.filter(({ targets }) => targets.includes(target));
+  if (named.length === 0)
+    throw new DropmeshError('bad_request', `lost names ${target}, which this store has never used`);
+  const there = await placeAt(target);
+  const gone = named.filter(({ id }) => id !== there);
+  if (gone.length === 0) throw new DropmeshError('bad_request', `lost names ${target}, which is there`);
+  // One is given up already if the task is only starting again.
+  for (const { id, targets } of gone.filter(({ lost }) => !lost)) {
+    const others = targets.filter((name) => name !== target);
+    const found = await allFinished(others.map(placeAt));
+    const answering = others.findLast((_, i) => found[i] === id);
+    const $set = answering
+      ? { 'place.targets': [...others.filter((name) => name !== answering), answering] }
+      : { 'place.lost': true };
+    await store[core].meta.updateOne({ _id: `place:${id}` }, { $set });
   }
-  const update = answering.length > 0 ? { $pull: { 'place.targets': target } } : { $set: { 'place.lost': true } };
-  await store[core].meta.updateOne({ _id: `place:${place.id}` }, update);
 }

@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import { renameSync } from 'node:fs';
+import { cpSync, renameSync } from 'node:fs';
 import { beforeEach, describe, expect, test } from 'vitest';
 import { storeChanged } from '../../../shared/store/file-docs.ts';
 import { openTarget } from '../../../shared/store/places.ts';
@@ -254,6 +254,21 @@ describe('a key', () => {
     await holdsWhole(file);
   });
 
+  test('that is wrong encrypts no new place, since no key would then open both', async () => {
+    const [old, { target }, file] = [new Folder(), new Folder(), large()];
+    await a.configure({ blobs: { target: old.target, key } });
+    await a.store(file);
+    const other = randomBytes(32);
+    await a.configure({ blobs: { target, key: other } });
+    expect(await refusal(a.postBatch([large().whole()], '/ingest?copies=1'))).toEqual([503, 'store_unavailable']);
+
+    for (const blobs of [{ key }, { target, key: other }]) {
+      await a.configure({ blobs });
+      expect(await runTask(a, 'move-blobs')).toMatchObject({ failed: 0, outcomes: { moved: 1 } });
+    }
+    await holdsWhole(file);
+  });
+
   test('hides the bytes, and binds them to their file and their position', async () => {
     const [place, piece] = [new Folder(), randomBytes(20_000)];
     const [file, twin] = Sample.many(2, { pieces: [piece, piece] });
@@ -277,6 +292,57 @@ test('a folder that is mounted elsewhere is found by its stamp', async () => {
   await a.configure({ blobs: { target: `${target}-moved` } });
   await holdsWhole(file);
   expect((await a.status()).places).toMatchObject([{ target: `${target}-moved`, bytes: 60_000, error: null }]);
+});
+
+describe('a folder that was copied to another disk', () => {
+  let [old, copy, first] = [];
+  beforeEach(async () => {
+    [old, copy, first] = [new Folder(), new Folder(), large()];
+    await a.configure({ blobs: { target: old.target } });
+    await a.store(first, 2);
+    await settle();
+    cpSync(old.target, copy.target, { recursive: true });
+  });
+
+  test.each(['the copy', 'the original again'])('is looked for only where it was last used: %s', async (which) => {
+    const [used, file] = [which === 'the copy' ? [copy] : [copy, old], large()];
+    for (const { target } of used) {
+      await a.configure({ blobs: { target } });
+      await isWell(a);
+    }
+    await a.store(file, 2);
+    await a.configure({ blobs: { target: new Folder().target } });
+    used.at(-1).goAway();
+    b.down = true;
+    expect(await refusal(a.request(`/files/${file.id}/content`))).toEqual([503, 'store_unavailable']);
+    expect((await a.status()).damaged).toEqual([]);
+    used.at(-1).comeBack();
+    await holdsWhole(first, file);
+  });
+
+  test('cannot be the cold tier of its copy', async () => {
+    await a.configure({
+      blobs: { target: copy.target, cold: { target: old.target, afterMs: 0 }, key: randomBytes(32) },
+    });
+    await a.status();
+    await a.taskTick();
+    await holdsWhole(first);
+    expect(await problemsOf(a)).toMatchObject([{ kind: 'blobs-away', message: expect.stringContaining('a copy') }]);
+  });
+
+  test('and mounted only after the start hides bytes, which is a finding until they are fetched', async () => {
+    const [hidden, { target }] = [large(), copy];
+    copy.goAway();
+    await a.configure({ blobs: { target } });
+    await a.store(hidden, 2);
+    renameSync(target, `${target}.hidden`);
+    renameSync(`${target}.away`, target);
+    await until('it is noticed', async () => (await problemsOf(a)).length > 0, 5000);
+    expect(await problemsOf(a)).toMatchObject([{ kind: 'blobs-away', message: expect.stringContaining('another') }]);
+    expect(await runTask(a, 'move-blobs', { lost: target })).toMatchObject({ state: 'done', failed: 0 });
+    await holdsWhole(first, hidden);
+    await isWell(a);
+  });
 });
 
 describe('a bucket', () => {

@@ -3,6 +3,8 @@ import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { MiB } from '../../../shared/base/limits.ts';
 import { MongoBlobs } from '../../../shared/blobs/mongo.ts';
 import { WatchedPlace } from '../../../shared/blobs/watched-place.ts';
+import { readFile } from '../../../shared/store/files.ts';
+import { moveStep } from '../../../shared/store/move-bytes.ts';
 import { tickUntil, useNodes } from '../../support/in-process.ts';
 import { startGarage } from '../../support/s3-servers.ts';
 import { Sample } from '../../support/sample.ts';
@@ -170,6 +172,20 @@ describe('move-blobs', () => {
     ]);
     expect(await from.blobs()).toEqual([expect.stringContaining(alone.id)]);
     await holdsWhole(copied);
+  });
+
+  test('empties a MongoDB whose disk is below --min-free, and fills no other such disk', async () => {
+    const file = large();
+    await a.store(file);
+    const move = async ({ target }) => {
+      await a.configure({ minFreeBytes: Number.MAX_SAFE_INTEGER, blobs: { target } });
+      const store = await a.database.open();
+      return moveStep(a.database, store, await readFile(store, file.id), 1);
+    };
+    await expect(move(new Folder())).rejects.toMatchObject({ code: 'store_full' });
+    expect(await move(await s3.bucket())).toMatchObject({ movedBytes: 40_000 });
+    await expect(move(mongo)).rejects.toMatchObject({ code: 'store_full' });
+    await holdsWhole(file);
   });
 
   test('keeps the source while the new place gives other bytes back', async () => {
