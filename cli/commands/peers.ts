@@ -1,6 +1,6 @@
 import type { DropmeshClient } from '../../client/index.ts';
 import { limits } from '../../shared/base/limits.ts';
-import { ago } from '../../shared/base/text.ts';
+import { ago, atLeast } from '../../shared/base/text.ts';
 import { membersService } from '../../shared/protocol/members-service.ts';
 import { protocolVersion } from '../../shared/protocol/mesh-service.ts';
 import type { PeerStatus } from '../../shared/protocol/status.ts';
@@ -15,7 +15,7 @@ function stateOf({ enabled, healthy }: PeerStatus): string {
 }
 
 async function list(client: DropmeshClient, url: string, json: boolean): Promise<void> {
-  const { name, peers, retired, majority } = await client.status();
+  const { name, peers, retired, majority, countLimit } = await client.status();
   const members = [
     {
       name,
@@ -35,7 +35,9 @@ async function list(client: DropmeshClient, url: string, json: boolean): Promise
     })),
   ].sort((a, b) => a.name.localeCompare(b.name));
   if (json) return void (await print([JSON.stringify({ node: name, members, retired, majority })]));
-  const rows = members.map((one) => [one.name, one.state, one.backlog, ago(one.lastSeen), one.urls.join(' ')]);
+  const rows = members.map(({ name, state, backlog, lastSeen, urls }) => {
+    return [name, state, backlog && atLeast(backlog, countLimit), ago(lastSeen), urls.join(' ')];
+  });
   const older = peers.filter(({ protocol }) => protocol && protocol < protocolVersion).map((peer) => peer.name);
   await print([
     ...table([['NAME', 'STATE', 'BACKLOG', 'SEEN', 'URLS'], ...rows], [2]),

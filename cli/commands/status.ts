@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { DropmeshClient, Status } from '../../client/index.ts';
 import { limits } from '../../shared/base/limits.ts';
-import { ago, counted } from '../../shared/base/text.ts';
+import { ago, atLeast, counted } from '../../shared/base/text.ts';
 import { formatSize } from '../../shared/base/values.ts';
 import type { Finding, ProducerStatus } from '../../shared/protocol/status.ts';
 import { uploadsService } from '../../shared/protocol/uploads-service.ts';
@@ -31,7 +31,14 @@ function overview(status: Status, findings: Finding[]): string[] {
   const problems = findings.filter(({ level }) => level === 'problem').length;
   const nodes = peers.map((peer) => {
     const health = peer.healthy === null ? 'not called yet' : peer.healthy ? 'ok' : 'FAILING';
-    return [peer.name, health, agoIn(status, peer.lastSeen), peer.backlog, peer.filesMissing ?? '?', peer.url];
+    return [
+      peer.name,
+      health,
+      agoIn(status, peer.lastSeen),
+      atLeast(peer.backlog, status.countLimit),
+      peer.filesMissing ?? '?',
+      peer.url,
+    ];
   });
   const sites = producers.map((site) => {
     const verdict = site.safeToWipe === 'yes' ? `yes, scanned ${agoIn(status, site.scannedAt)}` : site.safeToWipe;
@@ -56,7 +63,7 @@ function overview(status: Status, findings: Finding[]): string[] {
       ...(advice && level === 'problem' ? [`    ${advice}`] : []),
     ]),
     '',
-    `${formatSize(storedBytes)} stored, ${formatSize(freeBytes)} free, ${counted(backlog, 'fragment')} to pass on, last tick ${agoIn(status, lastSync)}`,
+    `${formatSize(storedBytes)} stored, ${formatSize(freeBytes)} free, ${counted(backlog, 'fragment', status.countLimit)} to pass on, last tick ${agoIn(status, lastSync)}`,
     ...(places.length > 0 ? ['', ...table([placeHeading, ...places], [2, 3])] : []),
     ...(nodes.length > 0 ? ['', ...table([nodeHeading, ...nodes], [3, 4])] : []),
     ...(sites.length > 0 ? ['', ...table([siteHeading, ...sites], [2, 3, 4, 5, 6])] : []),

@@ -6,9 +6,17 @@ interface Group<Item, Result> {
   result: Promise<Result>;
 }
 
-/** Items that arrive while a write is running share the next one. Every caller waits for the write of its own item. */
+/**
+ * Items that arrive while a write is running share the next one. Every caller waits for the write of its own item.
+ * It serves for reads too: none gets an answer that was read before it asked.
+ */
 export class GroupCommit<Item, Result> {
   readonly #newest = new Map<string, Group<Item, Result>>();
+  readonly #maxItems: number;
+
+  constructor(maxItems: number = limits.filePage) {
+    this.#maxItems = maxItems;
+  }
 
   async join(
     key: string,
@@ -16,7 +24,7 @@ export class GroupCommit<Item, Result> {
     write: (items: Item[]) => Promise<Result>,
   ): Promise<{ result: Result; position: number }> {
     let group = this.#newest.get(key);
-    if (!group || group.started || group.items.length >= limits.filePage) group = this.#queue(key, group, write);
+    if (!group || group.started || group.items.length >= this.#maxItems) group = this.#queue(key, group, write);
     const position = group.items.push(item) - 1;
     return { result: await group.result, position };
   }

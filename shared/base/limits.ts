@@ -79,6 +79,8 @@ export const limits = {
   errorChars: 1000,
   /** Of a long file, between two chances to save how far a task has come. */
   taskStepBytes: 16 * MiB,
+  /** The workers of a scrub or an export. Those that wait together share their queries and syncs. */
+  taskFilesAtOnce: 16,
   /** What the smallest file counts for in the bandwidth of a scrub. */
   scrubFileBytes: 32 * KiB,
   readRunBytes: 2 * MiB,
@@ -104,7 +106,9 @@ export const limits = {
   usageStepFiles: 4000,
   usageRows: 5000,
   usagePageMs: 10_000,
-  /** A gauge of /metrics stops after this many index keys, or documents. */
+  /** A count of the backlog, or of the files that are short of copies, stops here: a peer that is down can leave millions. */
+  counted: 10_000,
+  /** Any other gauge of /metrics stops after this many index keys, or documents. */
   scrapeKeys: 100_000,
   scrapeDocuments: 5000,
   /** Files that get, put and rm work on at once: those of one fragment, and larger ones. */

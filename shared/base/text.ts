@@ -1,7 +1,12 @@
 import ms from 'ms';
 
-export function counted(count: number, noun: string): string {
-  return `${count} ${noun}${count === 1 ? '' : 's'}`;
+/** A count that has reached the limit at which counting stops may stand for more. */
+export function atLeast(count: number, limit = Infinity): string {
+  return count < limit ? String(count) : `${count} or more`;
+}
+
+export function counted(count: number, noun: string, limit?: number): string {
+  return `${atLeast(count, limit)} ${noun}${count === 1 ? '' : 's'}`;
 }
 
 export function ago(time: string | null | undefined, now: number = Date.now()): string {

@@ -1,3 +1,4 @@
+import { createHash, type Hash } from 'node:crypto';
 import { createSHA256, type IHasher } from 'hash-wasm';
 import type { Reader } from './reader.ts';
 
@@ -25,14 +26,16 @@ export class FileHash {
   /** The fragment to be read next, and the bytes before it. */
   next = 1;
   offset = 0;
-  readonly #hash: IHasher;
+  readonly #hash: IHasher | Hash;
 
-  private constructor(hash: IHasher) {
+  private constructor(hash: IHasher | Hash) {
     this.#hash = hash;
   }
 
   /** A state that another version of the hash library has saved is of no use. The file then starts over. */
-  static async from(state: FileHashState | undefined): Promise<FileHash> {
+  static async from(state: FileHashState | undefined, total: number): Promise<FileHash> {
+    // One fragment is one step, so nothing is saved. To start the other hash costs more than a small file does.
+    if (total === 1) return new FileHash(createHash('sha256'));
     const { hash, resumed } = await resumeHash(state?.hash);
     return Object.assign(new FileHash(hash), resumed && state && { next: state.next, offset: state.offset });
   }
@@ -46,7 +49,7 @@ export class FileHash {
   ): Promise<void> {
     const end = this.offset + maxBytes;
     for await (const run of reader.runs(this.next, total)) {
-      await take?.(Buffer.concat(run), this.offset);
+      await take?.(run.length === 1 ? (run[0] as Buffer) : Buffer.concat(run), this.offset);
       for (const plain of run) this.add(plain);
       if (this.offset >= end) return;
     }
@@ -59,11 +62,11 @@ export class FileHash {
   }
 
   save(): FileHashState {
-    return { next: this.next, offset: this.offset, hash: this.#hash.save() };
+    return { next: this.next, offset: this.offset, hash: (this.#hash as IHasher).save() };
   }
 
   /** Nothing can be added after this. */
   sha256(): string {
-    return this.#hash.digest();
+    return this.#hash.digest('hex') as string;
   }
 }

@@ -136,6 +136,8 @@ export const Status = v.object({
   findings: v.optional(v.array(Finding)),
   behind: v.optional(v.nullable(Behind)),
   lastSync: v.nullable(v.string()),
+  /** Where each `backlog` and `filesShortOfCopies` stop counting. */
+  countLimit: v.optional(ByteCount),
   backlog: ByteCount,
   storedBytes: ByteCount,
   freeBytes: ByteCount,

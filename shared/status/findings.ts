@@ -27,7 +27,7 @@ function* ofNode(status: Status, now: number): Generator<Found> {
     };
   }
   if (short > 0) {
-    const message = `${counted(short, 'file')} on fewer than a majority of the nodes, as node ${name} counts`;
+    const message = `${counted(short, 'file', status.countLimit)} on fewer than a majority of the nodes, as node ${name} counts`;
     // Every file is short of copies for a moment as it arrives.
     yield { kind: 'copies', problem: down.length > 0 || !ticking, message, advice: `Keep the store of node ${name}.` };
   }

@@ -1,4 +1,5 @@
 import { sum } from '../base/arrays.ts';
+import { limits } from '../base/limits.ts';
 import { readOutbox, readParked } from '../outbox/messages.ts';
 import type { PeerStatus, Status } from '../protocol/status.ts';
 import { whyBehind } from '../store/behind.ts';
@@ -12,7 +13,7 @@ import { readTroubled } from '../tasks/documents.ts';
 import { findingsOf } from './findings.ts';
 import { readProducers } from './producers.ts';
 
-async function peerStatus(store: Store, peer: Peer, limit?: number): Promise<PeerStatus> {
+async function peerStatus(store: Store, peer: Peer): Promise<PeerStatus> {
   const { name, urls, settings, storeId = null, closed, failures, protocol = null, abilities = [] } = peer;
   const lastSeen = peer.lastSeen?.toISOString() ?? null;
   const healthy = closed ? null : failures ? false : lastSeen ? true : null;
@@ -23,7 +24,7 @@ async function peerStatus(store: Store, peer: Peer, limit?: number): Promise<Pee
     urls,
     enabled: settings.enabled,
     ...state,
-    backlog: await backlogFor(store, [name], limit),
+    backlog: await backlogFor(store, [name], limits.counted),
     protocol,
     abilities,
   };
@@ -44,12 +45,12 @@ function warningsOf(store: Store): string[] {
   return store.outside ? [`node ${store.name} ${standing[store.outside]}`, ...ofPeers] : ofPeers;
 }
 
-/** This node's state, from its store alone. Counts stop at `limit`. */
+/** This node's state, from its store alone. The counts of unfinished files and of messages stop at `limit`. */
 export async function readOwnStatus(database: Database, store: Store, limit?: number): Promise<Status> {
   const { name, storeId } = store;
   const [backlog, peers, producers, space, places, files, outbox] = await Promise.all([
-    backlogFor(store, peerNames(store), limit),
-    Promise.all(store.peers.map((peer) => peerStatus(store, peer, limit))),
+    backlogFor(store, peerNames(store), limits.counted),
+    Promise.all(store.peers.map((peer) => peerStatus(store, peer))),
     readProducers(store),
     database.space(store),
     readPlaces(store),
@@ -64,6 +65,7 @@ export async function readOwnStatus(database: Database, store: Store, limit?: nu
     now: store.now.toISOString(),
     behind: await whyBehind(store),
     lastSync: store.lastSync?.toISOString() ?? null,
+    countLimit: limits.counted,
     backlog,
     storedBytes: space.storedBytes + sum(places, ({ bytes }) => bytes),
     freeBytes,

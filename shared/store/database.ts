@@ -1,5 +1,6 @@
 import { MongoClient, ReadConcern } from 'mongodb';
 import { DropmeshError } from '../base/errors.ts';
+import { GroupCommit } from '../base/group-commit.ts';
 import { limits } from '../base/limits.ts';
 import { formatSize } from '../base/values.ts';
 import type { BlobSettings } from '../blobs/settings.ts';
@@ -33,6 +34,7 @@ export class Database {
   readonly #options: DatabaseOptions;
   readonly #client: MongoClient;
   readonly #blobs: BlobConnections;
+  readonly #metaReads = new GroupCommit<null, (MetaDoc & { now: Date })[]>(Infinity);
   #connecting: Promise<OpenDatabase> | undefined;
   #settingUp: Promise<void> | undefined;
   #isSetUp = false;
@@ -82,9 +84,10 @@ export class Database {
       throw error;
     });
     const connection = await this.#connecting;
-    const docs = await connection[core].meta
-      .aggregate<MetaDoc & { now: Date }>([{ $set: { now: '$$NOW' } }], { timeoutMS })
-      .toArray();
+    const read = (): Promise<(MetaDoc & { now: Date })[]> =>
+      connection[core].meta.aggregate<MetaDoc & { now: Date }>([{ $set: { now: '$$NOW' } }], { timeoutMS }).toArray();
+    // A caller with a time limit of its own must not wait behind the others.
+    const docs = timeoutMS ? await read() : (await this.#metaReads.join('', null, read)).result;
     const own = docs.find((doc) => doc._id === 'store');
     const format = own?.format ?? 0;
     if (own && !(format >= 1 && format <= formatVersion)) {

@@ -4,6 +4,7 @@ import type { Description, States } from '../protocol/mesh-service.ts';
 import { core } from './collections.ts';
 import type { FileDoc } from './documents.ts';
 import { findFiles, infoOf, layoutOf } from './file-docs.ts';
+import { findById } from './lookup.ts';
 import type { Store } from './store.ts';
 
 /** What the rest of dropmesh sees of a file's record. */
@@ -46,7 +47,7 @@ export async function readFiles(store: Store, ids: string[]): Promise<Map<string
 }
 
 export async function readFile(store: Store, id: string): Promise<FileRecord | undefined> {
-  const file = await store[core].files.findOne({ _id: id });
+  const file = await findById(store[core].files, id);
   return file ? recordOf(store, file) : undefined;
 }
 

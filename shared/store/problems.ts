@@ -58,7 +58,7 @@ async function readRefill({ [core]: { files }, peers, now }: Store, limit?: numb
   };
 }
 
-/** What /status says of this store's files. Counts stop at `countLimit`. */
+/** What /status says of this store's files. The count of the unfinished ones stops at `countLimit`. */
 export async function readFileProblems(
   store: Store,
   countLimit?: number,
@@ -67,7 +67,7 @@ export async function readFileProblems(
   const limit = Math.min(limits.listedProblems, limits.scrapeDocuments);
   const [refill, filesShortOfCopies, idleUploads, damaged, conflicting] = await Promise.all([
     readRefill(store, countLimit),
-    files.countDocuments({ copies: { $lt: majorityOf(store) } }, { limit: countLimit }),
+    files.countDocuments({ copies: { $lt: majorityOf(store) } }, { limit: limits.counted }),
     readIdleUploads(store, limit),
     findDamaged(store, limit),
     files.find({ conflicts: anyName }, { limit }).toArray(),

@@ -11,7 +11,8 @@ import { core } from './collections.ts';
 import { markDamaged, markMended } from './damage.ts';
 import type { FragmentDoc } from './documents.ts';
 import { findFiles, layoutOf, manifestOf } from './file-docs.ts';
-import { fileIdIn, indexIn, keysBetween, keysOfFiles } from './keys.ts';
+import { fileIdIn, fragmentKey, indexIn, keysBetween, keysOfFiles } from './keys.ts';
+import { findById } from './lookup.ts';
 import { idIndex, pendingIndex } from './setup.ts';
 import { isFresh, type Store } from './store.ts';
 
@@ -50,6 +51,10 @@ export async function readFragments(
   last: number,
   size?: Pick<Selection, 'maxBytes' | 'batchSize'>,
 ): Promise<Fragment[]> {
+  if (first === last) {
+    const record = await findById(store[core].fragments, fragmentKey(id, first));
+    return withBytes(store, record ? [record] : []);
+  }
   return withBytes(
     store,
     (await findRecords(store, { filter: { _id: keysBetween(id, first, last) }, ...size })).records,

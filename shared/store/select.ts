@@ -1,5 +1,6 @@
 import type { Filter, Hint } from 'mongodb';
 import * as v from 'valibot';
+import { allFinished } from '../base/arrays.ts';
 import { limits } from '../base/limits.ts';
 import { decodeCursor, pageOf } from '../base/paging.ts';
 import { epochMs } from '../base/values.ts';
@@ -12,7 +13,7 @@ import { core } from './collections.ts';
 import type { FileDoc } from './documents.ts';
 import { infoOf, mentionOf } from './file-docs.ts';
 import type { FileRecord } from './files.ts';
-import { damagedFiles, damagedIndex } from './setup.ts';
+import { damagedFiles, damagedIndex, filenameIndex } from './setup.ts';
 import type { Peer, Store } from './store.ts';
 
 function literally(text: string): string {
@@ -88,8 +89,17 @@ async function hasVersion(store: Store, { producer, filename }: FileKey, filter:
   return (await store[core].files.findOne({ $and: [filter], producer, filename })) !== null;
 }
 
-export function hasNewerVersion(store: Store, file: FileKey, selection: FileSelection): Promise<boolean> {
-  return hasVersion(store, file, { ...filterOf(selection), timestamp: { $gt: file.timestamp } });
+/** For files that this store has a record of. */
+export async function haveNewerVersions(store: Store, files: FileKey[], selection: FileSelection): Promise<boolean[]> {
+  // Mostly no name has a second record, which one query shows for all.
+  const names = [...new Set(files.map(({ filename }) => filename))];
+  const options = { hint: filenameIndex, limit: names.length + 1 };
+  const alone = (await store[core].files.countDocuments({ filename: { $in: names } }, options)) === names.length;
+  return allFinished(
+    files.map(
+      async (file) => !alone && hasVersion(store, file, { ...filterOf(selection), timestamp: { $gt: file.timestamp } }),
+    ),
+  );
 }
 
 export function hasOlderVersionWith(store: Store, file: FileKey, sha256: string): Promise<boolean> {

@@ -2,6 +2,7 @@ import { access } from 'node:fs/promises';
 import { isAbsolute, join } from 'node:path';
 import * as v from 'valibot';
 import { DropmeshError } from '../../shared/base/errors.ts';
+import { GroupCommit } from '../../shared/base/group-commit.ts';
 import { limits } from '../../shared/base/limits.ts';
 import { queryDate, section } from '../../shared/base/values.ts';
 import { syncExisting } from '../../shared/disk/durable.ts';
@@ -11,7 +12,7 @@ import { Filename, Producer } from '../../shared/protocol/file.ts';
 import type { MendContext } from '../../shared/replication/mend.ts';
 import { type FileRecord, readFile } from '../../shared/store/files.ts';
 import type { JobContext } from '../../shared/store/jobs.ts';
-import { hasNewerVersion } from '../../shared/store/select.ts';
+import { haveNewerVersions } from '../../shared/store/select.ts';
 import type { Store } from '../../shared/store/store.ts';
 import { catchUp } from '../../shared/tasks/catch-up.ts';
 import { type Chosen, choice, named } from '../../shared/tasks/choice.ts';
@@ -62,12 +63,15 @@ export function exportTask(
       ),
     ]),
   );
-  const check = async (store: Store, folder: Chosen<string>): Promise<void> =>
-    checkFolder(store, folder, (await atStart.get(folder.name)) ?? false);
+  const checks = new GroupCommit<null, void>();
+  const check = (store: Store, folder: Chosen<string>): Promise<unknown> =>
+    checks.join(folder.name, null, async () => checkFolder(store, folder, (await atStart.get(folder.name)) ?? false));
+  const searches = new GroupCommit<FileRecord, boolean[]>();
   return defineTask({
     name: 'export',
     description: 'Writes files into a folder tree. A second run writes only what is new.',
     params: Params,
+    defaults: { concurrency: limits.taskFilesAtOnce },
     timeoutMs: limits.fileStepMs,
     ...walk,
     async split(run) {
@@ -79,14 +83,18 @@ export function exportTask(
       const ranges = await walk.split({ ...run, startedAt });
       return damaged.length > 0 ? [...ranges, { bounds: damaged, total: damaged.length }] : ranges;
     },
-    async handle({ id }, { params, resume, signal, startedAt }) {
+    async handle({ id }, { id: task, params, resume, signal, startedAt }) {
       const store = await node.database.open();
       const file = await readFile(store, id);
       if (file?.inMesh === 'deleted') return 'deleted';
       if (!file?.storedAt) throw new DropmeshError('incomplete', 'no node that answers holds this file whole');
-      // One that came after the start is not in this run, so it supersedes nothing yet.
-      if (!resume && params.versions === 'newest' && (await hasNewerVersion(store, file, { ...params, startedAt })))
-        return 'superseded';
+      if (!resume && params.versions === 'newest') {
+        // One that came after the start is not in this run, so it supersedes nothing yet.
+        const search = (files: FileRecord[]): Promise<boolean[]> =>
+          haveNewerVersions(store, files, { ...params, startedAt });
+        const { result, position } = await searches.join(`${task} ${+startedAt}`, file, search);
+        if (result[position]) return 'superseded';
+      }
       const below = pathOf(file, params);
       const root = params.folder.entry;
       const path = join(root, below);

@@ -60,6 +60,7 @@ export async function writeStep(
   try {
     const hash = await FileHash.from(
       earlier?.inode === inode && size >= earlier.pass.offset ? earlier.pass : undefined,
+      file.total,
     );
     const reader = new Reader(node, store, { id, head: headOf(file), layout, local: true });
     await hash.step(reader, file.total, limits.taskStepBytes, (bytes, offset) => draft.write(bytes, offset));

@@ -85,7 +85,7 @@ export async function checkStep(
   const { layout } = file;
   if (!layout) throw beyondRepair('its fragments do not match its manifest, and no node that answers has others');
 
-  const hash = await FileHash.from(found.pass);
+  const hash = await FileHash.from(found.pass, file.total);
   const start = hash.offset;
   const reader = new Reader(node, store, { id, head: headOf(file), layout, local: true, ownBytes: true });
   await hash.step(reader, file.total, maxBytes).catch((error) => {

@@ -29,11 +29,12 @@ export function scrubTask(node: ScrubContext): TaskType {
     name: 'scrub',
     description: 'Reads every stored byte, and repairs damage from the peers.',
     params: Params,
-    defaults: { concurrency: 2 },
+    defaults: { concurrency: limits.taskFilesAtOnce },
     timeoutMs: limits.fileStepMs,
     ...walkFiles<Params>(node, ({ producer, prefix }) => ({ producer, prefix })),
     async handle({ id }, { params, resume, signal, use }) {
-      const maxBytes = Math.min(params.bandwidth, limits.taskStepBytes);
+      // One step of each worker is two seconds' worth, so that the waits stay short.
+      const maxBytes = Math.min((2 * params.bandwidth) / limits.taskFilesAtOnce, limits.taskStepBytes);
       const { outcome, bytes } = await checkStep(node, id, (resume ?? {}) as Findings, maxBytes, signal);
       const waitMs = (await use(throttle))(Math.max(bytes, limits.scrubFileBytes));
       if (waitMs > 0) await pause(waitMs, signal);

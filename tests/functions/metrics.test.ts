@@ -113,7 +113,7 @@ test("a watcher's files show while its report is recent, and its silence after t
 test('a scrape reads no more than its limits, however much is stored or waiting', async () => {
   const saved = { ...limits };
   onTestFinished(() => void Object.assign(limits, saved));
-  Object.assign(limits, { scrapeKeys: 20, scrapeDocuments: 5 });
+  Object.assign(limits, { counted: 20, scrapeKeys: 20, scrapeDocuments: 5 });
   await a.store(Sample.many(100));
   await a.ingest(Sample.many(100, { sizes: [9, 9] }).map((file) => file.part(1)));
   await a.db.command({ profile: 2 });
@@ -129,6 +129,17 @@ test('a scrape reads no more than its limits, however much is stored or waiting'
     const bounded = !planSummary.includes('COLLSCAN') && keysExamined <= 21 && docsExamined <= 5;
     expect(bounded, JSON.stringify({ command, planSummary, keysExamined, docsExamined })).toBe(true);
   }
+});
+
+test('/status stops counting what a peer that is down has left, and says where', async () => {
+  const saved = { ...limits };
+  onTestFinished(() => void Object.assign(limits, saved));
+  limits.counted = 20;
+  await a.store(Sample.many(30));
+  const status = await a.status();
+  expect(status).toMatchObject({ countLimit: 20, backlog: 20, filesShortOfCopies: 20 });
+  expect(status.peers.map(({ backlog }) => backlog)).toContain(20);
+  expect(status.findings.map(({ message }) => message)).toContainEqual(expect.stringContaining('20 or more files'));
 });
 
 test('without MongoDB a scrape says so, and still has the counters', async () => {

@@ -50,7 +50,11 @@ export function Nodes({ status, stale }: { status: Status; stale: boolean }): VN
   const columns: Column<Row>[] = [
     { title: 'Node', cell: (row) => (row.href ? <a href={row.href}>{row.name}</a> : `${row.name} (this one)`) },
     { title: 'Health', cell: ({ health: [tone, text] }) => <Badge tone={tone}>{text}</Badge> },
-    { title: 'Backlog', class: 'number', cell: (row) => formatCount(row.backlog) },
+    {
+      title: 'Backlog',
+      class: 'number',
+      cell: (row) => `${formatCount(row.backlog)}${row.backlog === status.countLimit ? '+' : ''}`,
+    },
     {
       title: 'Files missing',
       class: 'number',
