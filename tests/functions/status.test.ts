@@ -53,6 +53,7 @@ describe('/status', () => {
       refill: { filesLeft: 0, filesMissing: 0, overdue: false },
       filesShortOfCopies: 1,
       idleUploads: [],
+      countLimit: 10_000,
       damaged: [],
       conflicts: [],
       outbox: [],
