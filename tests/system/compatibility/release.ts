@@ -17,6 +17,9 @@ export function buildRelease(commit) {
       });
       execFileSync('npm', ['ci', '--no-audit', '--no-fund'], { cwd: draft });
       renameSync(draft, folder);
+    } catch (error) {
+      // Another test file built it at the same time, and was first.
+      if (error.code !== 'ENOTEMPTY') throw error;
     } finally {
       rmSync(draft, { recursive: true, force: true });
     }
