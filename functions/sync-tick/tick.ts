@@ -53,7 +53,7 @@ async function visit(
     const calm = await announce(job, link);
     await sweep(job, lease, link, greeting.storeId, calm, counts);
     // Else whichever was behind would go on saying so, should the other fall silent now.
-    if (own.untold + greeting.untold > 0) await greet(store, link);
+    if (calm && own.untold + greeting.untold > 0) await greet(store, link);
     if (!greeting.needsMending) return;
     const { mended, more } = await link.mesh.mend(null);
     counts.mended += mended;
@@ -77,7 +77,10 @@ export async function tick(node: TickContext): Promise<TickResult> {
     await job.repeat(forgetRetired);
     await noteTick(store);
     const answering = due.filter((peer) => !peer.failures && !peer.closed);
-    await allFinished(answering.map((peer) => refreshPeerStatus(store, node.peers.link(peer, signal))));
+    await refreshPeerStatus(
+      store,
+      answering.map((peer) => node.peers.link(peer, signal)),
+    );
     const failing = store.peers.filter((peer) => peer.failures).map((peer) => peer.name);
     return { ran: true, ...counts, more: more || job.more, failing };
   });

@@ -191,6 +191,8 @@ export const limits = {
   shutdownMs: 8000,
   /** A node whose tick lease ended longer ago than this is taken to have no scheduler. */
   tickingMs: 30_000,
+  /** The longest that ticks leave a peer's status unread. */
+  peerStatusMs: 10_000,
   /** Differences this fresh are ordinary traffic, and no reason for the sweep to hurry. */
   freshMs: 10_000,
   /** How long a node that is busy storing may put off telling its peers what it holds. */

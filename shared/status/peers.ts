@@ -15,7 +15,7 @@ interface Summary extends Pick<PeerStatus, 'buckets' | 'filesMissing' | 'outbox'
   findings: Finding[];
 }
 
-function summariesOf(store: Store): Collection<{ _id: string; at: Date; summary: Summary }> {
+function summariesOf(store: Store): Collection<{ _id: string; at: Date; dueAt: Date; summary: Summary }> {
   return ownCollection(store, 'peerStatus');
 }
 
@@ -63,10 +63,23 @@ async function askForSummary(store: Store, link: Link, timeoutMs?: number): Prom
   }
 }
 
-/** Ticks do this, so that /status need not wait for a peer. */
-export async function refreshPeerStatus(store: Store, link: Link): Promise<void> {
-  const doc = { at: store.now, summary: await askForSummary(store, link) };
-  await summariesOf(store).replaceOne({ _id: link.peer.name }, doc, { upsert: true, ...store.lazily });
+/**
+ * Ticks do this, so that /status need not wait for a peer. A status costs a busy peer dearly, so one that was well is
+ * asked again only after a hundred times as long as its answer took.
+ */
+export async function refreshPeerStatus(store: Store, links: Link[]): Promise<void> {
+  const notDue = await summariesOf(store).distinct('_id', {
+    dueAt: { $gt: store.now, $lte: later(store, limits.peerStatusMs) },
+    'summary.findings.level': { $ne: 'problem' },
+  });
+  const refresh = async (link: Link): Promise<void> => {
+    const startedAt = performance.now();
+    const summary = await askForSummary(store, link);
+    const dueAt = later(store, Math.min(100 * (performance.now() - startedAt), limits.peerStatusMs));
+    const doc = { at: store.now, dueAt, summary };
+    await summariesOf(store).replaceOne({ _id: link.peer.name }, doc, { upsert: true, ...store.lazily });
+  };
+  await allFinished(links.filter(({ peer }) => !notDue.includes(peer.name)).map(refresh));
 }
 
 /** Every node finds a failing peer, or a watcher's trouble. The first to be listed speaks for all. */

@@ -121,6 +121,12 @@ export class InProcessNode extends Api {
     this.app = assemble(this.context);
   }
 
+  /** When a peer's status is due again depends on the machine's speed, so here it always is. */
+  async tick() {
+    await this.db.collection('peerStatus').updateMany({}, { $set: { dueAt: new Date(0) } });
+    return super.tick();
+  }
+
   #closeDestinations() {
     return Promise.all([...(this.context?.destinations.values() ?? [])].map((part) => part.close()));
   }

@@ -34,6 +34,22 @@ test('/status calls no peer while ticks keep their findings fresh, and else does
   expect((await a.status()).findings).toMatchObject([{ level: 'problem', kind: 'unknown', subject: 'b' }]);
 });
 
+test('a tick leaves a peer that was well alone until it is due, and asks one with a problem each time', async () => {
+  const asksAfter = async ($set) => {
+    await a.db.collection('peerStatus').updateOne({ _id: 'b' }, { $set });
+    b.calls = [];
+    await a.json('/sync-tick', { method: 'POST' });
+    return b.calls.includes('/status');
+  };
+  const inMs = (ms) => new Date(Date.now() + ms);
+  expect(await asksAfter({ dueAt: inMs(limits.peerStatusMs - 100) })).toBe(false);
+  expect(await asksAfter({ dueAt: inMs(-100) })).toBe(true);
+  // As after the clock was set back.
+  expect(await asksAfter({ dueAt: inMs(10 * limits.peerStatusMs) })).toBe(true);
+  const findings = [{ level: 'problem' }];
+  expect(await asksAfter({ dueAt: inMs(limits.peerStatusMs - 100), summary: { findings } })).toBe(true);
+});
+
 test('a failing node is one problem, however many nodes see it', async () => {
   c.down = true;
   await b.tick();
