@@ -61,11 +61,27 @@ export class Sender {
       else if (passes <= 32) this.#start(this.#medium, [drop], 1);
       else this.#start(this.#large, [drop], 0);
     }
-    for (const job of jobsOf(small, this.#context.window)) this.#start(this.#small, job, 2);
+    this.#startSmall(jobsOf(small, this.#context.window));
   }
 
   #start(queue: PQueue, drops: Drop[], priority: number): void {
-    queue.add(async () => this.#onResults(await this.#attempt(drops, priority))).catch(this.#onError);
+    queue.add(() => this.#run(drops, priority)).catch(this.#onError);
+  }
+
+  /** Each job is cut when its turn comes, to fit the window as it is then. */
+  #startSmall(jobs: Iterator<Drop[]>): void {
+    const runNext = async (): Promise<void> => {
+      const { done, value } = jobs.next();
+      if (done) return;
+      const running = this.#run(value, 2);
+      this.#startSmall(jobs);
+      await running;
+    };
+    this.#small.add(runNext).catch(this.#onError);
+  }
+
+  async #run(drops: Drop[], priority: number): Promise<void> {
+    await this.#onResults(await this.#attempt(drops, priority));
   }
 
   async #attempt(drops: Drop[], priority: number): Promise<Map<Drop, UploadResult>> {
