@@ -22,7 +22,8 @@ async function tendBlobs(node: JobContext, store: Store): Promise<boolean> {
   const more = await moveToCold(node, store).catch((error) =>
     hasCode(error, 'blobs_unavailable', 'store_full') ? false : Promise.reject(error),
   );
-  await collectOrphans(node, await node.database.open());
+  // Moving can take long, and collection goes by the store's clock.
+  await collectOrphans(node, store.blobs.settings.cold ? await node.database.open() : store);
   return more;
 }
 

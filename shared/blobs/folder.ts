@@ -33,10 +33,12 @@ class FolderBlobs implements BlobStore {
   }
 
   async write(blobs: NewBlob[]): Promise<void> {
-    await allFinished(blobs.map((blob) => this.#writeOne(blob)));
+    const paths = await allFinished(blobs.map((blob) => this.#writeOne(blob)));
+    // After all the renames, so that one commit of the file system serves them all. Any subfolder may be new.
+    await allFinished([...new Set([...paths.map(dirname), this.#root])].map(syncFolder));
   }
 
-  async #writeOne({ key, pieces }: NewBlob): Promise<void> {
+  async #writeOne({ key, pieces }: NewBlob): Promise<string> {
     const path = join(this.#root, key);
     const draft = `${path}.${randomBytes(4).toString('hex')}`;
     try {
@@ -50,7 +52,7 @@ class FolderBlobs implements BlobStore {
       await rm(draft, { force: true }).catch(() => undefined);
       throw error;
     }
-    await syncParents(path, this.#root);
+    return path;
   }
 
   read(ranges: BlobRange[]): Promise<Buffer[]> {
