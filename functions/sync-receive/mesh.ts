@@ -35,7 +35,7 @@ export function meshHandlers(node: MeshContext): Handlers<typeof meshService> {
       let store = await database.open();
       if (caller && (await mergeRoster(store, caller.members, caller.node))) store = await database.open();
       if (caller) await noteIntroduction(store, caller.node, caller);
-      const needsMending = (await hasUnfinished(store)) && !(await isTicking(store));
+      const needsMending = !(await isTicking(store)) && (await hasUnfinished(store));
       return { ...(await introduce(store, caller?.node)), needsMending };
     },
 

@@ -74,7 +74,7 @@ async function fetchFrom(node: MendContext, job: Job, link: Link, wants: Want[])
 }
 
 async function mendFiles(node: MendContext, job: Job, store: Store, files: Unfinished[]): Promise<number> {
-  const needy = idsOf(files);
+  const needy = idsOf(files.filter(({ growing, digest }) => !growing || digest));
   if (needy.length === 0 || (await node.database.isFull(store))) return 0;
   // Else each tick of an outage would fetch a batch for nothing.
   await openTarget(store, store.hotTarget);

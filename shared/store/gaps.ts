@@ -20,7 +20,7 @@ type Summary = Located & Pick<FragmentDoc, 'size'>;
 const projection = { ...locatedFields, size: 1 };
 
 /** Files of up to this many fragments are looked up together, in one query. */
-const fewFragments = 16;
+export const fewFragments = 16;
 
 /** Takes a file's fragments in order of index, and keeps only their sums and their gaps. */
 class Tally {

@@ -3,6 +3,7 @@ import { core } from './collections.ts';
 import { completeFiles } from './complete.ts';
 import type { FileDoc } from './documents.ts';
 import { findFiles } from './file-docs.ts';
+import { fewFragments } from './gaps.ts';
 import type { Store } from './store.ts';
 
 /** A file of which this store lacks fragments, or has wrong ones. */
@@ -38,8 +39,10 @@ export async function findUnfinished(store: Store, ids: string[], recheck = fals
   const files = [...(await findFiles(store, ids)).values()].filter((file) => recheck || file.state === 'receiving');
   return [...(await completeFiles(store, files, { thorough: () => true })).values()]
     .filter(({ file, missing }) => file.state === 'receiving' && (missing.length > 0 || file.mismatch))
-    .map(({ file: { _id: id, manifest, present = Infinity, storedAt, damaged }, missing }) => {
-      const growing = !storedAt && !damaged?.length && (missing[0]?.[0] ?? 0) > present + 1;
+    .map(({ file: { _id: id, manifest, present, total, storedAt, damaged }, missing }) => {
+      // Only a large file remembers the last look. At the first, one without a manifest may well be on its way.
+      const seen = present ?? (total > fewFragments && !manifest ? 0 : Infinity);
+      const growing = !storedAt && !damaged?.length && (missing[0]?.[0] ?? 0) > seen + 1;
       return { id, digest: manifest?.digest, missing, growing };
     });
 }

@@ -82,6 +82,20 @@ describe('the mesh converges', () => {
     for (const node of nodes) await expectServesAlone(node, [file]);
   });
 
+  test('on a large upload that has stopped, and fetches nothing of one that may still be running', async () => {
+    const file = new Sample({ sizes: Array(40).fill(9), bare: true });
+    const send = async (node, ...indexes) => {
+      for (const index of indexes) await node.post('/sync-receive?from=old', file.json(index));
+    };
+    const piecesAfterTick = async () => (await a.tick()) && a.storedPieces();
+    await send(b, 1, 2, 3, 4, 5, 6);
+    await send(a, 1, 2);
+    expect(await piecesAfterTick()).toBe(2);
+    await send(a, 3, 4);
+    expect(await piecesAfterTick()).toBe(4);
+    expect(await piecesAfterTick()).toBe(6);
+  });
+
   test('on a deletion that a node missed, even if the node that took it is gone', async () => {
     const [file] = await settled(Sample.many(1));
     c.down = true;
