@@ -30,7 +30,7 @@ type Item = v.InferOutput<typeof Item>;
 /** As much of the header as it takes to tell the files apart. */
 const Frame = v.object({
   files: v.pipe(
-    v.array(v.looseObject({ fragments: v.array(v.looseObject({ size: ByteCount, length: ByteCount })) })),
+    v.array(v.object({ fragments: v.array(v.object({ size: ByteCount, length: ByteCount })) })),
     v.maxLength(limits.page, `must be at most ${limits.page} files`),
   ),
 });
@@ -82,7 +82,10 @@ function readHeader(body: Buffer): { header: Frame; offset: number } {
   if (offset > body.length) throw truncated();
   const bytes = body.subarray(preambleBytes, offset);
   if (crc32(bytes) !== body.readUInt32BE(8)) throw new DropmeshError('bad_checksum', 'the batch header fails its CRC');
-  return { header: check(Frame, parseJson(bytes), 'bad_batch'), offset };
+  const header = parseJson(bytes);
+  check(Frame, header, 'bad_batch');
+  // As it came, since the check returns only the fields that it names.
+  return { header: header as Frame, offset };
 }
 
 function checkDeclaredSizes({ files }: Frame): void {

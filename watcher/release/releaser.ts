@@ -15,11 +15,12 @@ import { verifyBytes, withoutWriters } from './verify.ts';
 /** Saves the drops' receipts, moves their sources into `held/`, and has them released when the hold is over. */
 export async function hold(context: Context, releaser: Releaser, drops: Drop[]): Promise<void> {
   const { state, stateFolder, options } = context;
+  const checked = new Set<string>();
   const start = (drop: Drop, mayMove: boolean): void => {
     drop.note({ busy: false });
     if (drop.isKept(options)) return;
     const touched = drop.moved && !looksAlike(drop.record.stamp, stampAt(state.pathOf(drop)));
-    if (!drop.moved && mayMove && !move(context, drop)) return;
+    if (!drop.moved && mayMove && !move(context, drop, checked)) return;
     const heldMs = Math.max(Date.now() - (drop.record.heldAt ?? 0), 0);
     const leftMs = Math.max(options.holdMs - heldMs, 0);
     // A copied or remounted folder changes how a held source looks, but not its bytes. A hash tells which it was.
@@ -40,11 +41,11 @@ export async function hold(context: Context, releaser: Releaser, drops: Drop[]):
 }
 
 /** False if the source is no longer the one that was sent. One that cannot move waits out its hold where it is. */
-function move({ state, stateFolder, onTaken }: Context, drop: Drop): boolean {
+function move({ state, stateFolder, onTaken }: Context, drop: Drop, checked: Set<string>): boolean {
   const path = state.pathOf(drop);
   drop.assertMay('move');
   try {
-    if (!isReachedWithoutLinks(path) || !looksAlike(drop.record.stamp, stampAt(path))) throw sourceChanged();
+    if (!isReachedWithoutLinks(path, checked) || !looksAlike(drop.record.stamp, stampAt(path))) throw sourceChanged();
     renameSync(path, join(stateFolder.heldPath, drop.key));
     onTaken(drop.record.filename);
     state.move(drop);

@@ -38,10 +38,16 @@ export function sourceChanged(): DropmeshError {
   return new DropmeshError('source_changed', 'the source changed');
 }
 
-/** Whether the path still leads through real folders only, and so stays inside the drop folder. */
-export function isReachedWithoutLinks(path: string): boolean {
+/**
+ * Whether the path still leads through real folders only, and so stays inside the drop folder. Files that are handled
+ * in one go share `checked`, since the check costs more than reading a small file.
+ */
+export function isReachedWithoutLinks(path: string, checked?: Set<string>): boolean {
   const folder = dirname(path);
-  return realpathSync.native(folder) === folder;
+  if (checked?.has(folder)) return true;
+  if (realpathSync.native(folder) !== folder) return false;
+  checked?.add(folder);
+  return true;
 }
 
 function readFailure(error: unknown): DropmeshError {
@@ -55,10 +61,10 @@ export class SourceReader {
   readonly #fd: number;
   readonly #stamp: Stamp;
 
-  constructor(path: string, stamp: Stamp) {
+  constructor(path: string, stamp: Stamp, checked?: Set<string>) {
     this.#stamp = stamp;
     try {
-      if (!isReachedWithoutLinks(path)) throw sourceChanged();
+      if (!isReachedWithoutLinks(path, checked)) throw sourceChanged();
       // If a link or a FIFO has just taken the file's place, these flags keep the open harmless.
       this.#fd = openSync(path, constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK);
     } catch (error) {

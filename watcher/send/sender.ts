@@ -68,28 +68,34 @@ export class Sender {
     queue.add(() => this.#run(drops, priority)).catch(this.#onError);
   }
 
-  /** Each job is cut when its turn comes, to fit the window as it is then. */
+  /**
+   * Each job is cut when its turn comes, to fit the window as it is then. That is once the one before it has been read:
+   * jobs that were read side by side would all leave late, and the nodes would idle meanwhile.
+   */
   #startSmall(jobs: Iterator<Drop[]>): void {
     const runNext = async (): Promise<void> => {
       const { done, value } = jobs.next();
       if (done) return;
-      const running = this.#run(value, 2);
-      this.#startSmall(jobs);
-      await running;
+      let started = false;
+      const startNext = (): void => {
+        if (!started) this.#startSmall(jobs);
+        started = true;
+      };
+      await this.#run(value, 2, startNext).finally(startNext);
     };
     this.#small.add(runNext).catch(this.#onError);
   }
 
-  async #run(drops: Drop[], priority: number): Promise<void> {
-    await this.#onResults(await this.#attempt(drops, priority));
+  async #run(drops: Drop[], priority: number, onRead?: () => void): Promise<void> {
+    await this.#onResults(await this.#attempt(drops, priority, onRead));
   }
 
-  async #attempt(drops: Drop[], priority: number): Promise<Map<Drop, UploadResult>> {
+  async #attempt(drops: Drop[], priority: number, onRead?: () => void): Promise<Map<Drop, UploadResult>> {
     this.#context.signal.throwIfAborted();
     // With every node down, reading a folder full of files only to fail again would be wasted work.
     const outage = this.#outage;
     if (outage && performance.now() < outage.until) return new Map(drops.map((drop) => [drop, outage.error]));
-    const results = await new Upload(this.#context, priority, drops[0]?.record.node).run(drops);
+    const results = await new Upload(this.#context, priority, drops[0]?.record.node).run(drops, onRead);
     const [error] = results.values();
     if (typeof error === 'object' && error.code === 'unreachable')
       this.#outage = { until: performance.now() + outageMs, error };

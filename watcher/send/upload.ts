@@ -36,12 +36,14 @@ export class Upload {
   }
 
   /** A drop that was read before costs only its manifest, and whatever the node then says it lacks. */
-  async run(drops: Drop[]): Promise<Map<Drop, UploadResult>> {
+  async run(drops: Drop[], onRead?: () => void): Promise<Map<Drop, UploadResult>> {
+    const checked = new Set<string>();
     try {
       for (const drop of drops) {
         if (drop.manifest) this.#addItem(drop);
-        else await this.#withReader(drop, (reader) => this.#readThrough(drop, reader));
+        else await this.#withReader(drop, (reader) => this.#readThrough(drop, reader), checked);
       }
+      onRead?.();
       while (this.#items.size > 0) {
         const items = [...this.#items.values()];
         const outcomes = await this.#passes.finish(items);
@@ -82,10 +84,10 @@ export class Upload {
   }
 
   /** Trouble with one source ends that drop's attempt, and no other's. */
-  async #withReader(drop: Drop, use: (reader: SourceReader) => Promise<void>): Promise<void> {
+  async #withReader(drop: Drop, use: (reader: SourceReader) => Promise<void>, checked?: Set<string>): Promise<void> {
     let reader: SourceReader | undefined;
     try {
-      reader = new SourceReader(this.#context.state.pathOf(drop), drop.record.stamp);
+      reader = new SourceReader(this.#context.state.pathOf(drop), drop.record.stamp, checked);
       await use(reader);
     } catch (error) {
       if (!(error instanceof DropmeshError) || !error.code.startsWith('source_')) throw error;
