@@ -1,7 +1,7 @@
 import { allFinished } from '../base/arrays.ts';
 import { DropmeshError } from '../base/errors.ts';
 import { abilities, type Greeting, type Introduction, protocolVersion } from '../protocol/mesh-service.ts';
-import { countUntold, isEmpty, sweptWith } from '../store/behind.ts';
+import { hasUntold, isEmpty, sweptWith } from '../store/behind.ts';
 import { mergeRoster } from '../store/members.ts';
 import { noteIntroduction } from '../store/peer-state.ts';
 import type { Store } from '../store/store.ts';
@@ -12,15 +12,16 @@ import type { Link } from './link.ts';
 /** What this node says of itself to the node with that name. */
 export async function introduce(store: Store, name: string | undefined): Promise<Introduction> {
   const peer = peerNamed(store, name);
+  const untold = peer !== undefined && (await hasUntold(store, peer));
   return {
     node: store.name,
     storeId: store.storeId,
     members: store.roster,
     protocol: protocolVersion,
     abilities: [...abilities],
-    empty: peer !== undefined && (await isEmpty(store)),
+    empty: peer !== undefined && !untold && (await isEmpty(store)),
     sweptWith: peer && (await sweptWith(store, peer)),
-    untold: peer ? await countUntold(store, peer) : 0,
+    untold,
   };
 }
 

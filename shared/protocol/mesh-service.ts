@@ -65,8 +65,8 @@ const Introduction = v.object({
   empty: v.optional(v.boolean(), false),
   /** The store of the other node with which it has compared its whole catalogue. */
   sweptWith: v.optional(StoreId),
-  /** How many completions and deletions this node has yet to tell the other, up to a page. */
-  untold: v.optional(ByteCount, 0),
+  /** It has completions or deletions that it has yet to tell the other node of. */
+  untold: v.optional(v.boolean(), false),
 });
 export type Introduction = v.InferOutput<typeof Introduction>;
 const Greeting = v.object({ ...Introduction.entries, needsMending: v.boolean() });

@@ -26,10 +26,10 @@ export async function exchange(store: Store, link: Link, ids: string[]): Promise
 
 /**
  * Tells the peer which files were completed, damaged or deleted here since it last heard. Storing comes first: while
- * completions pour in and none has waited long, a full page of them is left for later, and the result is false.
+ * completions pour in and none has waited long, a full page of them is left for later, and it is not `calm`.
  */
-export async function announce(job: Job, link: Link): Promise<boolean> {
-  let calm = true;
+export async function announce(job: Job, link: Link): Promise<{ calm: boolean; told: boolean }> {
+  let [calm, told] = [true, false];
   await job.repeat(async (store) => {
     const files = await readUntold(store, link.peer.name);
     const full = files.length === limits.cataloguePage;
@@ -37,8 +37,10 @@ export async function announce(job: Job, link: Link): Promise<boolean> {
     const canWait =
       files.some(({ at }) => isFresh(store, at)) && files.every(({ complete, at }) => complete && at > overdue);
     calm = !full || !canWait;
-    if (calm && files.length > 0) await exchange(store, link, idsOf(files));
-    return calm && full;
+    if (!calm || files.length === 0) return false;
+    await exchange(store, link, idsOf(files));
+    told = true;
+    return full;
   });
-  return calm;
+  return { calm, told };
 }

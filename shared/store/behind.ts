@@ -1,5 +1,4 @@
 import type { Filter } from 'mongodb';
-import { limits } from '../base/limits.ts';
 import type { Behind } from '../protocol/listings.ts';
 import { core } from './collections.ts';
 import type { FileDoc } from './documents.ts';
@@ -32,9 +31,9 @@ export async function isEmpty(store: Store): Promise<boolean> {
   return (await store[core].files.findOne({}, { hint: idIndex, projection: { _id: 1 } })) === null;
 }
 
-/** The completions and deletions that the peer has yet to be told of, up to a page. */
-export function countUntold(store: Store, { name }: Peer): Promise<number> {
-  return store[core].files.countDocuments({ pending: name }, { hint: pendingIndex, limit: limits.page });
+/** Whether there is a completion or a deletion that the peer has yet to be told of. */
+export async function hasUntold(store: Store, { name }: Peer): Promise<boolean> {
+  return (await store[core].files.findOne({ pending: name }, { hint: pendingIndex, projection: { _id: 1 } })) !== null;
 }
 
 /** Files that a peer holds whole, and that this store has never completed. */

@@ -100,7 +100,7 @@ export interface PeerState {
   /** As of the last greeting. */
   protocol?: number;
   abilities?: string[];
-  untold?: number;
+  untold?: boolean;
   /** When this store first had a record of each of the peer's files. */
   comparedAt?: Date;
 }

@@ -134,7 +134,7 @@ test('a lone node fails on just the files that it has heard of and lacks', async
 });
 
 test('two nodes that answer are enough, though a third died with news for both', async () => {
-  for (const node of [a, b]) await node.db.collection('meta').updateOne({ _id: 'peer:c' }, { $set: { untold: 3 } });
+  for (const node of [a, b]) await node.db.collection('meta').updateOne({ _id: 'peer:c' }, { $set: { untold: true } });
   c.down = true;
   expect(await runJson(a, ['ls'])).toMatchObject({ code: 0, json: { length: 40 } });
   b.down = true;
