@@ -76,11 +76,18 @@ function bitFault(filter) {
   };
 }
 
-/** A store that was wiped a moment ago may have made a new folder meanwhile. That is kept, too. */
-function bringBack(folder) {
+/** A store that was wiped a moment ago may have made its folder meanwhile, even for the second time. That is kept, too. */
+function bringBack(folder, away = `${folder}.away`) {
   mkdirSync(folder, { recursive: true });
-  for (const name of readdirSync(`${folder}.away`)) renameSync(join(`${folder}.away`, name), join(folder, name));
-  rmSync(`${folder}.away`, { recursive: true });
+  for (const name of readdirSync(away)) {
+    try {
+      renameSync(join(away, name), join(folder, name));
+    } catch (error) {
+      if (error.code !== 'ENOTEMPTY') throw error;
+      bringBack(join(folder, name), join(away, name));
+    }
+  }
+  rmSync(away, { recursive: true });
 }
 
 export const faults = {
