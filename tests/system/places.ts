@@ -14,6 +14,9 @@ import { sourcesIn } from '../support/files.ts';
 // A node's folder or bucket, behind the product's back. Keys start with the storeId.
 
 class Place {
+  /** The stores whose stamps were wiped. */
+  wiped = new Set();
+
   /** Without the stamps. */
   async blobs(storeId = '') {
     return (await this.keys()).filter((key) => key.startsWith(storeId) && !key.endsWith('/stamp.json'));
@@ -45,7 +48,10 @@ export class Folder extends Place {
   }
 
   wipe() {
-    for (const name of readdirSync(this.target)) rmSync(join(this.target, name), { recursive: true });
+    for (const name of readdirSync(this.target)) {
+      this.wiped.add(name);
+      rmSync(join(this.target, name), { recursive: true });
+    }
   }
 }
 
@@ -82,7 +88,10 @@ export class Bucket extends Place {
 
   wipe() {
     return this.#use(async (s3) => {
-      for (const Key of await this.keys()) await s3.send(new DeleteObjectCommand({ Bucket: this.name, Key }));
+      for (const Key of await this.keys()) {
+        this.wiped.add(Key.split('/')[0]);
+        await s3.send(new DeleteObjectCommand({ Bucket: this.name, Key }));
+      }
     });
   }
 }

@@ -78,10 +78,18 @@ async function deletedBlobsGo(node) {
   });
 }
 
+/** A write that was on its way while the place was wiped lands without a stamp, and the node is right to report it. */
+function isLeftOfWipe({ place }, { kind, subject }) {
+  return kind === 'blobs-shared' && place.wiped.has(subject.split(' ').at(-1));
+}
+
 /** Returns how many fragments of these files are large. */
-async function bytesAreInPlace(node, files) {
+async function bytesAreInPlace({ nodes }, node, files) {
   const { storeId, findings } = await node.status();
-  expect(findings.filter(({ kind, level }) => kind.startsWith('blobs-') && level !== 'note')).toEqual([]);
+  for (const finding of findings.filter(({ kind, level }) => kind.startsWith('blobs-') && level !== 'note')) {
+    const finder = nodes.find(({ name }) => name === finding.node);
+    expect(isLeftOfWipe(finder, finding), finding.message).toBe(true);
+  }
   const large = { _id: { $in: files.map(({ id }) => new RegExp(`^${id}`)) }, length: { $gt: limits.inlineBytes } };
   const records = await node.withStore((db) => db.collection('fragments').find(large).toArray());
   expect(records.length, 'the blob store was put to work').toBeGreaterThan(20);
@@ -129,7 +137,7 @@ export async function judge(world, workload) {
     }
   }
 
-  const [inBlobs] = await Promise.all(world.nodes.map((node) => bytesAreInPlace(node, files)));
+  const [inBlobs] = await Promise.all(world.nodes.map((node) => bytesAreInPlace(world, node, files)));
 
   // With every link cut, no node can borrow a fragment that it should hold itself.
   for (const link of world.links) link.fault = () => undefined;
