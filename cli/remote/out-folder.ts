@@ -1,15 +1,11 @@
-import { lstatSync, type Stats } from 'node:fs';
+import type { Stats } from 'node:fs';
 import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { FileInfo } from '../../client/index.ts';
 import { syncExisting, syncParents } from '../../shared/disk/durable.ts';
-import { chunksAt, draftPathOf, inTheWay, kindOf, makeFolders } from '../../shared/disk/safe-paths.ts';
+import { chunksAt, draftPathOf, entryNow, inTheWay, kindOf, makeFolders } from '../../shared/disk/safe-paths.ts';
 import { Download, fillDraft, type Remote } from './download.ts';
 import type { Meter } from './progress.ts';
-
-function entryNow(path: string): Stats | undefined {
-  return lstatSync(path, { throwIfNoEntry: false });
-}
 
 async function holds(path: string, file: FileInfo, meter: Meter): Promise<boolean> {
   const local = new Download(file, meter);

@@ -6,8 +6,10 @@ import { DropmeshError } from '../../shared/base/errors.ts';
 import { limits } from '../../shared/base/limits.ts';
 import { type ReadContext, Reader } from '../../shared/files/reader.ts';
 import { classify, type RequestContext } from '../../shared/http/server/app.ts';
-import { findAnywhere } from '../../shared/mesh/ask.ts';
-import type { Store } from '../../shared/store/store.ts';
+import { findBest } from '../../shared/mesh/ask.ts';
+import type { Uses } from '../../shared/mesh/context.ts';
+import { descriptionOf } from '../../shared/store/files.ts';
+import { lookUp } from '../../shared/store/lookup.ts';
 import { deletedError } from '../../shared/store/tombstones.ts';
 import { Downloads } from './downloads.ts';
 
@@ -61,15 +63,17 @@ function stream(
   });
 }
 
-export function contentServer(node: ReadContext): (c: RequestContext, store: Store, id: string) => Promise<Response> {
+export function contentServer(
+  node: ReadContext & Uses<'database'>,
+): (c: RequestContext, id: string) => Promise<Response> {
   // Apart, since a download keeps its turn while it waits for a peer.
   const [own, relayed] = [new Downloads(), new Downloads()];
-  return async (c, store, id) => {
-    let local = false;
-    const { head, info, layout } = await findAnywhere(node, store, id, (here) => {
-      local = here.layout !== null;
-      return local || here.info.state === 'deleted';
-    });
+  return async (c, id) => {
+    const { store, file, only } = await lookUp(node.database, id);
+    if (file?.inMesh === 'deleted') throw deletedError();
+    const here = descriptionOf(file);
+    const local = Boolean(here?.layout);
+    const { head, info, layout } = here?.layout ? here : await findBest(node, store, id, here);
     if (info.state === 'deleted') throw deletedError();
     if (!layout && !info.storedAt && info.heldBy.length > 0) {
       const holders = info.heldBy.join(', ');
@@ -95,7 +99,7 @@ export function contentServer(node: ReadContext): (c: RequestContext, store: Sto
     };
     if (c.req.method === 'HEAD') return c.body(null, status, headers);
 
-    const reader = new Reader(node, store, { id, head, layout, local });
+    const reader = new Reader(node, store, { id, head, layout, local, only });
     return stream(c, node, (open) => (local ? own : relayed).send(reader, start, end, open), { status, headers });
   };
 }

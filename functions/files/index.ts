@@ -33,7 +33,7 @@ export function createFiles(node: HttpContext & Uses<'database' | 'peers'>): App
       return { ...(await listFiles(store, query)), behind };
     },
     getFile: async ({ c }) => (await findAnywhere(node, await database.open(), idOf(c))).info,
-    getContent: async ({ c }) => serveContent(c, await database.open(), idOf(c)),
+    getContent: ({ c }) => serveContent(c, idOf(c)),
     async listFragments({ c, query }) {
       const store = await database.open();
       return listFragments(store, (await findAnywhere(node, store, idOf(c))).info, query);

@@ -10,7 +10,10 @@ export async function hashBareFile(store: Store): Promise<boolean> {
   const file = await findUnhashed(store);
   if (!file) return false;
   const { id, total, hashing } = file;
-  const hash = await FileHash.from(hashing && { next: hashing.next, offset: 0, hash: hashing.state }, file.total);
+  const hash = await FileHash.from(
+    hashing && { next: hashing.next, offset: 0, hash: hashing.state },
+    file.manifest?.size ?? Infinity,
+  );
   const fragments = await readFragments(store, id, hash.next, total);
   do {
     const fragment = fragments.shift();

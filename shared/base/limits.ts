@@ -79,6 +79,8 @@ export const limits = {
   errorChars: 1000,
   /** Of a long file, between two chances to save how far a task has come. */
   taskStepBytes: 16 * MiB,
+  /** A scrub or an export reads a file of up to this size again from its start, if its process has changed. */
+  rereadBytes: 1024 * MiB,
   /** The workers of a scrub or an export. Those that wait together share their queries and syncs. */
   taskFilesAtOnce: 16,
   /** What the smallest file counts for in the bandwidth of a scrub. */

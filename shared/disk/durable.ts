@@ -1,9 +1,9 @@
-import { constants, lstatSync, renameSync, type Stats } from 'node:fs';
+import { constants, renameSync, type Stats } from 'node:fs';
 import { type FileHandle, open, rm } from 'node:fs/promises';
 import { dirname, resolve } from 'node:path';
 import { hasCode } from '../base/errors.ts';
 import { GroupCommit } from '../base/group-commit.ts';
-import { entryAt, inTheWay } from './safe-paths.ts';
+import { entryAt, entryNow, inTheWay } from './safe-paths.ts';
 
 // Whoever reads "saved" or "done" may delete the mesh's copy next, so a file's bytes and its name are on disk by then.
 
@@ -57,10 +57,14 @@ export class Draft {
 
   /** Opens the draft that is there if it has at most `maxBytes`, and else a new one. */
   static async open(path: string, maxBytes: number): Promise<Draft> {
-    const old = await entryAt(path);
-    // Writing through a link of either kind would change another file.
-    if (old && (!old.isFile() || old.nlink > 1 || old.size > maxBytes)) await rm(path);
-    const handle = await open(path, constants.O_WRONLY | constants.O_CREAT | constants.O_NOFOLLOW);
+    const flags = constants.O_WRONLY | constants.O_CREAT | constants.O_NOFOLLOW;
+    const handle = await open(path, flags | constants.O_EXCL).catch(async (error) => {
+      if (!hasCode(error, 'EEXIST')) throw error;
+      const old = await entryAt(path);
+      // Writing through a link of either kind would change another file.
+      if (old && (!old.isFile() || old.nlink > 1 || old.size > maxBytes)) await rm(path);
+      return open(path, flags);
+    });
     return new Draft(path, handle, await handle.stat());
   }
 
@@ -85,8 +89,7 @@ export class Draft {
 
   /** Gives a synced draft its name, below `top`. The rename is made before the call returns, and then made durable. */
   publish(path: string, top: string): Promise<void> {
-    if (lstatSync(this.path, { throwIfNoEntry: false })?.ino !== this.inode)
-      throw inTheWay(path, 'is being written by another process', 'busy');
+    if (entryNow(this.path)?.ino !== this.inode) throw inTheWay(path, 'is being written by another process', 'busy');
     renameSync(this.path, path);
     return syncParents(path, top);
   }

@@ -1,8 +1,9 @@
 import { hash } from 'node:crypto';
-import { createReadStream, type Stats } from 'node:fs';
+import { createReadStream, lstatSync, type Stats } from 'node:fs';
 import { lstat, mkdir } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { DropmeshError, type ErrorCode, hasCode } from '../base/errors.ts';
+import { GroupCommit } from '../base/group-commit.ts';
 import { limits, MiB } from '../base/limits.ts';
 
 // How stored files are written into a local folder: no name leaves it, no link is followed, and a file is a draft until it is whole.
@@ -38,6 +39,11 @@ export function entryAt(path: string): Promise<Stats | undefined> {
   return lstat(path).catch((error) => (hasCode(error, 'ENOENT') ? undefined : Promise.reject(error)));
 }
 
+/** For a look just before a rename, with nothing awaited in between. */
+export function entryNow(path: string): Stats | undefined {
+  return lstatSync(path, { throwIfNoEntry: false });
+}
+
 export function chunksAt(path: string): AsyncIterable<Buffer> {
   return createReadStream(path, { highWaterMark: MiB });
 }
@@ -52,13 +58,19 @@ export function kindOf(entry: Stats): string {
   return entry.isFile() ? 'is a file, not a folder' : 'is a device or a pipe';
 }
 
+const folderChecks = new GroupCommit<null, void>();
+
+async function makeFolder(folder: string): Promise<void> {
+  const entry = await entryAt(folder);
+  if (!entry) await mkdir(folder).catch((error) => hasCode(error, 'EEXIST') || Promise.reject(error));
+  else if (!entry.isDirectory()) throw inTheWay(folder, kindOf(entry));
+}
+
 /** Makes the folders of `below`, a path with `/` that cannot leave the root. The root itself is never made anew. */
 export async function makeFolders(root: string, below: string): Promise<void> {
   let folder = root;
   for (const part of below.split('/').slice(0, -1)) {
     folder = join(folder, part);
-    const entry = await entryAt(folder);
-    if (!entry) await mkdir(folder).catch((error) => hasCode(error, 'EEXIST') || Promise.reject(error));
-    else if (!entry.isDirectory()) throw inTheWay(folder, kindOf(entry));
+    await folderChecks.join(folder, null, () => makeFolder(folder));
   }
 }

@@ -1,5 +1,6 @@
-import { createHash, type Hash } from 'node:crypto';
+import { createHash, type Hash, randomBytes } from 'node:crypto';
 import { createSHA256, type IHasher } from 'hash-wasm';
+import { limits } from '../base/limits.ts';
 import type { Reader } from './reader.ts';
 
 /**
@@ -21,23 +22,35 @@ export interface FileHashState {
   hash: Uint8Array;
 }
 
-/** The SHA-256 of a stored file, in steps between which the process may change. */
+/** Half-done hashes of node:crypto, by the random bytes that were saved in their place. */
+const parked = new Map<string, Hash>();
+
+/**
+ * The SHA-256 of a stored file, in steps between which the process may change. The hash that can be saved is seven
+ * times slower, so a file that is quick to read again takes it only after a step has come to another process.
+ */
 export class FileHash {
   /** The fragment to be read next, and the bytes before it. */
-  next = 1;
-  offset = 0;
+  next: number;
+  offset: number;
   readonly #hash: IHasher | Hash;
+  readonly #parkedAs: string;
 
-  private constructor(hash: IHasher | Hash) {
+  private constructor(hash: IHasher | Hash, state?: FileHashState, parkedAs = '') {
     this.#hash = hash;
+    this.#parkedAs = parkedAs;
+    this.next = state?.next ?? 1;
+    this.offset = state?.offset ?? 0;
   }
 
-  /** A state that another version of the hash library has saved is of no use. The file then starts over. */
-  static async from(state: FileHashState | undefined, total: number): Promise<FileHash> {
-    // One fragment is one step, so nothing is saved. To start the other hash costs more than a small file does.
-    if (total === 1) return new FileHash(createHash('sha256'));
+  /** With a state that is of no use here, the file starts over. */
+  static async from(state: FileHashState | undefined, size: number): Promise<FileHash> {
+    if (!state && size <= limits.rereadBytes) return new FileHash(createHash('sha256'));
+    const key = Buffer.from(state?.hash ?? []).toString('hex');
+    const own = parked.get(key);
+    if (own) return new FileHash(own.copy(), state, key);
     const { hash, resumed } = await resumeHash(state?.hash);
-    return Object.assign(new FileHash(hash), resumed && state && { next: state.next, offset: state.offset });
+    return new FileHash(hash, resumed ? state : undefined);
   }
 
   /** Reads on for about `maxBytes`, and hands each run to `take` with its offset. */
@@ -62,7 +75,12 @@ export class FileHash {
   }
 
   save(): FileHashState {
-    return { next: this.next, offset: this.offset, hash: (this.#hash as IHasher).save() };
+    const { next, offset } = this;
+    if ('save' in this.#hash) return { next, offset, hash: this.#hash.save() };
+    const hash = randomBytes(16);
+    parked.set(hash.toString('hex'), this.#hash).delete(this.#parkedAs);
+    if (parked.size > limits.taskConcurrency) parked.delete(parked.keys().next().value as string);
+    return { next, offset, hash };
   }
 
   /** Nothing can be added after this. */

@@ -6,7 +6,9 @@ import type { FileHead } from '../protocol/file.ts';
 import { type Fragment, type Part, unpackIfIntact } from '../protocol/fragment.ts';
 import type { Layout } from '../protocol/listings.ts';
 import { pull, storePulled } from '../replication/transfer.ts';
+import { withBytes } from '../store/bytes.ts';
 import { markDamaged } from '../store/damage.ts';
+import type { Lookup } from '../store/lookup.ts';
 import { peersInOrder } from '../store/peer-state.ts';
 import { readFragments } from '../store/read-fragments.ts';
 import type { Store } from '../store/store.ts';
@@ -19,6 +21,7 @@ export interface FileToRead {
   layout: Layout;
   /** Whether this store completed the file with that layout. */
   local: boolean;
+  only?: Lookup['only'];
   /** For a check of this store's bytes: while they are away, the peers' are no substitute. */
   ownBytes?: boolean;
 }
@@ -114,11 +117,15 @@ export class Reader {
 
   /** At least the fragment `first`. */
   async #run(first: number, last: number, maxBytes: number): Promise<Buffer[]> {
-    const { id, local } = this.#file;
+    const { id, local, only } = this.#file;
+    // A repair would outdate it.
+    this.#file.only = undefined;
     if (!local) return this.#fromPeers(first, last, maxBytes, false);
     let fragments: Fragment[];
     try {
-      fragments = await readFragments(this.#store, id, first, last, { maxBytes, batchSize: limits.filePage });
+      fragments = await (only
+        ? withBytes(this.#store, [only])
+        : readFragments(this.#store, id, first, last, { maxBytes, batchSize: limits.filePage }));
     } catch (outage) {
       if (!isAway(outage) || this.#file.ownBytes) throw outage;
       return this.#fromPeers(first, last, maxBytes, false).catch((error) =>

@@ -55,15 +55,18 @@ export function notFound(silent: string[] = []): DropmeshError {
   return new DropmeshError('not_found', `no file has this id${caveat}`);
 }
 
-/** This store's description of a file if `suffices` accepts it, else the best that any node has. */
-export async function findAnywhere(
+/** This store's description of a file if it has one, else the best that any node has. */
+export async function findAnywhere(node: Uses<'peers'>, store: Store, id: string): Promise<Description> {
+  return (await describeFile(store, id)) ?? findBest(node, store, id, null);
+}
+
+/** The best description that any node has, this store's `local` one among them. */
+export async function findBest(
   node: Uses<'peers'>,
   store: Store,
   id: string,
-  suffices: (local: Description) => boolean = () => true,
+  local: Description | null,
 ): Promise<Description> {
-  const local = await describeFile(store, id);
-  if (local && suffices(local)) return local;
   const { found, silent } = await askPeers(node, store, id);
   const best =
     found.find(({ info }) => info.state === 'deleted') ?? found.find(({ layout }) => layout) ?? local ?? found[0];

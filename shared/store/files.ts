@@ -4,7 +4,6 @@ import type { Description, States } from '../protocol/mesh-service.ts';
 import { core } from './collections.ts';
 import type { FileDoc } from './documents.ts';
 import { findFiles, infoOf, layoutOf } from './file-docs.ts';
-import { findById } from './lookup.ts';
 import type { Store } from './store.ts';
 
 /** What the rest of dropmesh sees of a file's record. */
@@ -26,11 +25,17 @@ export interface FileRecord extends FileHead {
 }
 
 export function recordOf(store: Store, file: FileDoc): FileRecord {
+  const { producer, filename, timestamp, total, bare } = file;
   const { _id: id, state, storedAt, holders, manifest, copies = 1 } = file;
   const inMesh = state === 'deleted' ? state : storedAt || holders?.length ? 'stored' : 'unfinished';
   const copy = ({ deleted: 'none', complete: 'intact', receiving: storedAt ? 'damaged' : 'partial' } as const)[state];
   return {
-    ...headOf(file),
+    // Spelt out, since a spread would cost a small read a tenth of its time.
+    producer,
+    filename,
+    timestamp,
+    total,
+    bare,
     id,
     inMesh,
     copy,
@@ -47,13 +52,15 @@ export async function readFiles(store: Store, ids: string[]): Promise<Map<string
 }
 
 export async function readFile(store: Store, id: string): Promise<FileRecord | undefined> {
-  const file = await findById(store[core].files, id);
-  return file ? recordOf(store, file) : undefined;
+  return (await readFiles(store, [id])).get(id);
 }
 
 /** For a peer, or for a route that may go on to ask the peers. */
 export async function describeFile(store: Store, id: string): Promise<Description | null> {
-  const file = await readFile(store, id);
+  return descriptionOf(await readFile(store, id));
+}
+
+export function descriptionOf(file: FileRecord | undefined): Description | null {
   return file ? { head: headOf(file), info: file.info(), layout: file.layout } : null;
 }
 

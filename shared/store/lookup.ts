@@ -1,17 +1,38 @@
-import type { Collection, Document, Filter } from 'mongodb';
 import { GroupCommit } from '../base/group-commit.ts';
+import { core } from './collections.ts';
+import type { Database } from './database.ts';
+import type { FragmentDoc } from './documents.ts';
+import { type FileRecord, readFiles } from './files.ts';
+import { fragmentKey } from './keys.ts';
+import type { Store } from './store.ts';
 
-const lookups = new WeakMap<object, GroupCommit<string, Document[]>>();
+/** What a reader of one file starts from. */
+export interface Lookup {
+  store: Store;
+  file: FileRecord | undefined;
+  /** The record of its fragment, if it has only one. */
+  only: FragmentDoc | undefined;
+}
 
-/** A query costs far more than a document, so callers that wait at the same time share one. */
-export async function findById<Doc extends { _id: string }>(
-  collection: Collection<Doc>,
-  id: string,
-): Promise<Doc | undefined> {
-  const group = lookups.get(collection) ?? new GroupCommit();
-  lookups.set(collection, group);
-  const { result } = await group.join('', id, (ids) =>
-    collection.find({ _id: { $in: ids } } as Filter<Doc>, { batchSize: ids.length + 1 }).toArray(),
-  );
-  return (result as Doc[]).find(({ _id }) => _id === id);
+const groups = new WeakMap<Database, GroupCommit<string, Lookup[]>>();
+
+async function lookUpAll(database: Database, ids: string[]): Promise<Lookup[]> {
+  const store = await database.open();
+  const files = await readFiles(store, ids);
+  // After the files: before a file is complete, its fragment may yet be replaced.
+  const $in = [...files.values()]
+    .filter(({ total, layout }) => total === 1 && layout)
+    .map(({ id }) => fragmentKey(id, 1));
+  const options = { batchSize: $in.length + 1 };
+  const found = $in.length > 0 ? await store[core].fragments.find({ _id: { $in } }, options).toArray() : [];
+  const records = new Map(found.map((record) => [record._id, record]));
+  return ids.map((id) => ({ store, file: files.get(id), only: records.get(fragmentKey(id, 1)) }));
+}
+
+/** Opens the store for a read. A query costs far more than a small file, so readers that wait at the same time share theirs. */
+export async function lookUp(database: Database, id: string): Promise<Lookup> {
+  const group = groups.get(database) ?? new GroupCommit();
+  groups.set(database, group);
+  const { result, position } = await group.join('', id, (ids) => lookUpAll(database, ids));
+  return result[position] as Lookup;
 }

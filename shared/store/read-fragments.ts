@@ -11,8 +11,7 @@ import { core } from './collections.ts';
 import { markDamaged, markMended } from './damage.ts';
 import type { FragmentDoc } from './documents.ts';
 import { findFiles, layoutOf, manifestOf } from './file-docs.ts';
-import { fileIdIn, fragmentKey, indexIn, keysBetween, keysOfFiles } from './keys.ts';
-import { findById } from './lookup.ts';
+import { fileIdIn, indexIn, keysBetween, keysOfFiles } from './keys.ts';
 import { idIndex, pendingIndex } from './setup.ts';
 import { isFresh, type Store } from './store.ts';
 
@@ -51,10 +50,6 @@ export async function readFragments(
   last: number,
   size?: Pick<Selection, 'maxBytes' | 'batchSize'>,
 ): Promise<Fragment[]> {
-  if (first === last) {
-    const record = await findById(store[core].fragments, fragmentKey(id, first));
-    return withBytes(store, record ? [record] : []);
-  }
   return withBytes(
     store,
     (await findRecords(store, { filter: { _id: keysBetween(id, first, last) }, ...size })).records,

@@ -10,8 +10,9 @@ import { faultOf, makeFolders, partsOf } from '../../shared/disk/safe-paths.ts';
 import type { ReadContext } from '../../shared/files/reader.ts';
 import { Filename, Producer } from '../../shared/protocol/file.ts';
 import type { MendContext } from '../../shared/replication/mend.ts';
-import { type FileRecord, readFile } from '../../shared/store/files.ts';
+import type { FileRecord } from '../../shared/store/files.ts';
 import type { JobContext } from '../../shared/store/jobs.ts';
+import { lookUp } from '../../shared/store/lookup.ts';
 import { haveNewerVersions } from '../../shared/store/select.ts';
 import type { Store } from '../../shared/store/store.ts';
 import { catchUp } from '../../shared/tasks/catch-up.ts';
@@ -84,8 +85,7 @@ export function exportTask(
       return damaged.length > 0 ? [...ranges, { bounds: damaged, total: damaged.length }] : ranges;
     },
     async handle({ id }, { id: task, params, resume, signal, startedAt }) {
-      const store = await node.database.open();
-      const file = await readFile(store, id);
+      const { store, file, only } = await lookUp(node.database, id);
       if (file?.inMesh === 'deleted') return 'deleted';
       if (!file?.storedAt) throw new DropmeshError('incomplete', 'no node that answers holds this file whole');
       if (!resume && params.versions === 'newest') {
@@ -103,7 +103,7 @@ export function exportTask(
         await makeFolders(root, below);
         if (!resume && (await isThere(store, file, path)))
           return await syncExisting(path, root).then(() => 'unchanged');
-        return await writeStep(node, store, file, { root, path }, resume as Progress | undefined, signal);
+        return await writeStep(node, store, file, { root, path, only }, resume as Progress | undefined, signal);
       } catch (error) {
         // If the folder has gone meanwhile, that is the cause, and no fault of this file.
         await check(store, params.folder);

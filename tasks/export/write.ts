@@ -2,11 +2,12 @@ import { createHash } from 'node:crypto';
 import { DropmeshError } from '../../shared/base/errors.ts';
 import { limits } from '../../shared/base/limits.ts';
 import { Draft } from '../../shared/disk/durable.ts';
-import { chunksAt, draftPathOf, entryAt, inTheWay, kindOf } from '../../shared/disk/safe-paths.ts';
+import { chunksAt, draftPathOf, entryAt, entryNow, inTheWay, kindOf } from '../../shared/disk/safe-paths.ts';
 import { FileHash, type FileHashState } from '../../shared/files/file-hash.ts';
 import { type ReadContext, Reader } from '../../shared/files/reader.ts';
 import { headOf } from '../../shared/protocol/file.ts';
 import type { FileRecord } from '../../shared/store/files.ts';
+import type { Lookup } from '../../shared/store/lookup.ts';
 import { hasLookalike, hasOlderVersionWith } from '../../shared/store/select.ts';
 import type { Store } from '../../shared/store/store.ts';
 import type { TaskOutcome } from '../../shared/tasks/task-type.ts';
@@ -49,7 +50,7 @@ export async function writeStep(
   node: ReadContext,
   store: Store,
   file: FileRecord,
-  { root, path }: { root: string; path: string },
+  { root, path, only }: { root: string; path: string; only: Lookup['only'] },
   earlier: Progress | undefined,
   signal: AbortSignal,
 ): Promise<TaskOutcome> {
@@ -60,9 +61,9 @@ export async function writeStep(
   try {
     const hash = await FileHash.from(
       earlier?.inode === inode && size >= earlier.pass.offset ? earlier.pass : undefined,
-      file.total,
+      layout.size,
     );
-    const reader = new Reader(node, store, { id, head: headOf(file), layout, local: true });
+    const reader = new Reader(node, store, { id, head: headOf(file), layout, local: true, only });
     await hash.step(reader, file.total, limits.taskStepBytes, (bytes, offset) => draft.write(bytes, offset));
     await draft.sync(mtimeOf(file));
     if (hash.next <= file.total) return { resume: { inode, pass: hash.save() } satisfies Progress };
@@ -70,7 +71,7 @@ export async function writeStep(
     if (sha256 !== (file.manifest?.sha256 ?? sha256) || hash.offset !== layout.size)
       throw new DropmeshError('bad_checksum', 'the stored bytes do not match its SHA-256; run a scrub');
     // The writing took a while.
-    if (await isThere(store, file, path)) return await draft.remove().then(() => 'unchanged');
+    if (entryNow(path) && (await isThere(store, file, path))) return await draft.remove().then(() => 'unchanged');
   } catch (error) {
     await draft.remove();
     throw error;

@@ -12,6 +12,7 @@ import { mendNow } from '../../shared/replication/mend.ts';
 import { correctSha256 } from '../../shared/store/damage.ts';
 import type { FileRecord } from '../../shared/store/files.ts';
 import { readFile } from '../../shared/store/files.ts';
+import { lookUp } from '../../shared/store/lookup.ts';
 import type { Store } from '../../shared/store/store.ts';
 import type { TaskOutcome } from '../../shared/tasks/task-type.ts';
 
@@ -27,8 +28,7 @@ export interface Findings {
 
 export type ScrubContext = MendContext & ReadContext;
 
-async function findLive(store: Store, id: string): Promise<FileRecord | undefined> {
-  const file = await readFile(store, id);
+function unlessDeleted(file: FileRecord | undefined): FileRecord | undefined {
   return file?.inMesh === 'deleted' ? undefined : file;
 }
 
@@ -40,7 +40,7 @@ async function mendFile(
   signal: AbortSignal,
 ): Promise<FileRecord | undefined> {
   await mendNow(node, store, id, signal);
-  return findLive(store, id);
+  return unlessDeleted(await readFile(store, id));
 }
 
 /** It may be the record's hash that has rotted, if a peer has the one that the bytes give. */
@@ -77,17 +77,17 @@ export async function checkStep(
   maxBytes: number,
   signal: AbortSignal,
 ): Promise<{ outcome: TaskOutcome; bytes: number }> {
-  const store = await node.database.open();
-  let file = await findLive(store, id);
+  const { store, only, file: record } = await lookUp(node.database, id);
+  let file = unlessDeleted(record);
   let repaired = found.repaired || file?.copy !== 'intact';
   if (file && !file.layout) file = await mendFile(node, store, id, signal);
   if (!file) return { outcome: 'deleted', bytes: 0 };
   const { layout } = file;
   if (!layout) throw beyondRepair('its fragments do not match its manifest, and no node that answers has others');
 
-  const hash = await FileHash.from(found.pass, file.total);
+  const hash = await FileHash.from(found.pass, layout.size);
   const start = hash.offset;
-  const reader = new Reader(node, store, { id, head: headOf(file), layout, local: true, ownBytes: true });
+  const reader = new Reader(node, store, { id, head: headOf(file), layout, local: true, only, ownBytes: true });
   await hash.step(reader, file.total, maxBytes).catch((error) => {
     if (!hasCode(error, 'damaged')) throw error;
     lost = [...lost, hash.next++];
