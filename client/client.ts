@@ -12,6 +12,7 @@ import { ByteCount, FileId, Filename, Producer } from '../shared/protocol/file.t
 import type { ChangesPage, FileInfo, FilesPage, SearchPage } from '../shared/protocol/listings.ts';
 import type { Lock } from '../shared/protocol/locks-service.ts';
 import { LockName, LockRequest } from '../shared/protocol/locks-service.ts';
+import { asBuffer } from '../shared/protocol/msgpack.ts';
 import type { Service } from '../shared/protocol/service.ts';
 import { defineService } from '../shared/protocol/service.ts';
 import type { Stats, Status } from '../shared/protocol/status.ts';
@@ -40,6 +41,7 @@ import type {
   StatsQuery,
   UsageQuery,
 } from './options.ts';
+import { SmallFiles } from './small-files.ts';
 import { sumUsage } from './usage.ts';
 
 const Named = v.object({ id: v.pipe(v.string(), v.toLowerCase(), FileId) });
@@ -57,9 +59,11 @@ const taskNamed = (id: string): { id: string } => check(v.object({ id: TaskId })
 /** The public routes of one node. It never retries, and its failures are DropmeshErrors with the node's own codes. */
 export class DropmeshClient {
   readonly #connection: Connection;
+  readonly #smallFiles: SmallFiles;
 
   constructor(options: ClientOptions) {
     this.#connection = new Connection(options);
+    this.#smallFiles = new SmallFiles(this.#connection.carrier());
   }
 
   /** One page of files, newest first. */
@@ -90,10 +94,13 @@ export class DropmeshClient {
   }
 
   /** A file's bytes, or a range of them. The stream never ends short: it fails with `incomplete` or `timeout`. */
-  async content(id: string, { start = 0, end, signal }: ContentOptions = {}): Promise<Readable> {
+  async content(id: string, { start = 0, end, size = Infinity, signal }: ContentOptions = {}): Promise<Readable> {
     check(Range, { start, end });
     const headers = start > 0 || end !== undefined ? { range: `bytes=${start}-${end ?? ''}` } : undefined;
-    const answer = await this.#connection.open('getContent', { params: check(Named, { id }), headers, signal });
+    const params = check(Named, { id });
+    const small = size <= limits.readPieceBytes && !headers && !signal && (await this.#smallFiles.read(params.id));
+    if (small) return Readable.from(asBuffer(small), { objectMode: false });
+    const answer = await this.#connection.open('getContent', { params, headers, signal });
     if (headers && !answer.body.headers['content-range']?.startsWith(`bytes ${start}-`)) {
       answer.body.destroy();
       throw new DropmeshError('bad_reply', `${this.#connection.url} did not serve the range that it was asked for`);

@@ -7,7 +7,7 @@ import { markEnd, markStart } from '../shared/search/snippets.ts';
 
 /** As much of the typed client as is needed here. */
 export interface NodeClient {
-  content(id: string, range: { end?: number }): Promise<Readable>;
+  content(id: string, options: { end?: number; size?: number }): Promise<Readable>;
 }
 
 export type Fetched =
@@ -33,7 +33,8 @@ export class Texts {
 
   /** It throws if a later try may do better. */
   async fetch({ id, size }: FileInfo): Promise<Fetched> {
-    const range = size && size > limits.indexedTextBytes ? { end: limits.indexedTextBytes - 1 } : {};
+    const range =
+      size && size > limits.indexedTextBytes ? { end: limits.indexedTextBytes - 1 } : { size: size ?? undefined };
     const errors: unknown[] = [];
     for (const node of this.#nodes) {
       try {

@@ -24,11 +24,13 @@ async function keepTicking(url: string, path: string, atOnce: number, schedule: 
   const { token, everyMs, log, signal } = schedule;
   const client = new Client(token);
   const alarm = new Alarm();
+  // So one is always at the node, to tell of new work.
+  const query = path === '/task-tick' ? { waitMs: Math.min(everyMs, limits.tickWaitMs) } : undefined;
   let [running, failing, nextAt] = [0, false, 0];
 
   async function tick(): Promise<void> {
     try {
-      const body = await client.post(url, path, { signal, timeoutMs: 5 * limits.requestMs });
+      const body = await client.post(url, path, { query, signal, timeoutMs: 5 * limits.requestMs });
       const reply = readJsonReply(url, TickReply, body);
       log.debug(reply, `ticked ${url}${path}`);
       if (failing) log.info(`${url} answers again, at ${path}`);

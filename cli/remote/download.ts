@@ -33,7 +33,7 @@ export class Download {
     const { id, size, sha256 } = this.#file;
     const attempt = async (): Promise<void> => {
       if (size && this.position >= size) return;
-      for await (const chunk of await client.content(id, { start: this.position })) {
+      for await (const chunk of await client.content(id, { start: this.position, size: size ?? undefined })) {
         await write(chunk, this.position);
         this.#advance(chunk, chunk.length);
       }

@@ -41,7 +41,7 @@ export class OutFolder {
       await syncExisting(path, this.#root);
       return 'unchanged';
     }
-    this.#checkFree(path, file);
+    if (old) this.#checkFree(path, file);
     const draft = await fillDraft(this.#remote, file, draftPathOf(file.id, path), meter);
     // A download takes a while, so the checks are made again, with nothing awaited between the last ones and the rename.
     await makeFolders(this.#root, below);

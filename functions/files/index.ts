@@ -2,12 +2,15 @@ import * as v from 'valibot';
 import { deleteFile } from '../../shared/files/delete.ts';
 import { listMesh } from '../../shared/files/list.ts';
 import { type App, type HttpContext, type RequestContext, serveRoutes } from '../../shared/http/server/app.ts';
+import { serveService } from '../../shared/http/server/rpc.ts';
 import { findAnywhere, notFound } from '../../shared/mesh/ask.ts';
 import type { Uses } from '../../shared/mesh/context.ts';
 import { FileId } from '../../shared/protocol/file.ts';
+import { filesService } from '../../shared/protocol/files-service.ts';
 import { whyBehind } from '../../shared/store/behind.ts';
 import { listChanges } from '../../shared/store/changes.ts';
 import { listFragments } from '../../shared/store/list-fragments.ts';
+import { readSmallFiles } from '../../shared/store/lookup.ts';
 import { checkMember } from '../../shared/store/members.ts';
 import { listFiles } from '../../shared/store/select.ts';
 import { checkDeletionAllowed } from '../../shared/store/tombstones.ts';
@@ -24,7 +27,7 @@ function idOf(c: RequestContext): string {
 export function createFiles(node: HttpContext & Uses<'database' | 'peers'>): App {
   const { database } = node;
   const serveContent = contentServer(node);
-  return serveRoutes(node, {
+  const app = serveRoutes(node, {
     async listFiles({ query }) {
       const store = await database.open();
       if (query.scope === 'mesh') return listMesh(node, store, query);
@@ -52,4 +55,5 @@ export function createFiles(node: HttpContext & Uses<'database' | 'peers'>): App
       return { ...(await readUsage(store, query)), behind };
     },
   });
+  return serveService(node, filesService, { read: ({ ids }) => readSmallFiles(database, ids) }, app);
 }

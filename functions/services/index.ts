@@ -22,6 +22,7 @@ function callHandlers(node: Uses<'database' | 'peers'> & EventContext): Handlers
       const { peer } = node.peers.linkByName(store, name ?? store.name);
       await database.checkRoom(store);
       await enqueue(store, [messageOfCall(peer.name, call)]);
+      database.news.emit('work');
     },
     retry: async (choice) => retry(await database.open(), choice),
     async discard(choice) {

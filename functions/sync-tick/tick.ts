@@ -1,5 +1,6 @@
 import { allFinished } from '../../shared/base/arrays.ts';
 import { unlessAway } from '../../shared/blobs/watched-place.ts';
+import type { Budget } from '../../shared/http/server/body.ts';
 import { greet, introduce } from '../../shared/mesh/greet.ts';
 import type { TickResult } from '../../shared/protocol/tick.ts';
 import { announce } from '../../shared/replication/exchange.ts';
@@ -12,7 +13,8 @@ import { type Lease, noteTick, tickLeaseKey } from '../../shared/store/lease.ts'
 import { forgetRetired } from '../../shared/store/members.ts';
 import { isBackedOff, notePeerAnswer } from '../../shared/store/peer-state.ts';
 import { purge } from '../../shared/store/purge-deleted.ts';
-import type { Peer, Store } from '../../shared/store/store.ts';
+import { backlogFor } from '../../shared/store/read-fragments.ts';
+import { isFresh, type Peer, peerNames, type Store } from '../../shared/store/store.ts';
 import { expire } from '../../shared/store/tombstones.ts';
 import { hashBareFile } from './hashing.ts';
 
@@ -29,6 +31,7 @@ export interface TickContext extends MendContext, JobContext {
   /** Fragments in one batch. */
   syncBatch: number;
   retainMs?: number;
+  budget: Budget;
 }
 
 /** All that a tick does with one peer, most urgent first. */
@@ -61,8 +64,15 @@ async function visit(
   });
 }
 
+/** Storing comes first. Finding no work costs a tick as much as some hundred small files do. */
+async function canWait({ budget }: TickContext, store: Store): Promise<boolean> {
+  if (!budget.isInUse || !store.idleSync || !isFresh(store, store.idleSync)) return false;
+  return (await backlogFor(store, peerNames(store), 1)) === 0;
+}
+
 export async function tick(node: TickContext): Promise<TickResult> {
   const store = await node.database.open();
+  if (await canWait(node, store)) return { ran: false };
   const result = await runJob(node, store, tickLeaseKey, async (job, lease): Promise<TickResult> => {
     const { signal, endsAt } = job;
     const counts = { sent: 0, swept: 0, mended: 0 };
@@ -75,13 +85,13 @@ export async function tick(node: TickContext): Promise<TickResult> {
     counts.mended += mended;
     await unlessAway(job.repeat(hashBareFile));
     await job.repeat(forgetRetired);
-    await noteTick(store);
+    const failing = store.peers.filter((peer) => peer.failures).map((peer) => peer.name);
+    await noteTick(store, !more && !job.more && failing.length + counts.mended + counts.swept === 0);
     const answering = due.filter((peer) => !peer.failures && !peer.closed);
     await refreshPeerStatus(
       store,
       answering.map((peer) => node.peers.link(peer, signal)),
     );
-    const failing = store.peers.filter((peer) => peer.failures).map((peer) => peer.name);
     return { ran: true, ...counts, more: more || job.more, failing };
   });
   return result ?? { ran: false };

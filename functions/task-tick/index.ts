@@ -1,4 +1,6 @@
 import { hasCode } from '../../shared/base/errors.ts';
+import { limits } from '../../shared/base/limits.ts';
+import { Alarm, pause } from '../../shared/base/time.ts';
 import { type App, type HttpContext, serveRoutes } from '../../shared/http/server/app.ts';
 import type { TaskTickResult } from '../../shared/protocol/tick.ts';
 import { moveToCold } from '../../shared/store/cold-tier.ts';
@@ -30,18 +32,33 @@ async function tendBlobs(node: JobContext, store: Store): Promise<boolean> {
 /** The background work that is not replication. Its ticks may overlap: each piece of work has a lease of its own. */
 export function createTaskTick(node: HttpContext & OutboxContext & TaskContext): App {
   const workOnTasks = taskWorker(node);
+
+  async function tick(): Promise<TaskTickResult> {
+    const store = await node.database.open();
+    const work = [send(node, store), workOnTasks(store), tendBlobs(node, store), sampleChannels(node, store)] as const;
+    await Promise.allSettled(work);
+    const [{ delivered, more }, tasks, moreBlobs] = await Promise.all(work);
+    return { delivered, handled: tasks.handled, more: more || tasks.more || moreBlobs };
+  }
+
   return serveRoutes(node, {
-    async taskTick() {
-      const store = await node.database.open();
-      const work = [
-        send(node, store),
-        workOnTasks(store),
-        tendBlobs(node, store),
-        sampleChannels(node, store),
-      ] as const;
-      await Promise.allSettled(work);
-      const [{ delivered, more }, tasks, moreBlobs] = await Promise.all(work);
-      return { delivered, handled: tasks.handled, more: more || tasks.more || moreBlobs };
+    async taskTick({ query: { waitMs } }) {
+      const [startedAt, alarm] = [performance.now(), new Alarm()];
+      let more = false;
+      const onWork = (): void => {
+        more = true;
+        alarm.ring();
+      };
+      node.database.news.on('work', onWork);
+      try {
+        const result = await tick();
+        if (result.more || waitMs === 0) return result;
+        await pause(Math.min(waitMs, limits.tickGatherMs) - (performance.now() - startedAt), node.stopping);
+        await alarm.wait(startedAt + waitMs, node.stopping);
+        return { ...result, more };
+      } finally {
+        node.database.news.off('work', onWork);
+      }
     },
   });
 }

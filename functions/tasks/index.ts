@@ -16,13 +16,16 @@ export function createTasks(node: HttpContext & Uses<'database'> & { taskTypes: 
   async function show(c: RequestContext, act?: (store: Store, task: TaskDoc) => Promise<void>): Promise<TaskInfo> {
     const store = await database.open();
     await act?.(store, await find(c, store));
+    if (act) database.news.emit('work');
     return infoOf(store, await find(c, store));
   }
 
   return serveRoutes(node, {
     async startTask({ body }) {
       const store = await database.open();
-      return infoOf(store, await start(taskTypes, store, body));
+      const task = await start(taskTypes, store, body);
+      database.news.emit('work');
+      return infoOf(store, task);
     },
     listTasks: async ({ query }) => listTasks(taskTypes, await database.open(), query),
     getTask: ({ c }) => show(c),

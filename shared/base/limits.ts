@@ -63,7 +63,7 @@ export const limits = {
   /** How many of a channel's latest messages, and of its samples, are kept. */
   channelHistory: 10,
   /** Files whose text an indexer fetches at once, and how much of each. */
-  indexedAtOnce: 16,
+  indexedAtOnce: 64,
   indexedTextBytes: MiB,
   searchPage: 100,
   /** The task ticks of one node that a scheduler lets overlap. */
@@ -81,8 +81,10 @@ export const limits = {
   taskStepBytes: 16 * MiB,
   /** A scrub or an export reads a file of up to this size again from its start, if its process has changed. */
   rereadBytes: 1024 * MiB,
-  /** The workers of a scrub or an export. Those that wait together share their queries and syncs. */
+  /** The workers of a scrub, and the large files that an export writes at once. */
   taskFilesAtOnce: 16,
+  /** The workers of an export. Those that wait together share their queries and syncs. */
+  exportedAtOnce: 128,
   /** What the smallest file counts for in the bandwidth of a scrub. */
   scrubFileBytes: 32 * KiB,
   readRunBytes: 2 * MiB,
@@ -114,7 +116,7 @@ export const limits = {
   scrapeKeys: 100_000,
   scrapeDocuments: 5000,
   /** Files that get, put and rm work on at once: those of one fragment, and larger ones. */
-  smallFilesAtOnce: 32,
+  smallFilesAtOnce: 64,
   largeFilesAtOnce: 4,
   /** The longest part of a path that common file systems take. */
   pathPartBytes: 255,
@@ -193,6 +195,9 @@ export const limits = {
   shutdownMs: 8000,
   /** A node whose tick lease ended longer ago than this is taken to have no scheduler. */
   tickingMs: 30_000,
+  /** The longest that a task tick waits for new work, and the least time in which such work gathers for the next. */
+  tickWaitMs: 30_000,
+  tickGatherMs: 100,
   /** The longest that ticks leave a peer's status unread. */
   peerStatusMs: 10_000,
   /** Differences this fresh are ordinary traffic, and no reason for the sweep to hurry. */

@@ -1,4 +1,4 @@
-import { constants, renameSync, type Stats } from 'node:fs';
+import { constants, fstatSync, renameSync, type Stats } from 'node:fs';
 import { type FileHandle, open, rm } from 'node:fs/promises';
 import { dirname, resolve } from 'node:path';
 import { hasCode } from '../base/errors.ts';
@@ -65,7 +65,7 @@ export class Draft {
       if (old && (!old.isFile() || old.nlink > 1 || old.size > maxBytes)) await rm(path);
       return open(path, flags);
     });
-    return new Draft(path, handle, await handle.stat());
+    return new Draft(path, handle, fstatSync(handle.fd));
   }
 
   async write(bytes: Buffer, position: number): Promise<void> {

@@ -8,10 +8,11 @@ import { majorityOf } from '../store/store.ts';
 import { writeTombstones } from '../store/tombstones.ts';
 
 /** Resolves with whether a majority has the tombstone. Ticks tell the rest, and purge the bytes. */
-export async function deleteFile(node: Uses<'peers'>, store: Store, head: FileHead): Promise<boolean> {
+export async function deleteFile(node: Uses<'database' | 'peers'>, store: Store, head: FileHead): Promise<boolean> {
   const id = fileId(head);
   await writeTombstones(store, [head]);
   await rescheduleEvents(store, 'unindex', [id], 'at once');
+  if (store.emits) node.database.news.emit('work');
   return (await spreadTombstone(node, store, id)) >= majorityOf(store);
 }
 

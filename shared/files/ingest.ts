@@ -28,7 +28,9 @@ export async function ingest(node: Uses<'database' | 'peers'>, parts: Part[], ru
   const forwarding = copies > 1 ? { peers: firstWave(store, copies), until: later(store, limits.freshMs) } : undefined;
   const outcomes = await put(store, parts, { forwarding });
   const files = forwarding ? await forward(node, store, parts, outcomes, copies) : outcomes;
-  await rescheduleEvents(store, 'index', idsOf(files.filter(({ receipt }) => receipt)), 'at once');
+  const stored = idsOf(files.filter(({ receipt }) => receipt));
+  await rescheduleEvents(store, 'index', stored, 'at once');
+  if (store.emits && stored.length > 0) node.database.news.emit('work');
   return { node: store.name, storeId: store.storeId, copies, files };
 }
 

@@ -7,6 +7,8 @@ import { FileId, Filename, FileState, Producer, StoreId } from './file.ts';
 
 const Limit = v.optional(digits(1, limits.page), 100);
 
+export const TaskTickQuery = v.object({ waitMs: v.optional(digits(0, limits.tickWaitMs), 0) });
+
 export const PageQuery = v.object({ limit: Limit, cursor: v.optional(v.string()) });
 export type PageQuery = v.InferOutput<typeof PageQuery>;
 

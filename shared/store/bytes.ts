@@ -60,7 +60,7 @@ export async function writeBytes(
   }
   const blobs = runsOf(items).map((run): NewBlob => {
     const first = (run[0] as KeyedFragment).key;
-    const key = newBlobName(first, run.length, store.now);
+    const key = newBlobName(first, run.length, store.now, items[0]?.key);
     let offset = 0;
     const pieces = run.flatMap(({ fragment }) => {
       refs.set(fragment, { place: place.id, key, offset, encrypted: cipher && true });

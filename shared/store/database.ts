@@ -1,3 +1,4 @@
+import { EventEmitter } from 'node:events';
 import { MongoClient, ReadConcern } from 'mongodb';
 import { DropmeshError } from '../base/errors.ts';
 import { GroupCommit } from '../base/group-commit.ts';
@@ -31,6 +32,8 @@ const spaceValidMs = 1000;
 
 /** A node's connection to its MongoDB. It connects on first use, and again after any failure. */
 export class Database {
+  /** Emits `work` when this process has saved some for a task tick. It only saves waiting for the next. */
+  readonly news = new EventEmitter<{ work: [] }>().setMaxListeners(0);
   readonly #options: DatabaseOptions;
   readonly #client: MongoClient;
   readonly #blobs: BlobConnections;
@@ -118,6 +121,7 @@ export class Database {
       storeId: own.storeId,
       now: own.now,
       lastSync: own.lastSync,
+      idleSync: own.idle ? own.lastSync : undefined,
     };
   }
 

@@ -113,6 +113,8 @@ export interface MetaDoc extends PeerState {
   _id: string;
   format?: number;
   lastSync?: Date;
+  /** That tick found all in order. */
+  idle?: boolean;
   /** The store was made under --blobs-if-new. */
   blobsIfNew?: true;
   member?: Member;

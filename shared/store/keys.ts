@@ -15,10 +15,13 @@ export function blobKey(key: string, { checksum, crc }: Pick<Fragment, 'checksum
   return `${key}:${String(checksum).slice(0, 16)}:${crc}`;
 }
 
-/** In a folder or a bucket, where a name is never used twice: the file, its fragments, and when they were written. */
-export function newBlobName(firstKey: string, count: number, now: Date): string {
+/**
+ * In a folder or a bucket, where a name is never used twice: the file, its fragments, and when they were written. The
+ * blobs of one write share the subfolder of its `leadingKey`, and so its sync.
+ */
+export function newBlobName(firstKey: string, count: number, now: Date, leadingKey = firstKey): string {
   const [id, first] = [fileIdIn(firstKey), indexIn(firstKey)];
-  return `${id.slice(0, 2)}/${id}-${first}-${first + count - 1}-${now.getTime()}-${randomBytes(6).toString('hex')}`;
+  return `${leadingKey.slice(0, 2)}/${id}-${first}-${first + count - 1}-${now.getTime()}-${randomBytes(6).toString('hex')}`;
 }
 
 /** Undefined for a name that is not ours. A draft that a crash has left has an ending, too. */

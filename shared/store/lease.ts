@@ -126,8 +126,13 @@ export async function removeLeases(store: Store, key: string): Promise<void> {
 
 export const tickLeaseKey = 'mesh/sync-tick';
 
-export async function noteTick(store: Store): Promise<void> {
-  await store[core].meta.updateOne({ _id: 'store' }, { $currentDate: { lastSync: true } }, store.lazily);
+/** A tick is `idle` if it has found all in order. */
+export async function noteTick(store: Store, idle: boolean): Promise<void> {
+  await store[core].meta.updateOne(
+    { _id: 'store' },
+    { $currentDate: { lastSync: true }, $set: { idle } },
+    store.lazily,
+  );
 }
 
 /** Whether a scheduler calls this node. */

@@ -1,4 +1,8 @@
 import { GroupCommit } from '../base/group-commit.ts';
+import { limits } from '../base/limits.ts';
+import { unlessAway } from '../blobs/watched-place.ts';
+import { type Fragment, unpackIfIntact } from '../protocol/fragment.ts';
+import { withBytes } from './bytes.ts';
 import { core } from './collections.ts';
 import type { Database } from './database.ts';
 import type { FragmentDoc } from './documents.ts';
@@ -27,6 +31,18 @@ async function lookUpAll(database: Database, ids: string[]): Promise<Lookup[]> {
   const found = $in.length > 0 ? await store[core].fragments.find({ _id: { $in } }, options).toArray() : [];
   const records = new Map(found.map((record) => [record._id, record]));
   return ids.map((id) => ({ store, file: files.get(id), only: records.get(fragmentKey(id, 1)) }));
+}
+
+/** The checked bytes of those of the files that are small, and intact in this store. */
+export async function readSmallFiles(database: Database, ids: string[]): Promise<(Buffer | null)[]> {
+  const lookups = await lookUpAll(database, ids);
+  const records = lookups.flatMap(({ only }) => (only && only.size <= limits.readPieceBytes ? [only] : []));
+  const fragments = lookups[0] && (await unlessAway(withBytes(lookups[0].store, records)));
+  const byRecord = new Map<unknown, Fragment | undefined>(records.map((record, i) => [record, fragments?.[i]]));
+  return lookups.map(({ file, only }) => {
+    const fragment = byRecord.get(only);
+    return (file && fragment && unpackIfIntact(file.id, fragment)) ?? null;
+  });
 }
 
 /** Opens the store for a read. A query costs far more than a small file, so readers that wait at the same time share theirs. */

@@ -48,6 +48,8 @@ export interface Store extends OpenDatabase {
   now: Date;
   format: number;
   lastSync: Date | undefined;
+  /** The same, if that tick found all in order. */
+  idleSync: Date | undefined;
   blobs: BlobConnections;
   /** Where new bytes go, and the folders and buckets that the store has used. */
   hotTarget: string;

@@ -1,5 +1,6 @@
 import { access } from 'node:fs/promises';
 import { isAbsolute, join } from 'node:path';
+import PQueue from 'p-queue';
 import * as v from 'valibot';
 import { DropmeshError } from '../../shared/base/errors.ts';
 import { GroupCommit } from '../../shared/base/group-commit.ts';
@@ -17,7 +18,7 @@ import { haveNewerVersions } from '../../shared/store/select.ts';
 import type { Store } from '../../shared/store/store.ts';
 import { catchUp } from '../../shared/tasks/catch-up.ts';
 import { type Chosen, choice, named } from '../../shared/tasks/choice.ts';
-import { defineTask, type TaskType } from '../../shared/tasks/task-type.ts';
+import { defineTask, type TaskOutcome, type TaskType } from '../../shared/tasks/task-type.ts';
 import { walkFiles } from '../../shared/tasks/walk.ts';
 import { checkFolder } from './folder.ts';
 import { isThere, type Progress, writeStep } from './write.ts';
@@ -48,6 +49,11 @@ function pathOf({ producer, filename, timestamp }: FileRecord, { path = '.', ver
   return partsOf(name).join('/');
 }
 
+/** Each holds some MiB. */
+function largeWrites(): PQueue {
+  return new PQueue({ concurrency: limits.taskFilesAtOnce });
+}
+
 export function exportTask(
   node: MendContext & JobContext & ReadContext,
   folders: v.InferOutput<typeof ExportFolders>,
@@ -72,7 +78,7 @@ export function exportTask(
     name: 'export',
     description: 'Writes files into a folder tree. A second run writes only what is new.',
     params: Params,
-    defaults: { concurrency: limits.taskFilesAtOnce },
+    defaults: { concurrency: limits.exportedAtOnce },
     timeoutMs: limits.fileStepMs,
     ...walk,
     async split(run) {
@@ -84,7 +90,7 @@ export function exportTask(
       const ranges = await walk.split({ ...run, startedAt });
       return damaged.length > 0 ? [...ranges, { bounds: damaged, total: damaged.length }] : ranges;
     },
-    async handle({ id }, { id: task, params, resume, signal, startedAt }) {
+    async handle({ id }, { id: task, params, resume, signal, startedAt, use }) {
       const { store, file, only } = await lookUp(node.database, id);
       if (file?.inMesh === 'deleted') return 'deleted';
       if (!file?.storedAt) throw new DropmeshError('incomplete', 'no node that answers holds this file whole');
@@ -103,7 +109,10 @@ export function exportTask(
         await makeFolders(root, below);
         if (!resume && (await isThere(store, file, path)))
           return await syncExisting(path, root).then(() => 'unchanged');
-        return await writeStep(node, store, file, { root, path, only }, resume as Progress | undefined, signal);
+        const write = (): Promise<TaskOutcome> =>
+          writeStep(node, store, file, { root, path, only }, resume as Progress | undefined, signal);
+        const isSmall = (file.layout?.size ?? 0) <= limits.readPieceBytes;
+        return await (isSmall ? write() : (await use(largeWrites)).add(write, { signal }));
       } catch (error) {
         // If the folder has gone meanwhile, that is the cause, and no fault of this file.
         await check(store, params.folder);

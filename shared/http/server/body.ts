@@ -28,6 +28,10 @@ export class Budget {
   readonly buffers = new BufferPool();
   #used = 0;
 
+  get isInUse(): boolean {
+    return this.#used > 0;
+  }
+
   take(bytes: number, peer: boolean): boolean {
     if (this.#used + bytes > limits.inFlightBytes - (peer ? 0 : limits.peerReserveBytes)) return false;
     this.#used += bytes;

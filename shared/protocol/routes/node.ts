@@ -1,5 +1,5 @@
 import * as v from 'valibot';
-import { ProgressQuery, StatsQuery, StatusQuery } from '../queries.ts';
+import { ProgressQuery, StatsQuery, StatusQuery, TaskTickQuery } from '../queries.ts';
 import { Progress, Stats, Status } from '../status.ts';
 import { TaskTickResult, TickResult } from '../tick.ts';
 import { json, query, type Route } from './route.ts';
@@ -58,6 +58,7 @@ export const nodeRoutes = {
     path: '/task-tick',
     summary: 'Deliver from the outbox and work on tasks, for a bounded time',
     right: 'full',
+    query: query(TaskTickQuery, { waitMs: 'Hold the reply for up to this long, until new work makes `more` true.' }),
     replies: { 200: ['What was done.', json(TaskTickResult)] },
   },
   getHealth: {
