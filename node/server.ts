@@ -40,7 +40,9 @@ export async function serve(app: App, address: Address): Promise<() => Promise<v
   // A handler outlives a caller that has gone, and may still have a lease to give up.
   const running = new Set<Promise<Response>>();
   const listener = getRequestListener((request, env) => {
-    const reply = Promise.resolve(app.fetch(request, env)).finally(() => running.delete(reply));
+    const reply = Promise.resolve(app.fetch(request, env));
+    const forget = (): boolean => running.delete(reply);
+    reply.then(forget, forget);
     running.add(reply);
     return reply;
   });

@@ -1,21 +1,22 @@
 import type { HttpBindings } from '@hono/node-server';
 import type { Context } from 'hono';
 import { matchedRoutes } from 'hono/route';
-import { Counter, Histogram } from 'prom-client';
+import { Counter } from 'prom-client';
 import { DropmeshError } from '../base/errors.ts';
 import type { Method } from '../protocol/service.ts';
-import type { Labels } from './scrape.ts';
 import { processRegistry } from './scrape.ts';
+import { Timer } from './timer.ts';
 import { Traffic } from './traffic.ts';
 
-const buckets = [0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 60];
+const serviceLabels = ['service', 'method', 'outcome'];
 
-function secondsSince(startedMs: number): number {
-  return (performance.now() - startedMs) / 1000;
-}
-
-/** Times `run`. Its outcome is `ok`, or what `blame` makes of its error. */
-async function timed<T>(timer: Histogram, labels: Labels, run: () => T, blame: (error: unknown) => string): Promise<T> {
+/** Times `run`. The last label is its outcome: `ok`, or what `blame` makes of its error. */
+async function timed<T>(
+  timer: Timer,
+  [first, second]: [string, string],
+  run: () => T,
+  blame: (error: unknown) => string,
+): Promise<T> {
   const started = performance.now();
   let outcome = 'ok';
   try {
@@ -24,39 +25,35 @@ async function timed<T>(timer: Histogram, labels: Labels, run: () => T, blame: (
     outcome = blame(error);
     throw error;
   } finally {
-    timer.observe({ ...labels, outcome }, secondsSince(started));
+    timer.observeSince(started, first, second, outcome);
   }
 }
 
 /** What one node process has done since it started. No label takes its value from a request. */
 export class NodeMetrics {
   readonly registry = processRegistry();
-  readonly #ownTimers = new Map<string, Histogram>();
+  readonly #ownTimers = new Map<string, Timer>();
   readonly #traffic = new Traffic(this.registry);
 
-  readonly #requests = new Histogram({
-    name: 'dropmesh_http_request_duration_seconds',
-    help: 'Time to serve a request.',
-    labelNames: ['method', 'route', 'status'],
-    buckets,
-    registers: [this.registry],
-  });
+  readonly #requests = new Timer(this.registry, 'dropmesh_http_request_duration_seconds', 'Time to serve a request.', [
+    'method',
+    'route',
+    'status',
+  ]);
 
-  readonly #peerCalls = new Histogram({
-    name: 'dropmesh_peer_call_duration_seconds',
-    help: 'Time that a call to a peer took. The outcome is ok or an error code.',
-    labelNames: ['peer', 'call', 'outcome'],
-    buckets,
-    registers: [this.registry],
-  });
+  readonly #peerCalls = new Timer(
+    this.registry,
+    'dropmesh_peer_call_duration_seconds',
+    'Time that a call to a peer took. The outcome is ok or an error code.',
+    ['peer', 'call', 'outcome'],
+  );
 
-  readonly #serviceCalls = new Histogram({
-    name: 'dropmesh_service_call_duration_seconds',
-    help: "Time that a service's method ran. The outcome is ok or error.",
-    labelNames: ['service', 'method', 'outcome'],
-    buckets,
-    registers: [this.registry],
-  });
+  readonly #serviceCalls = new Timer(
+    this.registry,
+    'dropmesh_service_call_duration_seconds',
+    "Time that a service's method ran. The outcome is ok or error.",
+    serviceLabels,
+  );
 
   readonly peerBytes = new Counter({
     name: 'dropmesh_peer_sent_bytes_total',
@@ -80,21 +77,19 @@ export class NodeMetrics {
     const { incoming, outgoing } = c.env ?? {};
     if (incoming?.socket) this.#traffic.follow(incoming.socket);
     await next();
-    const { method, path: route } = matchedRoutes(c)[c.req.routeIndex] ?? {};
+    const { method = '', path: route = '' } = matchedRoutes(c)[c.req.routeIndex] ?? {};
     // A download writes its own head.
     const status = outgoing?.headersSent ? outgoing.statusCode : c.res.status;
-    this.#requests.observe({ method, route, status }, secondsSince(started));
+    this.#requests.observeSince(started, method, route, String(status));
   };
 
   /** Methods that name the same timer share its histogram. */
-  #ownTimer(service: string, method: string, timer: NonNullable<Method['timer']>): Histogram {
+  #ownTimer(service: string, method: string, timer: NonNullable<Method['timer']>): Timer {
     const {
       name = `dropmesh_service_${service}_${method}_duration_seconds`.replaceAll('-', '_'),
       description: help = `Time that ${service}.${method} ran.`,
     } = timer;
-    const labelNames = ['service', 'method', 'outcome'];
-    const histogram =
-      this.#ownTimers.get(name) ?? new Histogram({ name, help, labelNames, buckets, registers: [this.registry] });
+    const histogram = this.#ownTimers.get(name) ?? new Timer(this.registry, name, help, serviceLabels);
     this.#ownTimers.set(name, histogram);
     return histogram;
   }
@@ -102,11 +97,11 @@ export class NodeMetrics {
   /** Returns the function that runs a call of this method, and times it. */
   serviceTimer(service: string, method: string, timer: Method['timer']): (run: () => unknown) => Promise<unknown> {
     const histogram = timer ? this.#ownTimer(service, method, timer) : this.#serviceCalls;
-    return (run) => timed(histogram, { service, method }, run, () => 'error');
+    return (run) => timed(histogram, [service, method], run, () => 'error');
   }
 
   async timePeerCall<T>(peer: string, call: string, run: () => Promise<T>): Promise<T> {
     const codeOf = (error: unknown): string => (error instanceof DropmeshError ? error.code : 'internal');
-    return timed(this.#peerCalls, { peer, call }, run, codeOf);
+    return timed(this.#peerCalls, [peer, call], run, codeOf);
   }
 }

@@ -6,6 +6,8 @@ export const msgpackType = 'application/msgpack';
 
 const encoding = { ignoreUndefined: true };
 let encoder = new Encoder(encoding);
+/** It holds on to the last bytes that it was given, so large ones get their own. */
+const decoder = new Decoder();
 
 /** MessagePack has no undefined, so no bytes at all stand for it. */
 export function toMsgpack(value: unknown): Buffer<ArrayBuffer> {
@@ -49,7 +51,8 @@ function declaredValues(bytes: Buffer): number {
 export function fromMsgpack(bytes: Uint8Array): unknown {
   if (bytes.length === 0) return undefined;
   try {
-    if (declaredValues(asBuffer(bytes)) <= limits.rpcValues) return new Decoder().decode(bytes);
+    if (declaredValues(asBuffer(bytes)) <= limits.rpcValues)
+      return (bytes.length > limits.unmeteredBodyBytes ? new Decoder() : decoder).decode(bytes);
   } catch (cause) {
     throw new DropmeshError('bad_request', 'the body is not valid MessagePack', cause);
   }

@@ -3,6 +3,8 @@ import { sha256 } from '../../protocol/file.ts';
 import type { Right } from '../../protocol/service.ts';
 import type { RequestContext } from './app.ts';
 
+import { headerOf } from './body.ts';
+
 export interface AccessOptions {
   token?: string;
   ingestTokens?: { producer: string; secret: string }[];
@@ -51,8 +53,8 @@ export class Access {
 
   /** Every route but /health starts here, before it reads a body. */
   admit(c: RequestContext, right: Right): Caller {
-    const host = c.req.header('host') ?? new URL(c.req.url).host;
-    const origin = c.req.header('origin');
+    const host = headerOf(c, 'host') ?? new URL(c.req.url).host;
+    const origin = headerOf(c, 'origin');
     // Also with tokens: a browser attaches a remembered Basic password to any page's request.
     if (origin !== undefined && origin.replace(/^https?:\/\//, '') !== host) {
       throw new DropmeshError('forbidden', 'requests from other web origins are refused');
@@ -62,7 +64,7 @@ export class Access {
       if (this.#anyHost || isLoopback(host.replace(/:\d+$/, ''))) return { right: 'full' };
       throw new DropmeshError('forbidden', 'without a token, this node answers only to a loopback Host header');
     }
-    const secret = secretOf(c.req.header('authorization'));
+    const secret = secretOf(headerOf(c, 'authorization'));
     const caller = secret && this.#callers.get(sha256(secret));
     if (!caller) throw new DropmeshError('unauthorized', secret ? 'the token is not valid' : 'a token is required');
     if (caller.right === 'full' || caller.right === right) return caller;

@@ -16,6 +16,8 @@ import {
 import type { Access, Caller } from './access.ts';
 import { type Budget, readJson } from './body.ts';
 
+import { Router } from './router.ts';
+
 /** There are no bindings when a test, or another runtime, calls an app directly. */
 type Env = { Bindings: Partial<HttpBindings> };
 export type App = Hono<Env>;
@@ -55,7 +57,9 @@ function unserved({ req }: RequestContext): DropmeshError {
 export function createApp(log: Logger): App {
   const answer = (error: DropmeshError, c: RequestContext): Response =>
     c.json({ error: error.body }, error.status, errorHeaders(error));
-  return new Hono<Env>().onError((error, c) => answer(classify(error, log), c)).notFound((c) => answer(unserved(c), c));
+  return new Hono<Env>({ router: new Router() })
+    .onError((error, c) => answer(classify(error, log), c))
+    .notFound((c) => answer(unserved(c), c));
 }
 
 /** What it takes to serve a route or a service. */

@@ -51,6 +51,14 @@ export interface BodyRules {
   recycle?: boolean;
 }
 
+/** For the headers that every request is asked for: Node has them parsed already, and Hono would search each time. */
+export function headerOf(
+  c: RequestContext,
+  name: 'host' | 'origin' | 'authorization' | 'content-length',
+): string | undefined {
+  return c.env?.incoming ? c.env.incoming.headers[name] : c.req.header(name);
+}
+
 export function bodyStreamOf(c: RequestContext): Readable {
   if (c.env?.incoming) return c.env.incoming;
   return c.req.raw.body ? Readable.fromWeb(c.req.raw.body) : Readable.from([]);
@@ -109,7 +117,7 @@ export async function withBody<T>(
   { maxBytes, peer, recycle }: BodyRules,
   use: (body: Buffer, reserve: Reserve) => Promise<T>,
 ): Promise<T> {
-  const declared = Number(c.req.header('content-length'));
+  const declared = Number(headerOf(c, 'content-length'));
   if (declared > maxBytes) throw tooLarge('the body', maxBytes);
   let taken = 0;
   const reserve: Reserve = (bytes) => {
