@@ -1,12 +1,32 @@
-import { setFlagsFromString } from 'node:v8';
-import { MiB } from '../shared/base/limits.ts';
+import { getHeapSpaceStatistics, setFlagsFromString } from 'node:v8';
+import { runInNewContext } from 'node:vm';
+import { sum } from '../shared/base/arrays.ts';
+import { limits, MiB } from '../shared/base/limits.ts';
+
+/**
+ * Without incremental marking, V8 does not look at the heap's limit while it only moves young objects to the old space,
+ * so that could grow for minutes.
+ */
+function boundHeap(): void {
+  setFlagsFromString('--expose-gc');
+  const collect: () => void = runInNewContext('gc');
+  const oldBytes = (): number =>
+    sum(getHeapSpaceStatistics(), (space) => (space.space_name.startsWith('new_') ? 0 : space.space_used_size));
+  let least = oldBytes();
+  setInterval(() => {
+    if (oldBytes() > least + Math.max(least / 8, limits.garbageBytes)) {
+      collect();
+      least = Infinity;
+    }
+    least = Math.min(least, oldBytes());
+  }, limits.heapCheckMs).unref();
+}
 
 /** Suits V8 and malloc to a process with a small heap, through which large buffers pass. */
-export function tuneRuntime(command: string | undefined): void {
+export function tuneRuntime(): void {
   // V8 counts buffers against the heap's limit, so with incremental marking it would be marking all the time.
   setFlagsFromString('--no-incremental-marking');
-  // By default the heap grows to four times what is in use, which a watcher with a full folder cannot afford.
-  if (command === 'watch') setFlagsFromString('--heap-growing-percent=50');
+  boundHeap();
   // Most of our code runs often but not very often, and with full inlining, compiling it took a quarter of a new process's time.
   setFlagsFromString('--max-inlined-bytecode-size-cumulative=200');
   // Later versions have a cheaper compiler for such code, and not this flag.

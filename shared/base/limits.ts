@@ -32,6 +32,8 @@ export const limits = {
   /** Reused buffers, each with room for a usual pass and its header. */
   pooledBuffers: 6,
   pooledBufferBytes: 9 * MiB,
+  /** The least garbage in the old space that is worth a full collection. */
+  garbageBytes: 16 * MiB,
   connections: 2048,
   /** Downloads that may hold fragments in memory at one time. The others wait for their turn. */
   readTurns: 8,
@@ -53,7 +55,7 @@ export const limits = {
   firstBatchBytes: MiB,
   passFiles: 500,
   reserveFileBytes: MiB,
-  passesInFlight: 3,
+  passesInFlight: 4,
   /** Saved calls on their way to one node. */
   outboxCalls: 32,
   kafkaBatch: 500,
@@ -143,6 +145,7 @@ export const limits = {
   probeMs: 5000,
   bodyIdleMs: 30_000,
   keepAliveMs: 75_000,
+  heapCheckMs: 250,
   storeViewMs: 250,
   storeSelectMs: 2000,
   storeSilentMs: 5000,

@@ -88,7 +88,8 @@ export class WatcherState {
   }
 
   add(filename: string, stamp: Stamp): Drop {
-    return this.#add(new Drop(randomUUID(), this.#recordFor(filename, stamp)));
+    // Node builds a UUID from twenty strings, which stay in memory, 450 bytes a drop, until something reads it whole.
+    return this.#add(new Drop(randomUUID().toLowerCase(), this.#recordFor(filename, stamp)));
   }
 
   pathOf({ moved, key, record }: Drop): string {
