@@ -47,7 +47,7 @@ async function main([name = '--help', ...args]: string[]): Promise<number> {
   return (await entry.load()).command(args);
 }
 
-tuneRuntime();
+tuneRuntime(process.argv[2]);
 const exitCode = await main(process.argv.slice(2)).catch((error) => {
   if (error instanceof DropmeshError && error.code === 'bad_request') {
     // It may quote a filename that a shell pattern turned into a flag.

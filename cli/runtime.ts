@@ -23,10 +23,12 @@ function boundHeap(): void {
 }
 
 /** Suits V8 and malloc to a process with a small heap, through which large buffers pass. */
-export function tuneRuntime(): void {
+export function tuneRuntime(command: string | undefined): void {
   // V8 counts buffers against the heap's limit, so with incremental marking it would be marking all the time.
   setFlagsFromString('--no-incremental-marking');
   boundHeap();
+  // What a watcher makes lives long, so a larger space for young objects would cost it 40 MiB and gain nothing.
+  if (command === 'watch') setFlagsFromString('--semi-space-growth-factor=1');
   // Most of our code runs often but not very often, and with full inlining, compiling it took a quarter of a new process's time.
   setFlagsFromString('--max-inlined-bytecode-size-cumulative=200');
   // Later versions have a cheaper compiler for such code, and not this flag.

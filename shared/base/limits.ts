@@ -94,6 +94,8 @@ export const limits = {
   readPieceBytes: 64 * KiB,
   /** A run of more fragments than this is joined into one write. */
   readRunPieces: 4,
+  /** Below this, handing a hash to another thread costs more than it saves. */
+  parallelHashBytes: 512 * KiB,
   inlineBytes: 16 * KiB,
   /** Calls that one request has on their way to a folder or a bucket. */
   blobsAtOnce: 16,

@@ -75,7 +75,8 @@ export async function listMesh(node: Uses<'peers'>, store: Store, query: FilesQu
   const own = cursors.has(store.name)
     ? await listFiles(store, { ...query, cursor: cursors.get(store.name) }, away)
     : { files: [], next: null };
-  const theirs = answers.found.flatMap(({ files }) => files);
+  const listed = new Set(idsOf(own.files));
+  const theirs = answers.found.flatMap(({ files }) => files).filter(({ id }) => !listed.has(id));
   const added = await additions(store, theirs, query, startedAt);
   const files = new Map([...own.files, ...added].map((file) => [file.id, file]));
   if (query.state === 'complete' && !store.noDelete) {

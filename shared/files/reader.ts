@@ -3,7 +3,7 @@ import { limits } from '../base/limits.ts';
 import { isAway } from '../blobs/watched-place.ts';
 import type { Uses } from '../mesh/context.ts';
 import type { FileHead } from '../protocol/file.ts';
-import { type Fragment, type Part, unpackIfIntact } from '../protocol/fragment.ts';
+import { type Fragment, type Part, unpackInParallel } from '../protocol/fragment.ts';
 import type { Layout } from '../protocol/listings.ts';
 import { pull, storePulled } from '../replication/transfer.ts';
 import { withBytes } from '../store/bytes.ts';
@@ -105,14 +105,10 @@ export class Reader {
   }
 
   /** The plain bytes of the intact fragments that follow each other from `first` on. */
-  #leading(fragments: Fragment[], first: number): Buffer[] {
-    const run: Buffer[] = [];
-    for (const fragment of fragments) {
-      const plain = fragment.index === first + run.length && unpackIfIntact(this.#file.id, fragment);
-      if (!plain) break;
-      run.push(plain);
-    }
-    return run;
+  async #leading(fragments: Fragment[], first: number): Promise<Buffer[]> {
+    const checked = await Promise.all(fragments.map((fragment) => unpackInParallel(this.#file.id, fragment)));
+    const end = checked.findIndex((plain, i) => !plain || fragments[i]?.index !== first + i);
+    return checked.slice(0, end < 0 ? undefined : end) as Buffer[];
   }
 
   /** At least the fragment `first`. */
@@ -132,7 +128,7 @@ export class Reader {
         Promise.reject(hasCode(error, 'damaged') ? outage : error),
       );
     }
-    const run = this.#leading(fragments, first);
+    const run = await this.#leading(fragments, first);
     if (run.length > 0) return run;
     this.#node.log.warn({ id }, `fragment ${first} is damaged`);
     this.metDamage = true;
@@ -146,7 +142,7 @@ export class Reader {
     for (const peer of peersInOrder(this.#store)) {
       const pulled = await this.#node.peers.link(peer).attempt(this.#store, (link) => pull(link, wants, maxBytes));
       const fragments = pulled?.parts[0]?.fragments ?? [];
-      const run = this.#leading(fragments, first);
+      const run = await this.#leading(fragments, first);
       if (run.length === 0) continue;
       if (repair) await this.#repair({ id, head, fragments: fragments.slice(0, run.length) }, peer.name);
       return run;

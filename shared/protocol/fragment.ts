@@ -1,7 +1,8 @@
+import { subtle } from 'node:crypto';
 import { brotliCompressSync, brotliDecompressSync, constants, crc32 } from 'node:zlib';
 import { sum } from '../base/arrays.ts';
 import { DropmeshError } from '../base/errors.ts';
-import { KiB } from '../base/limits.ts';
+import { KiB, limits } from '../base/limits.ts';
 import { digestOf, type FileHead, type Manifest, sha256 } from './file.ts';
 
 export const codecs = ['none', 'br'] as const;
@@ -70,8 +71,7 @@ export function pack(id: string, index: number, plain: Buffer, checksum = sha256
   return fragment;
 }
 
-/** The plain bytes, checked against the fragment's size and identity. */
-export function unpack({ index, size, checksum, codec, data }: Fragment): Buffer {
+function decompress({ index, size, codec, data }: Fragment): Buffer {
   let plain = data;
   try {
     // One byte of slack lets the output fit a single buffer.
@@ -81,7 +81,14 @@ export function unpack({ index, size, checksum, codec, data }: Fragment): Buffer
     throw new DropmeshError('bad_batch', `fragment ${index} does not decompress to its declared size`, cause);
   }
   if (plain.length !== size) throw new DropmeshError('bad_batch', `fragment ${index} is not of its declared size`);
-  if (sha256(plain) !== checksum) throw new DropmeshError('bad_checksum', `fragment ${index} fails its SHA-256`);
+  return plain;
+}
+
+/** The plain bytes, checked against the fragment's size and identity. */
+export function unpack(fragment: Fragment): Buffer {
+  const plain = decompress(fragment);
+  if (sha256(plain) !== fragment.checksum)
+    throw new DropmeshError('bad_checksum', `fragment ${fragment.index} fails its SHA-256`);
   return plain;
 }
 
@@ -92,6 +99,19 @@ export function unpackIfIntact(id: string, fragment: Fragment): Buffer | undefin
   } catch {
     return undefined;
   }
+}
+
+/** The same, but a large fragment is hashed in another thread, so that one read can use two cores. */
+export async function unpackInParallel(id: string, fragment: Fragment): Promise<Buffer | undefined> {
+  if (fragment.size < limits.parallelHashBytes) return unpackIfIntact(id, fragment);
+  let plain: Buffer;
+  try {
+    if (!crcMatches(id, fragment)) return undefined;
+    plain = decompress(fragment);
+  } catch {
+    return undefined;
+  }
+  return Buffer.from(await subtle.digest('SHA-256', plain)).toString('hex') === fragment.checksum ? plain : undefined;
 }
 
 /** The first node's duty. Later hops trust the CRC. */

@@ -64,6 +64,13 @@ export function descriptionOf(file: FileRecord | undefined): Description | null 
   return file ? { head: headOf(file), info: file.info(), layout: file.layout } : null;
 }
 
+/** When this store first had each file whole, or that it has deleted it. Far cheaper than the whole records. */
+export async function readStoredAt(store: Store, ids: string[]): Promise<Map<string, Date | 'deleted' | undefined>> {
+  const options = { projection: { state: 1, storedAt: 1 }, batchSize: ids.length + 1 };
+  const found = await store[core].files.find({ _id: { $in: ids } }, options).toArray();
+  return new Map(found.map(({ _id, state, storedAt }) => [_id, state === 'deleted' ? state : storedAt]));
+}
+
 /** Those of the files that this store holds whole, and those that it has deleted. */
 export async function readStates(store: Store, ids: string[]): Promise<States> {
   const options = { projection: { state: 1 }, batchSize: ids.length + 1 };

@@ -1,4 +1,4 @@
-import { groupBy } from '../base/arrays.ts';
+import { allFinished, groupBy } from '../base/arrays.ts';
 import { insertNew } from '../base/mongo-insert.ts';
 import { mongoTarget } from '../blobs/target.ts';
 import { headOf } from '../protocol/file.ts';
@@ -39,12 +39,13 @@ export async function putWhole(store: Store, parts: Part[], known: FileMap, orig
   const tried = [...records.keys()];
   const writes = await writeFragments(store, tried, origin);
   for (const { part, result } of writes) if (result !== 'new') records.delete(part);
-  const taken = await insertNew(store[core].files, [...records.values()]);
+  const inserting = insertNew(store[core].files, [...records.values()]);
+  await allFinished<unknown>([inserting, countStored(store, writes, origin)]);
+  const taken = await inserting;
   const completed = new Set([...records.keys()].filter((_, position) => !taken.has(position)));
   await purgeAgain(
     store,
     tried.filter((part) => !completed.has(part)).map((part) => part.id),
   );
-  await countStored(store, writes, origin);
   return completed;
 }

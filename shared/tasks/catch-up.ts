@@ -9,7 +9,7 @@ import type { Behind, FileInfo, FilesPage } from '../protocol/listings.ts';
 import type { FilesQuery } from '../protocol/queries.ts';
 import { exchange } from '../replication/exchange.ts';
 import { type MendContext, mend } from '../replication/mend.ts';
-import { readFiles } from '../store/files.ts';
+import { readStoredAt } from '../store/files.ts';
 import type { JobContext } from '../store/jobs.ts';
 import { findMissing } from '../store/select.ts';
 import type { Store } from '../store/store.ts';
@@ -37,8 +37,8 @@ function pagesAt(link: Link, query: Omit<FilesQuery, 'limit'>): AsyncGenerator<F
 
 async function takeDeletions(store: Store, link: Link, { until: _, ...query }: Selection): Promise<void> {
   for await (const { files } of pagesAt(link, { ...query, state: 'deleted' })) {
-    const known = await readFiles(store, idsOf(files));
-    const live = [...known.keys()].filter((id) => known.get(id)?.inMesh !== 'deleted');
+    const known = await readStoredAt(store, idsOf(files));
+    const live = [...known.keys()].filter((id) => known.get(id) !== 'deleted');
     for (const ids of chunk(live, limits.cataloguePage)) await exchange(store, link, ids);
   }
 }
@@ -49,10 +49,12 @@ async function compare(store: Store, link: Link, selection: Selection, start: nu
   const found: Comparison = { latest: 0, damaged: [], late: 0 };
   for await (const { files, behind } of pagesAt(link, { ...query, state: 'complete' })) {
     const due = files.filter(({ storedAt }) => Date.parse(storedAt ?? '') <= Math.min(start, until - 1));
-    const known = await readFiles(store, idsOf(due));
+    const known = await readStoredAt(store, idsOf(due));
     const lacking: FileInfo[] = [];
-    for (const file of due.filter(({ id }) => known.get(id)?.inMesh !== 'deleted')) {
-      const storedAt = known.get(file.id)?.storedAt?.getTime();
+    for (const file of due) {
+      const own = known.get(file.id);
+      if (own === 'deleted') continue;
+      const storedAt = own?.getTime();
       if (storedAt)
         Object.assign(found, {
           latest: Math.max(found.latest, storedAt),
