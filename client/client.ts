@@ -98,7 +98,7 @@ export class DropmeshClient {
     check(Range, { start, end });
     const headers = start > 0 || end !== undefined ? { range: `bytes=${start}-${end ?? ''}` } : undefined;
     const params = check(Named, { id });
-    const small = size <= limits.readPieceBytes && !headers && !signal && (await this.#smallFiles.read(params.id));
+    const small = size <= limits.inlineBytes && !headers && !signal && (await this.#smallFiles.read(params.id));
     if (small) return Readable.from(asBuffer(small), { objectMode: false });
     const answer = await this.#connection.open('getContent', { params, headers, signal });
     if (headers && !answer.body.headers['content-range']?.startsWith(`bytes ${start}-`)) {

@@ -40,7 +40,7 @@ export interface UsageQuery extends Abortable {
 }
 
 export interface ContentOptions extends Abortable {
-  /** The file's size, if it is known. Files of up to 64 KiB that are read whole, without a signal, then share requests. */
+  /** The file's size, if it is known. Files of up to 16 KiB that are read whole, without a signal, then share requests. */
   size?: number;
   /** The first byte, counted from 0. */
   start?: number;

@@ -1,12 +1,13 @@
 import { hasCode } from '../shared/base/errors.ts';
 import { GroupCommit } from '../shared/base/group-commit.ts';
+import { limits } from '../shared/base/limits.ts';
 import { type Carrier, type ServiceClient, serviceClient } from '../shared/http/client/rpc.ts';
 import { filesService } from '../shared/protocol/files-service.ts';
 
 /** A request costs more than a small file does, so reads that wait at the same time share one. */
 export class SmallFiles {
   readonly #service: ServiceClient<typeof filesService>;
-  readonly #reads = new GroupCommit<string, (Uint8Array | null)[]>();
+  readonly #reads = new GroupCommit<string, (Uint8Array | null)[]>(limits.smallFilesAtOnce);
   #isServed = true;
 
   constructor(carrier: Carrier) {

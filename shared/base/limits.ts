@@ -119,7 +119,7 @@ export const limits = {
   /** Any other gauge of /metrics stops after this many index keys, or documents. */
   scrapeKeys: 100_000,
   scrapeDocuments: 5000,
-  /** Files that get, put and rm work on at once: those of one fragment, and larger ones. */
+  /** Files that get, put and rm work on at once: those of one fragment, and larger ones. As many small ones share a read. */
   smallFilesAtOnce: 64,
   largeFilesAtOnce: 4,
   /** The longest part of a path that common file systems take. */

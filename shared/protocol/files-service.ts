@@ -9,7 +9,7 @@ export const filesService = {
   methods: {
     /** The bytes of small files, in the order asked. Null stands for any that the node cannot give at once. */
     read: {
-      input: v.object({ ids: v.pipe(v.array(FileId), v.maxLength(limits.filePage)) }),
+      input: v.object({ ids: v.pipe(v.array(FileId), v.maxLength(limits.smallFilesAtOnce)) }),
       output: v.array(v.nullable(v.instance(Uint8Array) as v.GenericSchema<Uint8Array>)),
     },
   },

@@ -1,7 +1,7 @@
 import * as v from 'valibot';
 import { ByteCount } from './file.ts';
 
-/** The reply of /sync-tick. A tick does not run while another holds the lease. */
+/** The reply of /sync-tick. A tick does not run while another holds the lease, or while storing comes first. */
 export const TickResult = v.variant('ran', [
   v.object({ ran: v.literal(false) }),
   v.object({

@@ -1,8 +1,6 @@
 import { GroupCommit } from '../base/group-commit.ts';
 import { limits } from '../base/limits.ts';
-import { unlessAway } from '../blobs/watched-place.ts';
-import { type Fragment, unpackIfIntact } from '../protocol/fragment.ts';
-import { withBytes } from './bytes.ts';
+import { unpackIfIntact } from '../protocol/fragment.ts';
 import { core } from './collections.ts';
 import type { Database } from './database.ts';
 import type { FragmentDoc } from './documents.ts';
@@ -35,13 +33,9 @@ async function lookUpAll(database: Database, ids: string[]): Promise<Lookup[]> {
 
 /** The checked bytes of those of the files that are small, and intact in this store. */
 export async function readSmallFiles(database: Database, ids: string[]): Promise<(Buffer | null)[]> {
-  const lookups = await lookUpAll(database, ids);
-  const records = lookups.flatMap(({ only }) => (only && only.size <= limits.readPieceBytes ? [only] : []));
-  const fragments = lookups[0] && (await unlessAway(withBytes(lookups[0].store, records)));
-  const byRecord = new Map<unknown, Fragment | undefined>(records.map((record, i) => [record, fragments?.[i]]));
-  return lookups.map(({ file, only }) => {
-    const fragment = byRecord.get(only);
-    return (file && fragment && unpackIfIntact(file.id, fragment)) ?? null;
+  return (await lookUpAll(database, ids)).map(({ file, only }) => {
+    if (!file || !only || !Buffer.isBuffer(only.data) || only.size > limits.inlineBytes) return null;
+    return unpackIfIntact(file.id, { ...only, data: only.data, index: 1 }) ?? null;
   });
 }
 

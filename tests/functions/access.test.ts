@@ -47,6 +47,7 @@ const routes = [
     path,
   ]),
   ['read', 'HEAD', '/files/:id/content'],
+  ['read', 'POST', '/rpc/mesh-files/read', toMsgpack({ ids: [id] })],
   ['full', 'POST', '/sync-receive', file.json(1)],
   ['full', 'POST', '/api/consumer/fragment/sync/:from/:md5', hex],
   ['full', 'POST', '/sync-tick'],

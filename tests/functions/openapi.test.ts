@@ -99,6 +99,7 @@ test('real replies of every operation fit what it describes', async () => {
 
   await call(200, 'POST /rpc/mesh-calls/retry', toMsgpack({}));
   await call(200, 'POST /task-tick');
+  await call(200, 'POST /rpc/mesh-files/read', toMsgpack({ ids: [] }));
   await call(200, 'POST /rpc/mesh-members/backlog');
   await call(200, 'POST /rpc/mesh-locks/show', toMsgpack({ node: 'a', key: 'k' }));
   await call(200, 'POST /locks/b/k', '{"owner": "me"}');

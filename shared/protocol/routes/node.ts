@@ -51,7 +51,9 @@ export const nodeRoutes = {
     path: '/sync-tick',
     summary: 'Do one bounded unit of background work',
     right: 'full',
-    replies: { 200: ['What was done. `ran` is false if another tick holds the lease.', json(TickResult)] },
+    replies: {
+      200: ['What was done. `ran` is false if another tick holds the lease, or storing comes first.', json(TickResult)],
+    },
   },
   taskTick: {
     method: 'post',

@@ -1,6 +1,7 @@
 import * as v from 'valibot';
 import { batchType } from '../batch.ts';
 import { callsService } from '../calls-service.ts';
+import { filesService } from '../files-service.ts';
 import { hexRoute, JsonFragment } from '../json-fragment.ts';
 import { membersService } from '../members-service.ts';
 import { meshService } from '../mesh-service.ts';
@@ -75,6 +76,7 @@ export const transferRoutes = {
     parameters: [...parameters('path', { from: Sender.entries.from }, sender), ...md5],
   },
   uploadsRpc: rpc(uploadsService, "A watcher's other calls"),
+  meshFilesRpc: rpc(filesService, 'Read many small files in one request'),
   meshRpc: rpc(meshService, "A peer's other calls"),
   meshMembersRpc: rpc(membersService, 'Join the mesh, or retire a member'),
   meshCallsRpc: rpc(callsService, 'Pass a call on to another node, or use the outbox'),

@@ -16,7 +16,7 @@ async function timeOut(window) {
 
 test('timeouts shrink a pass to one fragment and then lengthen the timeout; quick, full passes undo both', async () => {
   const window = new Window({ fragmentSize: MiB, protocol: 'batch' });
-  expect(window.passBytes).toBeGreaterThan(2 * MiB);
+  expect(window.passBytes).toBe(2 * MiB);
   expect(await timeOut(window)).toBe(limits.requestMs);
   expect(window.passBytes).toBe(MiB);
   await timeOut(window);
