@@ -17,6 +17,10 @@ const commands: Record<string, { summary: string; load(): Promise<{ command: Com
   get: { summary: 'Fetch files, or a whole tree', load: () => import('./commands/get.ts') },
   put: { summary: 'Store files and folders, and keep the originals', load: () => import('./commands/put.ts') },
   rm: { summary: 'Delete files on every node', load: () => import('./commands/rm.ts') },
+  restore: { summary: 'Bring deleted files back from the trash', load: () => import('./commands/restore.ts') },
+  verify: { summary: 'Have every node read its own bytes of files', load: () => import('./commands/verify.ts') },
+  key: { summary: 'Make, list and revoke keys', load: () => import('./commands/key.ts') },
+  audit: { summary: 'Show who fetched, deleted or was refused what', load: () => import('./commands/audit.ts') },
   status: {
     summary: 'Show what is wrong, or whether a site is safe to wipe',
     load: () => import('./commands/status.ts'),

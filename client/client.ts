@@ -7,12 +7,16 @@ import { pagesOf } from '../shared/base/paging.ts';
 import { check } from '../shared/base/values.ts';
 import type { CallOptions, ServiceClient } from '../shared/http/client/rpc.ts';
 import { serviceClient } from '../shared/http/client/rpc.ts';
+import { type KeyList, KeyName, type NewKey, type RevokedKey } from '../shared/protocol/access-keys.ts';
+import type { AuditPage } from '../shared/protocol/audit.ts';
 import type { EventsStatus } from '../shared/protocol/events.ts';
 import { ByteCount, FileId, Filename, Producer } from '../shared/protocol/file.ts';
 import type { ChangesPage, FileInfo, FilesPage, SearchPage } from '../shared/protocol/listings.ts';
+import { olderNodesHeader, restorableHeader } from '../shared/protocol/listings.ts';
 import type { Lock } from '../shared/protocol/locks-service.ts';
 import { LockName, LockRequest } from '../shared/protocol/locks-service.ts';
 import { asBuffer } from '../shared/protocol/msgpack.ts';
+import type { Proof } from '../shared/protocol/proof.ts';
 import type { Service } from '../shared/protocol/service.ts';
 import { defineService } from '../shared/protocol/service.ts';
 import type { Stats, Status } from '../shared/protocol/status.ts';
@@ -30,10 +34,14 @@ import { workUnderLock } from './locks.ts';
 import { measured } from './measured.ts';
 import type {
   Abortable,
+  AuditQuery,
   ChangesQuery,
   ClientOptions,
   ContentOptions,
+  DeleteOptions,
+  Deletion,
   FilesQuery,
+  KeyOptions,
   LockOptions,
   PageQuery,
   PutOptions,
@@ -131,12 +139,59 @@ export class DropmeshClient {
     }
   }
 
-  /** Deletes a file for good. `confirmed` says that a majority of the nodes knows already; ticks tell the rest. */
-  async delete(id: string, { signal }: Abortable = {}): Promise<{ confirmed: boolean }> {
-    const { status, body } = await this.#connection.open('deleteFile', { params: check(Named, { id }), signal });
+  /** Deletes a file on every node. Its id is gone for good, and its bytes go to the trash unless `purge` is set. */
+  async delete(id: string, { purge, signal }: DeleteOptions = {}): Promise<Deletion> {
+    const { url } = this.#connection;
+    const call = { params: check(Named, { id }), query: { purge: purge ? 'true' : undefined }, signal };
+    const { status, body } = await this.#connection.open('deleteFile', call);
     body.resume();
-    if (status === 202 || status === 204) return { confirmed: status === 204 };
-    throw new DropmeshError('bad_reply', `${this.#connection.url} answered with status ${status}`);
+    if (status !== 202 && status !== 204) throw new DropmeshError('bad_reply', `${url} answered with status ${status}`);
+    const [until, older] = [restorableHeader, olderNodesHeader].map((name) => body.headers[name]?.toString());
+    if (purge && !until)
+      throw new DropmeshError('conflict', `deleted, but not purged: ${url} runs an older release; ask another node`);
+    return {
+      confirmed: status === 204,
+      ...(until && until !== 'none' && { restorableUntil: until }),
+      ...(older && { older: older.split(',') }),
+    };
+  }
+
+  /** Brings a deleted file back, and resolves with it, under its new id. A repeat gives the same file. */
+  async restore(id: string, { signal }: Abortable = {}): Promise<FileInfo> {
+    for (;;) {
+      const answer = await this.#connection.open('restoreFile', { params: check(Named, { id }), signal });
+      const file = await this.#connection.read('restoreFile', answer, signal);
+      if (answer.status !== 202) return file;
+    }
+  }
+
+  /** Has every node read its own bytes of a file. A large one takes several requests. */
+  async verify(id: string, { signal }: Abortable = {}): Promise<Omit<Proof, 'next'>> {
+    for (let cursor: string | undefined; ; ) {
+      const call = { params: check(Named, { id }), query: { cursor }, signal };
+      const { next, ...proof } = await this.#connection.call('getProof', call);
+      if (!next) return proof;
+      cursor = next;
+    }
+  }
+
+  /** The result has the secret, which no node can show again. */
+  addKey({ signal, expires, ...key }: KeyOptions): Promise<NewKey> {
+    const body = { ...key, expires: expires instanceof Date ? expires.getTime() : expires };
+    return this.#connection.call('addKey', { body, signal });
+  }
+
+  keys({ signal }: Abortable = {}): Promise<KeyList> {
+    return this.#connection.call('listKeys', { signal });
+  }
+
+  async revokeKey(name: string, { signal }: Abortable = {}): Promise<RevokedKey> {
+    return this.#connection.call('revokeKey', { params: check(v.object({ name: KeyName }), { name }), signal });
+  }
+
+  /** One page of all nodes' audit logs, oldest first. It may be empty although `next` is not null. */
+  audit({ signal, ...query }: AuditQuery = {}): Promise<AuditPage> {
+    return this.#connection.call('getAudit', { query, signal });
   }
 
   /** A client whose methods are those of the service. `defaults` hold for each call that does not say otherwise. */
@@ -226,7 +281,7 @@ export class DropmeshClient {
     return this.#connection.call('getStats', { query, signal });
   }
 
-  /** One page of completions and deletions, oldest first. An empty one means that the caller is up to date. */
+  /** One page of completions and deletions, oldest first. An empty one without `more` means that the caller is up to date. */
   changes({ signal, ...query }: ChangesQuery = {}): Promise<ChangesPage> {
     return this.#connection.call('listChanges', { query, signal });
   }

@@ -67,13 +67,20 @@ export class Connection {
       signal?.throwIfAborted();
       throw error instanceof DropmeshError ? error : unreachable(this.url, error);
     });
-    if (answer.status >= 300) throw refusal(this.url, answer.status, await this.#collect(answer, signal));
-    return answer;
+    if (answer.status < 300) return answer;
+    const error = refusal(this.url, answer.status, await this.#collect(answer, signal));
+    if (!error.message.endsWith('this process serves no such route')) throw error;
+    const why = 'it runs an older release and needs an upgrade, or its --functions leave that out';
+    throw new DropmeshError('not_found', `${this.url} does not serve ${routes[id].path}: ${why}`, error);
   }
 
   /** Calls a route as it is declared, and checks its JSON reply. */
   async call<Id extends keyof Routes>(id: Id, call: Call): Promise<ReplyOf<Routes[Id]>> {
-    const body = await this.#collect(await this.open(id, call), call.signal);
+    return this.read(id, await this.open(id, call), call.signal);
+  }
+
+  async read<Id extends keyof Routes>(id: Id, answer: Answer, signal?: AbortSignal): Promise<ReplyOf<Routes[Id]>> {
+    const body = await this.#collect(answer, signal);
     return readJsonReply(this.url, jsonReplyOf(routes[id]).schema ?? v.never(), body) as ReplyOf<Routes[Id]>;
   }
 

@@ -60,6 +60,38 @@ export interface PutOptions extends Abortable {
   copies?: number;
 }
 
+export interface DeleteOptions extends Abortable {
+  /** Skip the trash, or take the file out of it, on every node. */
+  purge?: boolean;
+}
+
+export interface Deletion {
+  /** A majority of the nodes knows already, or all of them of a purge. Ticks tell the rest. */
+  confirmed: boolean;
+  /** Absent if no node is known to keep the bytes. */
+  restorableUntil?: string;
+  /** The nodes whose release has no trash, if there are any. */
+  older?: string[];
+}
+
+export interface KeyOptions extends Abortable {
+  name: string;
+  can: ('read' | 'send' | 'delete' | 'admin')[];
+  /** Left out, all producers, and all names. */
+  producers?: string[];
+  prefix?: string;
+  /** A duration such as `90d`, or a moment. Never by default. */
+  expires?: Moment;
+}
+
+export interface AuditQuery extends PageQuery {
+  producer?: string;
+  prefix?: string;
+  key?: string;
+  action?: 'get' | 'delete' | 'restore' | 'share' | 'key' | 'task' | 'denied';
+  since?: Moment;
+}
+
 export interface StatsQuery extends Abortable {
   from?: Moment;
   to?: Moment;

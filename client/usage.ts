@@ -1,4 +1,3 @@
-import { DropmeshError, hasCode } from '../shared/base/errors.ts';
 import { pagesOf } from '../shared/base/paging.ts';
 import { Tally, type Usage, type UsagePage } from '../shared/protocol/usage.ts';
 import type { Connection } from './connection.ts';
@@ -7,11 +6,7 @@ import type { UsageQuery } from './options.ts';
 /** Every page of /usage, added up. */
 export async function sumUsage(connection: Connection, { signal, ...query }: UsageQuery): Promise<Usage> {
   const read = (cursor?: string): Promise<UsagePage> =>
-    connection.call('getUsage', { query: { ...query, cursor }, signal }).catch((error) => {
-      if (!hasCode(error, 'not_found')) throw error;
-      const why = 'it runs an older release and needs an upgrade, or its --functions leave out files';
-      throw new DropmeshError('not_found', `${connection.url} does not serve /usage: ${why}`, error);
-    });
+    connection.call('getUsage', { query: { ...query, cursor }, signal });
   const tally = new Tally();
   let by: Usage['by'] = 'producer';
   let behind: Usage['behind'] = null;

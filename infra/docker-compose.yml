@@ -53,6 +53,9 @@ x-node-environment: &node-environment
   DROPMESH_TOKEN: ${DROPMESH_TOKEN:?set it in infra/.env}
   DROPMESH_INGEST_TOKENS: p1:${P1_TOKEN:?set it in infra/.env},p2:${P2_TOKEN:?set it in infra/.env},${DROPMESH_INGEST_TOKENS:-}
   DROPMESH_READ_TOKENS:
+  DROPMESH_OLD_TOKEN:
+  # Only the gateway has a published port.
+  DROPMESH_TRUST_PROXY: "true"
   # A store that an earlier release made keeps to MongoDB, until BLOBS_A, BLOBS_B or BLOBS_C says otherwise.
   DROPMESH_BLOBS_IF_NEW: /blobs
   # Under names of their own, since the AWS_* variables of your shell would win over .env.
@@ -63,6 +66,8 @@ x-node-environment: &node-environment
   AWS_EC2_METADATA_DISABLED: "true"
   DROPMESH_MIN_FREE:
   DROPMESH_RETAIN:
+  DROPMESH_TRASH:
+  DROPMESH_AUDIT_RETAIN:
   DROPMESH_NO_DELETE:
   DROPMESH_LOG_LEVEL:
 

@@ -16,7 +16,7 @@ type Factory = (node: DropmeshNode) => Hono;
 function factory(name: FunctionName): Factory {
   return (node) => {
     const context = contextOf(node);
-    return hosted(factories[name](context), context.log);
+    return hosted(factories[name](context), context);
   };
 }
 
@@ -29,6 +29,8 @@ export const createServices: Factory = factory('services');
 export const createLocks: Factory = factory('locks');
 export const createMembers: Factory = factory('members');
 export const createFiles: Factory = factory('files');
+export const createKeys: Factory = factory('keys');
+export const createAudit: Factory = factory('audit');
 export const createSearch: Factory = factory('search');
 export const createEvents: Factory = factory('events');
 export const createStatus: Factory = factory('status');

@@ -7,7 +7,7 @@ import { addOwnTaskTypes, TasksConfig } from '../node/task-types.ts';
 import { DropmeshError } from '../shared/base/errors.ts';
 import { limits } from '../shared/base/limits.ts';
 import { createLogger, logLevels } from '../shared/base/log.ts';
-import { check, section } from '../shared/base/values.ts';
+import { check, integer, section } from '../shared/base/values.ts';
 import { BlobKey } from '../shared/blobs/cipher.ts';
 import { checkedBlobSettings } from '../shared/blobs/settings.ts';
 import { BlobTarget } from '../shared/blobs/target.ts';
@@ -21,6 +21,10 @@ const Options = section({
   mongo: v.string(),
   peers: v.optional(v.array(v.object({ name: NodeName, url: NodeUrl })), []),
   token: v.optional(Secret),
+  oldToken: v.optional(Secret),
+  trustProxy: v.optional(v.boolean()),
+  trashMs: v.optional(integer(0, limits.maxTrashMs)),
+  auditRetainMs: v.optional(ByteCount, defaultSettings.auditRetainMs),
   ingestTokens: v.optional(v.array(v.object({ producer: Producer, secret: Secret }))),
   readTokens: v.optional(v.array(Secret)),
   noAuth: v.optional(v.boolean()),
@@ -46,7 +50,15 @@ export function contextOf(node: DropmeshNode): NodeContext {
 }
 
 export async function open(options: NodeOptions): Promise<DropmeshNode> {
-  const { blobs: target, coldBlobs: coldTarget, coldAfterMs, blobKey: key, ...rest } = check(Options, options);
+  const {
+    blobs: target,
+    coldBlobs: coldTarget,
+    coldAfterMs,
+    blobKey: key,
+    trashMs,
+    auditRetainMs,
+    ...rest
+  } = check(Options, options);
   const { name, mongo, peers, minFreeBytes, noDelete, logLevel, noAuth, plugins, tasks, events, ...tokens } = rest;
   // We cannot see which address the host listens on, so loopback is no excuse here.
   if (!tokens.token && !noAuth)
@@ -61,11 +73,12 @@ export async function open(options: NodeOptions): Promise<DropmeshNode> {
       peerSettings: { defaults: defaultPeerSettings, byName: new Map() },
       minFreeBytes,
       noDelete,
+      trashMs,
       blobs: checkedBlobSettings({ target, coldTarget, coldAfterMs, key }, ['blobs', 'coldBlobs', 'coldAfterMs']),
     },
     events,
     access: { ...tokens, anyHost: noAuth },
-    settings: defaultSettings,
+    settings: { ...defaultSettings, auditRetainMs },
     log: await createLogger(`node ${name}`, logLevel),
     stopping: closing.signal,
     labels: { token: 'token', peers: 'peers', mongo: 'mongo', webhookSecret: 'events.webhookSecret' },

@@ -9,6 +9,7 @@ export interface NodeOptions {
   peers?: { name: string; url: string }[];
   /** The token that may do everything, and that this node shows to its peers. Required unless `noAuth` is set. */
   token?: string;
+  oldToken?: string;
   ingestTokens?: { producer: string; secret: string }[];
   readTokens?: string[];
   /** Without a token, give every right to whoever reaches the routes. */
@@ -16,6 +17,10 @@ export interface NodeOptions {
   /** Refuse fragments when less disk than this is free; 1 GiB by default. */
   minFreeBytes?: number;
   noDelete?: boolean;
+  /** 7 days by default, and 400 for the audit. */
+  trashMs?: number;
+  auditRetainMs?: number;
+  trustProxy?: boolean;
   /** `mongo`, which is the default, a folder or `s3://BUCKET/PREFIX`. */
   blobs?: string;
   coldBlobs?: string;

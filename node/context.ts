@@ -2,6 +2,8 @@ import type { Services } from '../functions/services/index.ts';
 import type { TickContext } from '../functions/sync-tick/tick.ts';
 import type { OutboxContext } from '../functions/task-tick/outbox.ts';
 import type { TaskContext } from '../functions/task-tick/run.ts';
+import { AuditLog } from '../shared/access/audit-log.ts';
+import { Keyring } from '../shared/access/keyring.ts';
 import { DropmeshError, hasCode, messageOf } from '../shared/base/errors.ts';
 import { limits } from '../shared/base/limits.ts';
 import type { EventContext } from '../shared/events/channels.ts';
@@ -10,6 +12,7 @@ import { destinationsOf, searchIndexOf } from '../shared/events/setup.ts';
 import { Access, type AccessOptions } from '../shared/http/server/access.ts';
 import type { HttpContext } from '../shared/http/server/app.ts';
 import { Budget } from '../shared/http/server/body.ts';
+import type { Uses } from '../shared/mesh/context.ts';
 import { Peers } from '../shared/mesh/peers.ts';
 import { NodeMetrics } from '../shared/metrics/node-metrics.ts';
 import type { SearchIndex } from '../shared/search/search-index.ts';
@@ -19,11 +22,11 @@ import type { Store } from '../shared/store/store.ts';
 
 export type Settings = Pick<
   TickContext & OutboxContext & TaskContext,
-  'syncBatch' | 'tickMs' | 'leaseMs' | 'retainMs' | 'outboxAttempts' | 'scrubEveryMs'
+  'syncBatch' | 'tickMs' | 'leaseMs' | 'retainMs' | 'auditRetainMs' | 'outboxAttempts' | 'scrubEveryMs'
 > & { maxFragmentBytes: number };
 
 /** All the parts of a running node. Each function declares which of them it takes. */
-export interface NodeContext extends HttpContext, TickContext, OutboxContext, TaskContext, Settings {
+export interface NodeContext extends HttpContext, TickContext, OutboxContext, TaskContext, Settings, Uses<'audit'> {
   /** Where this process reaches its own node, if it knows. */
   url?: string;
   search: SearchIndex | undefined;
@@ -35,6 +38,7 @@ export const defaultSettings: Settings = {
   syncBatch: 1000,
   tickMs: 5000,
   leaseMs: 10_000,
+  auditRetainMs: limits.auditRetainMs,
   outboxAttempts: 15,
   scrubEveryMs: 30 * 24 * 3_600_000,
 };
@@ -48,12 +52,24 @@ export interface NodeRecipe extends Pick<NodeContext, 'url' | 'log' | 'stopping'
   labels: Record<'token' | 'peers' | 'mongo' | 'webhookSecret', string>;
 }
 
-function checkTokens({ access: { token, ingestTokens = [], readTokens = [] }, labels }: NodeRecipe): void {
+function checkTokens({ access, labels, log }: NodeRecipe): void {
+  const { token, oldToken, ingestTokens = [], readTokens = [] } = access;
+  if (oldToken && !token) throw new DropmeshError('bad_request', `an old token needs the new one in ${labels.token}`);
   if (!token && ingestTokens.length + readTokens.length > 0) {
     const message = `ingest and read tokens need ${labels.token} too, which peers and the scheduler use`;
     throw new DropmeshError('bad_request', message);
   }
-  const secrets = [token, ...new Set(ingestTokens.map(({ secret }) => secret)), ...new Set(readTokens)];
+  if (readTokens.some((secret) => secret.includes(':'))) {
+    const advice = 'for one producer alone, make a key: dropmesh key add NAME --can read --producer PRODUCER';
+    log.warn(
+      `a read token has a colon in it, but all of it is the secret, and it reads EVERY producer's files; ${advice}`,
+    );
+  }
+  const secrets = [
+    ...new Set([token, oldToken ?? token]),
+    ...new Set(ingestTokens.map(({ secret }) => secret)),
+    ...new Set(readTokens),
+  ];
   if (new Set(secrets).size < secrets.length)
     throw new DropmeshError('bad_request', 'the full, ingest and read tokens must differ');
 }
@@ -79,10 +95,17 @@ export function contextAround(
 ): NodeContext {
   const { url, access, settings, log, stopping, events } = recipe;
   const metrics = new NodeMetrics();
+  const { token, oldToken } = access;
+  const peers = new Peers({ settings: recipe.database.peerSettings, token, oldToken, url, log, metrics });
+  const audit = new AuditLog({ database, log, metrics });
+  const keyring = new Keyring({ database, peers });
   return {
-    ...{ ...settings, url, log, stopping, database, destinations, metrics },
-    peers: new Peers({ settings: recipe.database.peerSettings, token: access.token, url, log, metrics }),
-    access: new Access(access),
+    ...{ ...settings, url, log, stopping, database, destinations, metrics, peers, audit },
+    access: new Access(access, {
+      findKey: (secret) => keyring.find(secret),
+      onRefusal: (...refusal) => audit.noteRefusal(...refusal),
+      onOldToken: () => metrics.oldTokenUses.inc(),
+    }),
     budget: new Budget(),
     search: searchIndexOf(events),
     services: new Map(),
@@ -111,6 +134,7 @@ export async function openNodeContext(recipe: NodeRecipe): Promise<NodeContext> 
   return contextAround(database, destinations, recipe);
 }
 
-export async function closeNodeContext({ database, destinations }: NodeContext): Promise<void> {
+export async function closeNodeContext({ database, destinations, audit }: NodeContext): Promise<void> {
+  await audit.flush();
   await Promise.all([database, ...destinations.values()].map((part) => part.close()));
 }

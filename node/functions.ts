@@ -1,8 +1,10 @@
+import { createAudit } from '../functions/audit/index.ts';
 import { createConsole } from '../functions/console/index.ts';
 import { createEvents } from '../functions/events/index.ts';
 import { createFiles } from '../functions/files/index.ts';
 import { createHealth } from '../functions/health/index.ts';
 import { createIngest } from '../functions/ingest/index.ts';
+import { createKeys } from '../functions/keys/index.ts';
 import { createLocks } from '../functions/locks/index.ts';
 import { createMembers } from '../functions/members/index.ts';
 import { createMetrics } from '../functions/metrics/index.ts';
@@ -27,6 +29,8 @@ export const factories = {
   locks: createLocks,
   members: createMembers,
   files: createFiles,
+  keys: createKeys,
+  audit: createAudit,
   search: createSearch,
   events: createEvents,
   status: createStatus,
@@ -41,7 +45,7 @@ export const functionNames = Object.keys(factories) as FunctionName[];
 
 /** The chosen functions as one app. /health is always there. */
 export function assemble(node: NodeContext, names: FunctionName[] = functionNames): App {
-  const app = createApp(node.log).use(node.metrics.timeRequest);
+  const app = createApp(node.log, node.access).use(node.metrics.timeRequest);
   for (const name of new Set<FunctionName>([...names, 'health'])) app.route('/', factories[name](node));
   return app;
 }

@@ -33,7 +33,7 @@ export class WatcherMetrics {
 
   app(access: Access, log: Logger): App {
     return createApp(log).get('/metrics', async (c) => {
-      access.admit(c, 'read');
+      await access.admit(c, { right: 'read' });
       return answerScrape(c, this.#registry, await this.#readings());
     });
   }

@@ -12,14 +12,22 @@ function describeUnfinished({ files, bytes, unsized }: Amounts['unfinished']): s
 
 function linesOf({ by, rows, total }: Usage, prefix = ''): string[] {
   const withUnfinished = total.unfinished.files > 0;
-  const cellsOf = ({ stored, unfinished }: Amounts, label: string): string[] => [
+  const withTrash = total.trash.files > 0;
+  const cellsOf = ({ stored, unfinished, trash }: Amounts, label: string): string[] => [
     formatSize(stored.bytes),
     String(stored.files),
     ...(withUnfinished ? [describeUnfinished(unfinished)] : []),
+    ...(withTrash ? [trash.files > 0 ? `${trash.files} (${formatSize(trash.bytes)})` : '-'] : []),
     label,
   ];
   const labelOf = (name: string): string => (by === 'folder' && name === prefix ? `${name}* (in no subfolder)` : name);
-  const heading = ['SIZE', 'FILES', ...(withUnfinished ? ['UNFINISHED'] : []), by.toUpperCase()];
+  const heading = [
+    'SIZE',
+    'FILES',
+    ...(withUnfinished ? ['UNFINISHED'] : []),
+    ...(withTrash ? ['TRASH'] : []),
+    by.toUpperCase(),
+  ];
   return table([heading, ...rows.map((row) => cellsOf(row, labelOf(row.name))), cellsOf(total, '(total)')], [0, 1]);
 }
 

@@ -1,71 +1,90 @@
 import { createInterface } from 'node:readline';
-import * as v from 'valibot';
-import type { FileInfo } from '../../client/index.ts';
+import type { Deletion, FileInfo } from '../../client/index.ts';
 import { sum } from '../../shared/base/arrays.ts';
 import { DropmeshError } from '../../shared/base/errors.ts';
 import { counted } from '../../shared/base/text.ts';
 import { formatSize } from '../../shared/base/values.ts';
 import { usageError } from '../flags/command.ts';
-import { Switch, Text } from '../flags/flags.ts';
-import { defineRemoteCommand, producerFlag } from '../remote/command.ts';
+import { Switch } from '../flags/flags.ts';
+import { defineRemoteCommand, prefixFlag, producerFlag } from '../remote/command.ts';
 import { safe } from '../remote/output.ts';
 import { Results } from '../remote/results.ts';
 import { checkSelection, Finder, producersOf } from '../remote/select.ts';
 
-async function confirm(files: FileInfo[]): Promise<void> {
+async function confirm(files: FileInfo[], purge: boolean): Promise<void> {
   const size = formatSize(sum(files, (file) => file.size ?? 0));
   const what = `${counted(files.length, 'file')} (${size}) of ${producersOf(files).join(', ')}`;
   if (!process.stdin.isTTY) throw usageError(`this would delete ${what}: add --yes, or --dry-run to list them`);
-  process.stderr.write(safe(`Delete ${what} on every node, for good? [y/N] `));
+  process.stderr.write(safe(`Delete ${what} on every node${purge ? ', for good' : ''}? [y/N] `));
   const { value: answer = '' } = await createInterface({ input: process.stdin })[Symbol.asyncIterator]().next();
   if (!/^y(es)?$/i.test(answer.trim())) throw new DropmeshError('conflict', 'nothing was deleted');
 }
 
+/** What can be undone, and until when. */
+function* notesOn(deletions: Deletion[], purge: boolean): Generator<string> {
+  const [until, ...later] = deletions.flatMap(({ restorableUntil }) => restorableUntil ?? []).sort();
+  const final = deletions.length - (until ? later.length + 1 : 0);
+  if (until) yield `\`dropmesh restore\` can undo this until ${until.replace(/\.\d+/, '')}`;
+  if (final > 0 && !purge) yield `${counted(final, 'file')} cannot be restored, as no node is known to keep the bytes`;
+  const older = new Set(deletions.flatMap(({ older }) => older ?? []));
+  if (older.size > 0 && !purge)
+    yield `an older release without a trash runs on ${[...older].join(', ')}, where the bytes go at once`;
+}
+
 export const command = defineRemoteCommand({
   usage: 'rm ID|NAME...\n       dropmesh rm --prefix TEXT',
-  about: 'Deletes files on every node. This cannot be undone. A name must stand for exactly one file.',
+  about: 'Deletes files on every node. They stay in the trash for a while. A name must stand for exactly one file.',
   operands: true,
   flags: {
-    prefix: {
-      schema: v.optional(Text),
-      value: 'TEXT',
-      exact: true,
-      help: 'Delete every version of each name that starts with this',
-    },
+    ...prefixFlag('Delete every version of each name that starts with this'),
     ...producerFlag,
     'all-versions': { schema: Switch, help: 'Let a name stand for all of its versions' },
-    yes: { schema: Switch, help: 'Do not ask before a --prefix is deleted' },
+    purge: { schema: Switch, flagOnly: true, help: 'Skip the trash, and take matching files out of it' },
+    'only-trash': { schema: Switch, help: 'With --purge: leave the files alone that are not deleted' },
+    yes: { schema: Switch, flagOnly: true, help: 'Do not ask before a --prefix is deleted' },
     'dry-run': { schema: Switch, help: 'Only list what would be deleted' },
   },
   examples: [
     ['rm scans/a.pdf --all-versions', 'Every version of one name'],
     ['rm --prefix runs/ --producer p1 --dry-run', 'See what would go'],
+    ['rm --prefix runs/ --purge --only-trash', 'Get the space of deleted files back now'],
   ],
   exits: { 0: 'Every file is deleted', 1: 'Some file was not deleted', 3: 'No such file' },
-  async run(client, { prefix, producer, yes, json, 'all-versions': allVersions, 'dry-run': dryRun }, names) {
+  async run(client, flags, names) {
+    const { prefix, producer, purge, yes, json, 'only-trash': onlyTrash, 'dry-run': dryRun } = flags;
     checkSelection(names, prefix);
-    const finder = new Finder(client, producer, 'mesh');
+    if (onlyTrash && !purge) throw usageError('--only-trash needs --purge');
+    const deleted = purge ? (file: FileInfo) => Boolean(file.restorableUntil) : undefined;
+    const finder = new Finder(client, producer, 'mesh', { stored: !onlyTrash, deleted });
+    const checkName = (versions: FileInfo[]): void => {
+      if (onlyTrash && versions.some(({ state }) => state !== 'deleted'))
+        throw new DropmeshError('conflict', 'it is not in the trash');
+      if (versions.length > 1 && !flags['all-versions'])
+        throw new DropmeshError('conflict', `it has ${versions.length} versions: give an id, or --all-versions`);
+    };
     return Results.of(json, async (results) => {
-      const files = prefix === undefined ? [] : await finder.tree(prefix);
-      if (files.length > 0 && !yes && !dryRun) await confirm(files);
-      await results.each(
-        [...new Set(names)].map((filename) => ({ filename })),
-        async ({ filename }) => {
-          const versions = await finder.named(filename);
-          if (versions.length > 1 && !allVersions) {
-            throw new DropmeshError('conflict', `it has ${versions.length} versions: give an id, or --all-versions`);
-          }
-          for (const version of versions) files.push(version);
-        },
-      );
-      await results.each(files, async (file) => {
-        if (dryRun) return results.done(file, 'planned', `would delete ${file.id} ${file.filename}`);
-        const { confirmed } = await client.delete(file.id);
-        if (!confirmed)
-          results.note(`${file.filename}: most nodes have yet to hear of this, and serve it until they do`);
+      const files = await finder.selected(results, names, prefix, checkName);
+      if (prefix !== undefined && !yes && !dryRun) await confirm(files, purge);
+      const deletions: Deletion[] = [];
+      const remove = async (file: FileInfo): Promise<void> => {
         const { id, producer, filename, timestamp } = file;
+        if (dryRun) return results.done(file, 'planned', `would ${purge ? 'purge' : 'delete'} ${id} ${filename}`);
+        const deletion = await client.delete(id, { purge });
+        deletions.push(deletion);
+        const { confirmed, restorableUntil = null } = deletion;
+        const untold = purge
+          ? 'some node has yet to hear of this, and keeps'
+          : 'most nodes have yet to hear of this, and serve';
+        if (!confirmed) results.note(`${filename}: ${untold} it until ${purge ? 'it does' : 'they do'}`);
         const result = confirmed ? 'deleted' : 'deleting';
-        await results.done({ id, producer, filename, timestamp }, result, `${result} ${id} ${filename}`);
+        await results.done(
+          { id, producer, filename, timestamp, restorableUntil },
+          result,
+          `${result} ${id} ${filename}`,
+        );
+      };
+      await results.each(files, remove).finally(() => {
+        for (const note of notesOn(deletions, purge)) results.note(note);
       });
     });
   },

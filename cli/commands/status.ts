@@ -27,7 +27,7 @@ function agoIn({ now }: Status, time: string | null | undefined): string {
 }
 
 function overview(status: Status, findings: Finding[]): string[] {
-  const { name, peers, producers, backlog, storedBytes, freeBytes, lastSync } = status;
+  const { name, peers, producers, backlog, storedBytes, freeBytes, trash, lastSync } = status;
   const problems = findings.filter(({ level }) => level === 'problem').length;
   const nodes = peers.map((peer) => {
     const health = peer.healthy === null ? 'not called yet' : peer.healthy ? 'ok' : 'FAILING';
@@ -35,7 +35,7 @@ function overview(status: Status, findings: Finding[]): string[] {
       peer.name,
       health,
       agoIn(status, peer.lastSeen),
-      atLeast(peer.backlog, status.countLimit),
+      status.scoped ? '?' : atLeast(peer.backlog, status.countLimit),
       peer.filesMissing ?? '?',
       peer.url,
     ];
@@ -52,6 +52,13 @@ function overview(status: Status, findings: Finding[]): string[] {
     encrypted ? 'yes' : 'no',
     target,
   ]);
+  const facts = [
+    !status.scoped && `${formatSize(storedBytes)} stored`,
+    trash?.files && `${counted(trash.files, 'file', limits.scrapeKeys)} (${formatSize(trash.bytes)}) in the trash`,
+    `${formatSize(freeBytes)} free`,
+    !status.scoped && `${counted(backlog, 'fragment', status.countLimit)} to pass on`,
+    `last tick ${agoIn(status, lastSync)}`,
+  ];
   const placeHeading = ['BLOBS', 'HEALTH', 'STORED', 'FREE', 'ENCRYPTED', 'TARGET'];
   const nodeHeading = ['PEER', 'HEALTH', 'SEEN', 'BACKLOG', 'FILES MISSING', 'URL'];
   const siteHeading = ['PRODUCER', 'SEEN', ...counts.map((count) => count.toUpperCase()), 'SAFE TO WIPE'];
@@ -63,7 +70,7 @@ function overview(status: Status, findings: Finding[]): string[] {
       ...(advice && level === 'problem' ? [`    ${advice}`] : []),
     ]),
     '',
-    `${formatSize(storedBytes)} stored, ${formatSize(freeBytes)} free, ${counted(backlog, 'fragment', status.countLimit)} to pass on, last tick ${agoIn(status, lastSync)}`,
+    facts.filter(Boolean).join(', '),
     ...(places.length > 0 ? ['', ...table([placeHeading, ...places], [2, 3])] : []),
     ...(nodes.length > 0 ? ['', ...table([nodeHeading, ...nodes], [3, 4])] : []),
     ...(sites.length > 0 ? ['', ...table([siteHeading, ...sites], [2, 3, 4, 5, 6])] : []),

@@ -16,6 +16,8 @@ export interface Flag {
   exact?: true;
   /** Never repeated in a message. */
   secret?: true;
+  /** Has no twin in the environment, where a value that was meant for another command would destroy files. */
+  flagOnly?: true;
 }
 
 export type Flags = Record<string, Flag>;
@@ -51,7 +53,7 @@ export function variableOf(flag: string): string {
 function helpOf({ usage, about, flags, sections = {} }: Syntax): string {
   const lines = Object.entries(flags).map(([name, flag]) => {
     const term = `${flag.short ? `-${flag.short}, ` : ''}--${name} ${flag.value ?? ''}`;
-    return `  ${term.padEnd(30)}${flag.help}${flag.default ? ` (default ${flag.default})` : ''}`;
+    return `  ${term.padEnd(30)}${flag.help}${flag.default ? ` (default ${flag.default})` : ''}${flag.flagOnly ? ' (never from the environment)' : ''}`;
   });
   const twins = 'Each flag can be set in the environment too: --token is DROPMESH_TOKEN.';
   const lists = Object.entries(sections).map(([heading, rows]) => {
@@ -108,7 +110,8 @@ export function defineCommand<F extends Flags>(definition: Definition<F>): Comma
     for (const [name, flag] of Object.entries(definition.flags)) {
       const source = name in given ? `--${name}` : variableOf(name);
       const typed = flag.exact ? given[name] : withoutLineEnds(given[name]);
-      const text = typed ?? (withoutLineEnds(process.env[variableOf(name)]) || undefined);
+      const twin = flag.flagOnly ? undefined : withoutLineEnds(process.env[variableOf(name)]);
+      const text = typed ?? (twin || undefined);
       if (text !== undefined) given[name] = text;
       const result = v.safeParse(flag.schema, text ?? flag.default, { abortEarly: true });
       if (!result.success && text === undefined) {

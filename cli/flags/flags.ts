@@ -1,3 +1,4 @@
+import ms from 'ms';
 import * as v from 'valibot';
 import { limits, MiB } from '../../shared/base/limits.ts';
 import { logLevels } from '../../shared/base/log.ts';
@@ -79,6 +80,18 @@ export const storageFlags = {
     help: 'Delete files, on every node, this long after they were stored',
   },
   'force-retain': { schema: Switch, help: 'Allow a --retain of less than a day' },
+  trash: {
+    schema: duration(0, limits.maxTrashMs),
+    value: 'TIME',
+    default: ms(limits.trashMs),
+    help: "Keep a deleted file's bytes this long, for restore; 0 is not at all",
+  },
+  'audit-retain': {
+    schema: duration(1000),
+    value: 'TIME',
+    default: ms(limits.auditRetainMs),
+    help: "Keep the audit's rows this long",
+  },
   'scrub-every': {
     schema: duration(0, limits.taskEveryMs),
     value: 'TIME',

@@ -5,8 +5,9 @@ import { limits } from '../../shared/base/limits.ts';
 import { digits, duration } from '../../shared/base/values.ts';
 import { NodeUrl, Producer } from '../../shared/protocol/file.ts';
 import { Scope } from '../../shared/protocol/queries.ts';
+import type { Flag } from '../flags/command.ts';
 import { type Command, type Definition, defineCommand, type Flags, type Values } from '../flags/command.ts';
-import { commonFlags, Switch } from '../flags/flags.ts';
+import { commonFlags, Switch, Text } from '../flags/flags.ts';
 import { exitCodeOf, exitCodes, warn } from './output.ts';
 
 const nodeFlags = {
@@ -24,6 +25,10 @@ const nodeFlags = {
 export const producerFlag = {
   producer: { schema: v.optional(Producer), value: 'NAME', exact: true, help: "Only this producer's files" },
 } satisfies Flags;
+
+export function prefixFlag(help: string): { prefix: Flag & { schema: v.GenericSchema<string | undefined> } } {
+  return { prefix: { schema: v.optional(Text), value: 'TEXT', exact: true, help } };
+}
 
 export const scopeFlag = {
   scope: {

@@ -41,9 +41,11 @@ export class Results {
     return others.every((code) => code === first) ? first : exitCodes.failed;
   }
 
-  async done(subject: Subject, result: string, line: string): Promise<void> {
-    this.#succeeded++;
-    await this.#aside(() => this.#json?.add({ ...subject, result }) ?? print([line]));
+  /** The work on a file has ended. With `isGood` false, its outcome counts as a failure all the same. */
+  async done(subject: Subject, result: string, lines: string | string[], isGood = true): Promise<void> {
+    if (isGood) this.#succeeded++;
+    else this.#failures.push(exitCodes.failed);
+    await this.#aside(() => this.#json?.add({ ...subject, result }) ?? print([lines].flat()));
   }
 
   /** Throws the error if it ends the whole command. */

@@ -7,6 +7,7 @@ import { pagesOf } from '../../shared/base/paging.ts';
 import { FileId } from '../../shared/protocol/file.ts';
 import { usageError } from '../flags/command.ts';
 import { warn } from './output.ts';
+import type { Results } from './results.ts';
 
 const olderRelease = 'this node runs an older release, and lists only its own files';
 
@@ -20,16 +21,32 @@ export function producersOf(files: FileInfo[]): string[] {
   return [...new Set(files.map((file) => file.producer))].sort();
 }
 
+/** Which files a name can stand for. */
+export interface Among {
+  stored?: boolean;
+  /** Those of the deleted ones that pass this. */
+  deleted?(file: FileInfo): boolean;
+  /** Only if they were deleted since then. */
+  since?: number;
+}
+
 /** Looks files up by name, in the whole mesh or in one node. */
 export class Finder {
   readonly #client: DropmeshClient;
   readonly #producer: string | undefined;
   readonly #scope: FilesQuery['scope'];
+  readonly #among: Among;
   /** The last thing that was said about what the lists do not cover. */
   #caveat: string | undefined;
   #silent: string[] = [];
 
-  constructor(client: DropmeshClient, producer: string | undefined, scope: FilesQuery['scope']) {
+  constructor(
+    client: DropmeshClient,
+    producer: string | undefined,
+    scope: FilesQuery['scope'],
+    among: Among = { stored: true },
+  ) {
+    this.#among = among;
     this.#client = client;
     this.#producer = producer;
     this.#scope = scope;
@@ -65,6 +82,19 @@ export class Finder {
     this.#caveat = caveat;
   }
 
+  async #find(query: FilesQuery): Promise<FileInfo[]> {
+    const { stored, deleted, since } = this.#among;
+    const found = new Map((stored ? await this.#stored(query) : []).map((file) => [file.id, file]));
+    if (!deleted) return [...found.values()];
+    for await (const files of this.pages({
+      ...query,
+      state: 'deleted',
+      since: since === undefined ? since : new Date(since),
+    }))
+      for (const file of files.filter(deleted)) found.set(file.id, file);
+    return [...found.values()];
+  }
+
   async #stored(query: FilesQuery): Promise<FileInfo[]> {
     const found = new Map<string, FileInfo>();
     for await (const files of this.pages(query)) for (const file of files) found.set(file.id, file);
@@ -78,7 +108,9 @@ export class Finder {
 
   /** "No such file" is an answer only if every node gave it. */
   #nothing(what: string): DropmeshError {
-    const message = `no file ${this.#producer ? `of ${this.#producer} ` : ''}has ${what}`;
+    const { stored, since } = this.#among;
+    const when = since === undefined ? '' : `since ${new Date(since).toISOString()} `;
+    const message = `no file ${this.#producer ? `of ${this.#producer} ` : ''}${stored ? '' : `that was deleted ${when}`}has ${what}`;
     if (this.#silent.length === 0) return new DropmeshError('not_found', message);
     return new DropmeshError('behind', `on the nodes that answered (${this.#silent.join(', ')} did not), ${message}`);
   }
@@ -90,7 +122,7 @@ export class Finder {
       mayBeId &&
       (await this.#client.file(name).catch((error) => !hasCode(error, 'not_found') && Promise.reject(error)));
     if (file && file.producer === (this.#producer ?? file.producer)) return [file];
-    const versions = await this.#stored({ filename: name });
+    const versions = await this.#find({ filename: name });
     const producers = producersOf(versions);
     if (producers.length === 0) throw this.#nothing(mayBeId ? 'this id' : 'this name; a folder needs --prefix');
     if (producers.length === 1) return versions;
@@ -100,9 +132,29 @@ export class Finder {
     );
   }
 
+  /** What a command's operands, or its prefix, stand for. A name that stands for nothing is one of its failures. */
+  async selected(
+    results: Results,
+    names: string[],
+    prefix: string | undefined,
+    check?: (versions: FileInfo[]) => void,
+  ): Promise<FileInfo[]> {
+    if (prefix !== undefined) return this.tree(prefix);
+    const files = new Map<string, FileInfo>();
+    await results.each(
+      [...new Set(names)].map((filename) => ({ filename })),
+      async ({ filename }) => {
+        const versions = await this.named(filename);
+        check?.(versions);
+        for (const version of versions) files.set(version.id, version);
+      },
+    );
+    return [...files.values()];
+  }
+
   /** Every version of every name that starts with the prefix, in order of name. */
   async tree(prefix: string): Promise<FileInfo[]> {
-    const files = await this.#stored({ prefix });
+    const files = await this.#find({ prefix });
     if (files.length === 0) throw this.#nothing(`a name that starts with "${prefix}"`);
     return files.sort((a, b) => (a.filename < b.filename ? -1 : Number(a.filename > b.filename)));
   }

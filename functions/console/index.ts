@@ -1,11 +1,10 @@
 import { hash } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
 import { type App, type HttpContext, serveRoutes } from '../../shared/http/server/app.ts';
-import type { Right } from '../../shared/protocol/service.ts';
 
 export interface Page {
   headers: Record<string, string>;
-  htmlFor(right: Right): string;
+  htmlFor(right: string): string;
 }
 
 // The build puts the assets beside the bundled program. Run from source, they are in its output folder.
@@ -59,7 +58,7 @@ export function createConsole(node: HttpContext): App {
   return serveRoutes(node, {
     async getConsole({ c, caller }) {
       page ??= await loadPage();
-      return c.html(page.htmlFor(caller.right), 200, page.headers);
+      return c.html(page.htmlFor(caller.can.includes('full') ? 'full' : caller.can.join(' ')), 200, page.headers);
     },
   });
 }

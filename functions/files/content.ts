@@ -5,6 +5,7 @@ import parseRange from 'range-parser';
 import { DropmeshError } from '../../shared/base/errors.ts';
 import { limits } from '../../shared/base/limits.ts';
 import { type ReadContext, Reader } from '../../shared/files/reader.ts';
+import type { HttpContext } from '../../shared/http/server/app.ts';
 import { classify, type RequestContext } from '../../shared/http/server/app.ts';
 import { findBest } from '../../shared/mesh/ask.ts';
 import type { Uses } from '../../shared/mesh/context.ts';
@@ -12,6 +13,8 @@ import { descriptionOf } from '../../shared/store/files.ts';
 import { lookUp } from '../../shared/store/lookup.ts';
 import { deletedError } from '../../shared/store/tombstones.ts';
 import { Downloads } from './downloads.ts';
+import type { FileRequest } from './find.ts';
+import { checkVisible, idOf } from './find.ts';
 
 /** The one range that the request asks for. HTTP lets a server ignore several ranges, and a malformed one. */
 function rangeOf(c: RequestContext, size: number, etag: string): { start: number; end: number } | undefined {
@@ -64,16 +67,18 @@ function stream(
 }
 
 export function contentServer(
-  node: ReadContext & Uses<'database'>,
-): (c: RequestContext, id: string) => Promise<Response> {
+  node: ReadContext & HttpContext & Uses<'database' | 'audit'>,
+): (request: FileRequest) => Promise<Response> {
   // Apart, since a download keeps its turn while it waits for a peer.
   const [own, relayed] = [new Downloads(), new Downloads()];
-  return async (c, id) => {
+  return async ({ c, caller }) => {
+    const id = idOf(c);
     const { store, file, only } = await lookUp(node.database, id);
-    if (file?.inMesh === 'deleted') throw deletedError();
     const here = descriptionOf(file);
     const local = Boolean(here?.layout);
-    const { head, info, layout } = here?.layout ? here : await findBest(node, store, id, here);
+    const isFinal = here && (local || file?.inMesh === 'deleted');
+    const { head, info, layout } = isFinal ? here : await findBest(node, store, id, here);
+    checkVisible(node, store, { c, caller }, info);
     if (info.state === 'deleted') throw deletedError();
     if (!layout && !info.storedAt && info.heldBy.length > 0) {
       const holders = info.heldBy.join(', ');
@@ -99,6 +104,7 @@ export function contentServer(
     };
     if (c.req.method === 'HEAD') return c.body(null, status, headers);
 
+    node.audit.noteDownload({ actor: node.access.actorOf(c, caller), file: info, isRange: range !== undefined });
     const reader = new Reader(node, store, { id, head, layout, local, only });
     return stream(c, node, (open) => (local ? own : relayed).send(reader, start, end, open), { status, headers });
   };

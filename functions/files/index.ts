@@ -1,59 +1,94 @@
-import * as v from 'valibot';
-import { deleteFile } from '../../shared/files/delete.ts';
+import { DropmeshError } from '../../shared/base/errors.ts';
+import { fileDeleter } from '../../shared/files/delete.ts';
 import { listMesh } from '../../shared/files/list.ts';
-import { type App, type HttpContext, type RequestContext, serveRoutes } from '../../shared/http/server/app.ts';
-import { serveService } from '../../shared/http/server/rpc.ts';
-import { findAnywhere, notFound } from '../../shared/mesh/ask.ts';
+import { proveEverywhere } from '../../shared/files/prove.ts';
+import { Restorer } from '../../shared/files/restore.ts';
+import type { Caller } from '../../shared/http/server/access.ts';
+import { type App, type HttpContext, serveRoutes } from '../../shared/http/server/app.ts';
+import { actorOfCall, serveService } from '../../shared/http/server/rpc.ts';
 import type { Uses } from '../../shared/mesh/context.ts';
-import { FileId } from '../../shared/protocol/file.ts';
 import { filesService } from '../../shared/protocol/files-service.ts';
+import { olderNodesHeader, restorableHeader } from '../../shared/protocol/listings.ts';
+import type { FilesQuery } from '../../shared/protocol/queries.ts';
+import { covers, inScope, isLimited, scopeOf } from '../../shared/protocol/scope.ts';
+import type { Handlers } from '../../shared/protocol/service.ts';
 import { whyBehind } from '../../shared/store/behind.ts';
 import { listChanges } from '../../shared/store/changes.ts';
 import { listFragments } from '../../shared/store/list-fragments.ts';
 import { readSmallFiles } from '../../shared/store/lookup.ts';
 import { checkMember } from '../../shared/store/members.ts';
 import { listFiles } from '../../shared/store/select.ts';
-import { checkDeletionAllowed } from '../../shared/store/tombstones.ts';
+import { checkDeletionAllowed, deletedError } from '../../shared/store/tombstones.ts';
 import { readUsage } from '../../shared/store/usage.ts';
 import { contentServer } from './content.ts';
+import { findVisible } from './find.ts';
 
-function idOf(c: RequestContext): string {
-  const id = c.req.param('id')?.toLowerCase();
-  if (!v.is(FileId, id)) throw notFound();
-  return id;
+type FilesContext = HttpContext & Uses<'database' | 'peers' | 'audit'>;
+
+/** A key's own scope stands in for the one that a request may name, which must then be no wider. */
+function narrowed(query: FilesQuery, caller: Caller): FilesQuery {
+  if (!isLimited(caller)) return query;
+  if (query.within && !covers(caller, query.within))
+    throw new DropmeshError('forbidden', "within is wider than this key's scope");
+  return { ...query, within: query.within ?? scopeOf(caller) };
 }
 
-/** Lists, counts, serves and deletes files. */
-export function createFiles(node: HttpContext & Uses<'database' | 'peers'>): App {
-  const { database } = node;
-  const serveContent = contentServer(node);
+/** Lists, counts, serves, proves, deletes and restores files. */
+export function createFiles(node: FilesContext): App {
+  const { database, access } = node;
+  const deleteFile = fileDeleter(node);
+  const restorer = new Restorer(node);
   const app = serveRoutes(node, {
-    async listFiles({ query }) {
+    async listFiles({ query: asked, caller }) {
+      const query = narrowed(asked, caller);
       const store = await database.open();
       if (query.scope === 'mesh') return listMesh(node, store, query);
       // Asked first: a node that catches up in between must not vouch for the earlier list.
       const behind = await whyBehind(store);
       return { ...(await listFiles(store, query)), behind };
     },
-    getFile: async ({ c }) => (await findAnywhere(node, await database.open(), idOf(c))).info,
-    getContent: ({ c }) => serveContent(c, idOf(c)),
-    async listFragments({ c, query }) {
-      const store = await database.open();
-      return listFragments(store, (await findAnywhere(node, store, idOf(c))).info, query);
+    getFile: async (request) => (await findVisible(node, request)).info,
+    getContent: contentServer(node),
+    async getProof(request) {
+      const { store, info } = await findVisible(node, request);
+      if (info.state === 'deleted') throw deletedError();
+      return proveEverywhere(node, store, info, request.query.cursor);
     },
-    async deleteFile({ c }) {
-      const store = await database.open();
+    async listFragments(request) {
+      const { store, info } = await findVisible(node, request);
+      return listFragments(store, info, request.query);
+    },
+    async deleteFile({ c, caller, query }) {
+      const { store, head } = await findVisible(node, { c, caller });
       checkMember(store);
       checkDeletionAllowed(store);
-      const { head } = await findAnywhere(node, store, idOf(c));
-      return c.body(null, (await deleteFile(node, store, head)) ? 204 : 202);
+      const order = { actor: access.actorOf(c, caller), purge: query.purge === 'true' };
+      const { confirmed, restorableUntil, older } = await deleteFile(head, order);
+      if (older.length > 0) c.header(olderNodesHeader, older.join());
+      return c.body(null, confirmed ? 204 : 202, { [restorableHeader]: restorableUntil ?? 'none' });
     },
-    listChanges: async ({ query }) => listChanges(await database.open(), query),
-    async getUsage({ query }) {
+    async restoreFile({ c, caller }) {
+      const { store, info } = await findVisible(node, { c, caller });
+      checkMember(store);
+      const { file, done } = await restorer.restore(store, info.id, access.actorOf(c, caller));
+      return done ? file : c.json(file, 202);
+    },
+    listChanges: async ({ query, caller }) => listChanges(await database.open(), query, caller),
+    async getUsage({ query, caller }) {
       const store = await database.open();
       const behind = await whyBehind(store);
-      return { ...(await readUsage(store, query)), behind };
+      return { ...(await readUsage(store, query, caller)), behind };
     },
   });
-  return serveService(node, filesService, { read: ({ ids }) => readSmallFiles(database, ids) }, app);
+  const handlers: Handlers<typeof filesService> = {
+    async read({ ids }, call) {
+      const actor = actorOfCall(node, call);
+      return (await readSmallFiles(database, ids)).map((found) => {
+        if (!found || !inScope(call, found.file)) return null;
+        node.audit.noteDownload({ actor, file: found.file, isRange: false });
+        return found.bytes;
+      });
+    },
+  };
+  return serveService(node, filesService, handlers, app);
 }

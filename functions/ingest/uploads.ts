@@ -1,11 +1,11 @@
 import { DropmeshError } from '../../shared/base/errors.ts';
-import { spreadTombstone } from '../../shared/files/delete.ts';
-import { checkProducer } from '../../shared/http/server/access.ts';
+import { checkProducer, checkSendable } from '../../shared/http/server/access.ts';
 import { askPeers, askStates } from '../../shared/mesh/ask.ts';
 import type { Uses } from '../../shared/mesh/context.ts';
 import { type FileHead, fileId } from '../../shared/protocol/file.ts';
 import type { Handlers } from '../../shared/protocol/service.ts';
 import type { uploadsService } from '../../shared/protocol/uploads-service.ts';
+import { exchangeWithAll } from '../../shared/replication/exchange.ts';
 import { describeFile } from '../../shared/store/files.ts';
 import { checkMember } from '../../shared/store/members.ts';
 import { forgetReports, saveReport } from '../../shared/store/reports.ts';
@@ -23,9 +23,9 @@ async function withdraw(node: Uses<'database' | 'peers'>, head: FileHead): Promi
   if (known.some(({ head, info }) => head.bare || info.storedAt !== null)) return false;
   if (silent.length > 0) throw new DropmeshError('busy', `cannot withdraw while ${silent.join(', ')} does not answer`);
   // Also if no store knows the file yet: a pass may still be on its way.
-  await writeTombstones(store, [head], 'unfinished');
+  await writeTombstones(store, [{ head }], 'unfinished');
   if ((await describeFile(store, id))?.info.state !== 'deleted') return false;
-  await spreadTombstone(node, store, id);
+  await exchangeWithAll(node, store, [id]);
   return true;
 }
 
@@ -46,7 +46,7 @@ async function checkCopies(
 export function uploadHandlers(node: Uses<'database' | 'peers'>): Handlers<typeof uploadsService> {
   return {
     async withdraw(head, caller) {
-      checkProducer(caller, head.producer);
+      checkSendable(caller, head);
       return { withdrawn: await withdraw(node, head) };
     },
     async report({ producer, report, from, after }, caller) {
@@ -56,10 +56,13 @@ export function uploadHandlers(node: Uses<'database' | 'peers'>): Handlers<typeo
     },
     async forget({ producer }, caller) {
       checkProducer(caller, producer);
+      if (caller.prefix)
+        throw new DropmeshError('forbidden', "a key with a prefix may not forget the producer's reports");
       return forgetReports(await node.database.open(), producer);
     },
     async check({ producer, files, copies }, caller) {
       checkProducer(caller, producer);
+      for (const [filename] of files) checkSendable(caller, { producer, filename });
       // The ids are worked out here, so that a producer learns nothing of another's files.
       const ids = files.map(([filename, timestamp]) => fileId({ producer, filename, timestamp }));
       return checkCopies(node, ids, copies);

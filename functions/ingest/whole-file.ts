@@ -4,7 +4,7 @@ import { DropmeshError } from '../../shared/base/errors.ts';
 import { limits } from '../../shared/base/limits.ts';
 import { pause } from '../../shared/base/time.ts';
 import { failureOf, partStorer, type StorePart, storeLast } from '../../shared/files/ingest.ts';
-import { checkProducer } from '../../shared/http/server/access.ts';
+import { checkSendable } from '../../shared/http/server/access.ts';
 import type { RequestContext, RouteHandler } from '../../shared/http/server/app.ts';
 import { type Budget, bodyStreamOf, cutShort, stalled } from '../../shared/http/server/body.ts';
 import type { Uses } from '../../shared/mesh/context.ts';
@@ -153,7 +153,7 @@ export function wholeFileRoute(node: UploadContext & Uses<'database' | 'peers'>)
 
   return async ({ c, caller, query }) => {
     const { producer, filename, timestamp = now(), mtime = timestamp, copies } = query;
-    checkProducer(caller, producer);
+    checkSendable(caller, query);
     const size = sizeOf(c);
     const upload = new Upload(node, { producer, filename, timestamp }, size, storerFor(size, { copies }));
     try {

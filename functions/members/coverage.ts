@@ -125,7 +125,7 @@ export async function lossWithout(
 
     // A node that has only missed these deletions takes them now. One with --no-delete does not.
     const last = stored.filter((row) => isDeleted(row) && copiesOf(row) === 0).map(({ id }) => id);
-    if (last.length > 0) loss.kept += last.length - (await exchange(store, leaving, last)).deleted;
+    if (last.length > 0) loss.kept += last.length - (await exchange(store, leaving, last)).deleted.size;
   }
   return loss;
 }

@@ -4,8 +4,10 @@ import { type EventContext, readChannels } from '../../shared/events/channels.ts
 import type { Uses } from '../../shared/mesh/context.ts';
 import { filesByState, type Reading, seriesOf } from '../../shared/metrics/scrape.ts';
 import type { Channel } from '../../shared/protocol/events.ts';
+import type { KeyScope } from '../../shared/protocol/scope.ts';
 import type { Status } from '../../shared/protocol/status.ts';
 import { readOwnStatus } from '../../shared/status/own.ts';
+import { readKeys, stateOfKey } from '../../shared/store/access-keys.ts';
 import { countFiles, oldestInBacklog } from '../../shared/store/problems.ts';
 import type { Store } from '../../shared/store/store.ts';
 
@@ -43,7 +45,8 @@ function secondsSince(store: Store, time: Date = store.now): number {
   return Math.max(store.now.getTime() - time.getTime(), 0) / 1000;
 }
 
-function statusGauges({ storedBytes, freeBytes, full, behind, refill, findings = [] }: Status): Reading[] {
+function statusGauges(status: Status): Reading[] {
+  const { storedBytes, freeBytes, full, behind, refill, trash, scoped, findings = [] } = status;
   const problems = groupBy(
     findings.filter(({ level }) => level === 'problem'),
     ({ kind }) => kind,
@@ -56,7 +59,15 @@ function statusGauges({ storedBytes, freeBytes, full, behind, refill, findings =
     ],
     ['dropmesh_behind', "Whether this node's list may lack files of the mesh.", Boolean(behind)],
     ['dropmesh_files_missing', 'Files that a peer holds and this node has yet to fetch.', refill.filesMissing],
-    ['dropmesh_stored_bytes', "Size of the store's data.", storedBytes],
+    ['dropmesh_stored_bytes', "Size of the store's data.", scoped ? undefined : storedBytes],
+    ['dropmesh_trash_files', 'Deleted files whose bytes this node still keeps.', trash?.files],
+    ['dropmesh_trash_bytes', 'Plain size of the files in the trash.', trash?.bytes],
+    ['dropmesh_files_unfinished', 'Files known here and not held whole: uploads, refill and damage.', refill.filesLeft],
+    [
+      'dropmesh_files_short_of_copies',
+      'Complete files that fewer than a majority of the nodes hold.',
+      status.filesShortOfCopies,
+    ],
     ['dropmesh_free_bytes', "Room left on the store's disk.", freeBytes],
     ['dropmesh_store_full', 'Whether fragments are refused for lack of room.', full],
   ];
@@ -102,11 +113,16 @@ async function syncGauges(store: Store, { peers }: Status): Promise<Reading[]> {
   ];
 }
 
-async function fileGauges(store: Store, { refill, filesShortOfCopies: short }: Status): Promise<Reading[]> {
+async function keyGauges(store: Store): Promise<Reading[]> {
+  const byState = groupBy(await readKeys(store), (key) => stateOfKey(store, key));
+  return [
+    ['dropmesh_keys', 'Keys that this node knows.', [...byState].map(([state, { length }]) => [{ state }, length])],
+  ];
+}
+
+async function fileGauges(store: Store): Promise<Reading[]> {
   const { oldestShort, damaged, conflicting } = await countFiles(store);
   return [
-    ['dropmesh_files_unfinished', 'Files known here and not held whole: uploads, refill and damage.', refill.filesLeft],
-    ['dropmesh_files_short_of_copies', 'Complete files that fewer than a majority of the nodes hold.', short],
     [
       'dropmesh_files_short_age_seconds',
       'Age of the oldest file that is short of copies.',
@@ -155,11 +171,17 @@ function outboxGauges({ outbox }: Status): Reading[] {
 }
 
 /** The node's state as its store has it, which is the same for every process of the node. */
-export async function readGauges(node: Uses<'database'> & EventContext): Promise<Reading[]> {
+export async function readGauges(node: Uses<'database'> & EventContext, scope: KeyScope): Promise<Reading[]> {
   const { database } = node;
   const store = await database.open(limits.storeSelectMs);
-  const status = await readOwnStatus(database, store, limits.scrapeKeys);
-  const groups = await Promise.all([syncGauges(store, status), fileGauges(store, status), channelGauges(node, store)]);
+  const status = await readOwnStatus(database, store, limits.scrapeKeys, scope);
+  if (status.scoped) return [...statusGauges(status), ...producerGauges(store, status)];
+  const groups = await Promise.all([
+    syncGauges(store, status),
+    fileGauges(store),
+    keyGauges(store),
+    channelGauges(node, store),
+  ]);
   return [
     ...statusGauges(status),
     ...placeGauges(status),

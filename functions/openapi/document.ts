@@ -1,6 +1,8 @@
 import { type ConversionConfig, type JsonSchema, toJsonSchema, toJsonSchemaDefs } from '@valibot/to-json-schema';
 import * as v from 'valibot';
 import { version } from '../../shared/base/version.ts';
+import { KeyInfo, KeyList, NewKey, RevokedKey } from '../../shared/protocol/access-keys.ts';
+import { AuditPage, AuditRow } from '../../shared/protocol/audit.ts';
 import { Channel, EventsStatus, FileEvent } from '../../shared/protocol/events.ts';
 import { JsonFragment } from '../../shared/protocol/json-fragment.ts';
 import {
@@ -14,6 +16,7 @@ import {
   Snippet,
 } from '../../shared/protocol/listings.ts';
 import { Lock, LockState } from '../../shared/protocol/locks-service.ts';
+import { Proof } from '../../shared/protocol/proof.ts';
 import { ErrorBody, Outcome, Reply } from '../../shared/protocol/reply.ts';
 import { routeGroups } from '../../shared/protocol/routes/index.ts';
 import { type Content, json, type Parameter, type Route } from '../../shared/protocol/routes/route.ts';
@@ -38,6 +41,7 @@ const definitions = {
   ...{ Status, Finding, FolderStatus, PeerStatus, ProducerStatus, Progress, Stats, TickResult, TaskTickResult },
   ...{ Lock, LockState, TaskInfo, TasksPage, TaskFailuresPage },
   ...{ SearchPage, Snippet, Channel, EventsStatus, FileEvent },
+  ...{ KeyInfo, NewKey, RevokedKey, KeyList, AuditRow, AuditPage, Proof },
   ...{ JsonFragment, Reply, Outcome, ErrorBody, ErrorReply },
 };
 
@@ -60,8 +64,10 @@ export function describeSchema(schema: v.GenericSchema): JsonSchema {
 }
 
 const tokens: Record<Right, string> = {
-  read: 'a read token or the full token',
-  send: "the producer's ingest token or the full token",
+  read: 'a read token, a key that can read, or the full token',
+  send: "the producer's ingest token, a key that can send, or the full token",
+  delete: 'a key that can delete, or the full token',
+  admin: 'a key with the right admin, or the full token',
   full: 'the full token',
 };
 
@@ -77,7 +83,9 @@ function describeParameter({ schema, description, ...place }: Parameter): object
   return { ...place, required, description: `${description} ${forms}`.trim(), schema: described };
 }
 
-function describeRoute(id: string, { summary, right, parameters, query, body, replies }: Route, tag: string): object {
+function describeRoute(id: string, route: Route, tag: string): object {
+  const { summary, right, scoped, parameters, query, body, replies } = route;
+  const limited = scoped || right === 'full' ? '' : ' A key with a scope is refused.';
   const all: Route['replies'] = {
     default: ['A refusal or a failure. Go by `code`.', json(ErrorReply)],
     ...replies,
@@ -90,7 +98,7 @@ function describeRoute(id: string, { summary, right, parameters, query, body, re
     operationId: id,
     tags: [tag],
     summary,
-    ...(right ? { description: `On a node with tokens, this needs ${tokens[right]}.` } : { security: [] }),
+    ...(right ? { description: `On a node with tokens, this needs ${tokens[right]}.${limited}` } : { security: [] }),
     parameters: (parameters || query) && [...(parameters ?? []), ...(query?.parameters ?? [])].map(describeParameter),
     requestBody: body && { required: true, content: describeContent(body) },
     responses: Object.fromEntries(responses),

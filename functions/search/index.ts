@@ -7,6 +7,7 @@ import type { Uses } from '../../shared/mesh/context.ts';
 import { FileId } from '../../shared/protocol/file.ts';
 import type { FileInfo, SearchPage } from '../../shared/protocol/listings.ts';
 import type { SearchQuery } from '../../shared/protocol/queries.ts';
+import type { KeyScope } from '../../shared/protocol/scope.ts';
 import { noIndex } from '../../shared/search/engine.ts';
 import type { SearchIndex } from '../../shared/search/search-index.ts';
 import { markEnd, markStart, snippetOf } from '../../shared/search/snippets.ts';
@@ -29,7 +30,7 @@ function wordsOf(q: string): string {
   return q.replace(/\S+/g, (word) => (/[\p{L}\p{N}]/u.test(word) ? word : word.replace(/[^"]/g, '')));
 }
 
-function requestOf({ q, producer, limit, cursor }: SearchQuery): object {
+function requestOf({ q, producer, limit, cursor }: SearchQuery, scope: KeyScope): object {
   // Of the engine's syntax only quotes and a final star are on, and neither can make a query fail.
   const fields = ['file.filename^3', 'file.producer', 'file.sha256', 'id', 'text'];
   const match = {
@@ -44,6 +45,8 @@ function requestOf({ q, producer, limit, cursor }: SearchQuery): object {
   const filter = [
     { exists: { field: 'file.size' } },
     ...(producer ? [{ term: { 'file.producer.exact': producer } }] : []),
+    ...(scope.producers ? [{ terms: { 'file.producer.exact': scope.producers } }] : []),
+    ...(scope.prefix ? [{ prefix: { 'file.filename.exact': scope.prefix } }] : []),
   ];
   const text = { fragment_size: snippetChars, number_of_fragments: 3, pre_tags: [markStart], post_tags: [markEnd] };
   return {
@@ -61,9 +64,10 @@ export async function searchIndex(
   { engine, alias }: SearchIndex,
   store: Store,
   query: SearchQuery,
+  scope: KeyScope = {},
 ): Promise<SearchPage> {
   const reply = await engine.request<{ hits: { hits: Hit[] } }>('POST', `/${alias}/_search`, {
-    body: requestOf(query),
+    body: requestOf(query, scope),
     // The same shard copies for each page, since copies may score a little differently.
     query: { allow_partial_search_results: 'false', preference: store.name },
     unless: [noIndex],
@@ -87,18 +91,18 @@ export async function searchIndex(
   };
 }
 
-async function searchNames(store: Store, query: SearchQuery): Promise<SearchPage> {
+async function searchNames(store: Store, query: SearchQuery, within: KeyScope): Promise<SearchPage> {
   const behind = (await whyBehind(store)) ?? undefined;
-  const { files, next } = await listFiles(store, { ...query, state: 'complete' });
+  const { files, next } = await listFiles(store, { ...query, state: 'complete', within });
   return { files: files.map((file) => ({ ...file, snippets: [] })), next, mode: 'names', behind };
 }
 
 /** Finds files by their words, or without an index, by their names. */
 export function createSearch(node: HttpContext & Uses<'database'> & { search?: SearchIndex }): App {
   return serveRoutes(node, {
-    async search({ query }) {
+    async search({ query, caller }) {
       const store = await node.database.open();
-      return node.search ? searchIndex(node.search, store, query) : searchNames(store, query);
+      return node.search ? searchIndex(node.search, store, query, caller) : searchNames(store, query, caller);
     },
   });
 }

@@ -10,12 +10,14 @@ import { readStats } from '../../shared/store/stats.ts';
 export function createStatus(node: HttpContext & Uses<'database' | 'peers'>): App {
   const { database } = node;
   return serveRoutes(node, {
-    async getStatus({ query }) {
+    async getStatus({ query, caller }) {
       const store = await database.open();
       // Peers ask for this node's part at every tick, so its counts are bounded.
-      return query.scope === 'node' ? readOwnStatus(database, store, limits.scrapeKeys) : readMeshStatus(node, store);
+      return query.scope === 'node'
+        ? readOwnStatus(database, store, limits.scrapeKeys, caller)
+        : readMeshStatus(node, store, caller);
     },
-    getStats: async ({ query }) => readStats(await database.open(), query),
-    getProgress: async ({ query }) => readProgress(await database.open(), query.ids),
+    getStats: async ({ query, caller }) => readStats(await database.open(), query, caller),
+    getProgress: async ({ query, caller }) => readProgress(await database.open(), query.ids, caller),
   });
 }

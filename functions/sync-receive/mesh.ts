@@ -2,11 +2,17 @@ import { idsOf } from '../../shared/base/arrays.ts';
 import { unlessAway } from '../../shared/blobs/watched-place.ts';
 import type { EventContext } from '../../shared/events/channels.ts';
 import { standingOfEvents } from '../../shared/events/publish.ts';
+import { proveHere } from '../../shared/files/prove.ts';
+import { Restorer } from '../../shared/files/restore.ts';
+import { classify } from '../../shared/http/server/app.ts';
+import type { Uses } from '../../shared/mesh/context.ts';
 import { introduce } from '../../shared/mesh/greet.ts';
 import { encodeBatch } from '../../shared/protocol/batch.ts';
 import type { meshService } from '../../shared/protocol/mesh-service.ts';
 import type { Handlers } from '../../shared/protocol/service.ts';
 import { type MendContext, mend } from '../../shared/replication/mend.ts';
+import { digestOfIds, readAccessIds, readAccessRecords, saveAccessRecords } from '../../shared/store/access-keys.ts';
+import { scanAudit } from '../../shared/store/audit.ts';
 import { digestOfRows, merge, readRows } from '../../shared/store/catalogue.ts';
 import { describeFile, readFiles, readStates } from '../../shared/store/files.ts';
 import type { JobContext } from '../../shared/store/jobs.ts';
@@ -26,10 +32,11 @@ async function owedTo(store: Store, name: string, ids: string[]): Promise<Set<st
   return willSend && (await unlessAway(openTarget(store, store.hotTarget))) ? inBacklog(store, name, ids) : new Set();
 }
 
-export type MeshContext = MendContext & JobContext & EventContext;
+export type MeshContext = MendContext & JobContext & EventContext & Uses<'audit' | 'log'>;
 
 export function meshHandlers(node: MeshContext): Handlers<typeof meshService> {
   const { database } = node;
+  const restorer = new Restorer(node);
   return {
     async greet(caller) {
       let store = await database.open();
@@ -41,14 +48,15 @@ export function meshHandlers(node: MeshContext): Handlers<typeof meshService> {
 
     describe: async ({ id }) => describeFile(await database.open(), id),
 
-    async compare({ node: name, after, through, digest }) {
-      const rows = await readRows(await database.open(), after, through, name);
+    async compare({ node: name, after, through, digest, marks }) {
+      const rows = await readRows(await database.open(), after, through, name, marks);
       return digestOfRows(rows) === digest ? null : rows.map(({ holders: _, ...row }) => row);
     },
 
     async exchange({ ids, entries, ...caller }) {
       const store = await database.open();
-      return { storeId: store.storeId, ...(await merge(store, await noteStoreId(store, caller), ids, entries)) };
+      const merged = await merge(store, await noteStoreId(store, caller), ids, entries);
+      return { storeId: store.storeId, ...merged, hasTrash: true };
     },
 
     async offers({ node: name, ids }) {
@@ -73,6 +81,31 @@ export function meshHandlers(node: MeshContext): Handlers<typeof meshService> {
     states: async ({ ids }) => readStates(await database.open(), ids),
 
     emitted: async ({ type, ids }) => standingOfEvents(node, await database.open(), type, ids),
+
+    // A file's own failure is part of the answer: as an error, it would count against this node's health.
+    restore: ({ id, by }) =>
+      restorer.restoreHere(id, by).then(
+        (result) => ({ result }),
+        (error) => ({ error: classify(error, node.log).body }),
+      ),
+
+    prove: ({ id, resume }) => proveHere(node, id, resume),
+
+    async compareKeys({ digest }) {
+      const ids = await readAccessIds(await database.open());
+      return digestOfIds(ids) === digest ? null : ids;
+    },
+
+    async exchangeKeys({ records, wanted }) {
+      const store = await database.open();
+      await saveAccessRecords(store, records);
+      return readAccessRecords(store, wanted);
+    },
+
+    async audit(scan) {
+      await node.audit.flush();
+      return scanAudit(await database.open(), scan);
+    },
 
     mend: () => mend(node),
   };

@@ -1,5 +1,4 @@
 import { FileHash } from '../../shared/files/file-hash.ts';
-import { unpackIfIntact } from '../../shared/protocol/fragment.ts';
 import { markDamaged } from '../../shared/store/damage.ts';
 import { readFragments } from '../../shared/store/read-fragments.ts';
 import type { Store } from '../../shared/store/store.ts';
@@ -15,12 +14,7 @@ export async function hashBareFile(store: Store): Promise<boolean> {
     file.manifest?.size ?? Infinity,
   );
   const fragments = await readFragments(store, id, hash.next, total);
-  do {
-    const fragment = fragments.shift();
-    const plain = fragment?.index === hash.next && unpackIfIntact(id, fragment);
-    if (!plain) return markDamaged(store, id, [hash.next]).then(() => true);
-    hash.add(plain);
-  } while (fragments.length > 0);
+  if (!hash.addIfIntact(id, fragments)) return markDamaged(store, id, [hash.next]).then(() => true);
   await saveHashing(
     store,
     id,

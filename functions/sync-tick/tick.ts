@@ -1,6 +1,8 @@
 import { allFinished } from '../../shared/base/arrays.ts';
+import { counted } from '../../shared/base/text.ts';
 import { unlessAway } from '../../shared/blobs/watched-place.ts';
 import type { Budget } from '../../shared/http/server/body.ts';
+import type { Uses } from '../../shared/mesh/context.ts';
 import { greet, introduce } from '../../shared/mesh/greet.ts';
 import type { TickResult } from '../../shared/protocol/tick.ts';
 import { announce } from '../../shared/replication/exchange.ts';
@@ -8,6 +10,7 @@ import { type MendContext, mend } from '../../shared/replication/mend.ts';
 import { sweep } from '../../shared/replication/sweep.ts';
 import { sendBacklog } from '../../shared/replication/transfer.ts';
 import { refreshPeerStatus } from '../../shared/status/peers.ts';
+import { pruneAudit } from '../../shared/store/audit.ts';
 import { type Job, type JobContext, runJob } from '../../shared/store/jobs.ts';
 import { type Lease, noteTick, tickLeaseKey } from '../../shared/store/lease.ts';
 import { forgetRetired } from '../../shared/store/members.ts';
@@ -16,6 +19,7 @@ import { purge } from '../../shared/store/purge-deleted.ts';
 import { backlogFor } from '../../shared/store/read-fragments.ts';
 import { isFresh, type Peer, peerNames, type Store } from '../../shared/store/store.ts';
 import { expire } from '../../shared/store/tombstones.ts';
+import { dropOldest } from '../../shared/store/trash.ts';
 import { hashBareFile } from './hashing.ts';
 
 interface Counts {
@@ -27,10 +31,11 @@ interface Counts {
   mended: number;
 }
 
-export interface TickContext extends MendContext, JobContext {
+export interface TickContext extends MendContext, JobContext, Uses<'log'> {
   /** Fragments in one batch. */
   syncBatch: number;
   retainMs?: number;
+  auditRetainMs: number;
   budget: Budget;
 }
 
@@ -64,6 +69,19 @@ async function visit(
   });
 }
 
+/** Below --min-free, the oldest files leave the trash until their sizes make up for it. The next tick measures again. */
+async function makeRoom(node: TickContext, job: Job, store: Store): Promise<void> {
+  let wanted = await node.database.shortfall(store);
+  if (wanted === 0) return;
+  await job.repeat(async (store) => {
+    const { files, bytes } = await dropOldest(store, wanted);
+    if (files > 0) node.log.warn(`free space is below --min-free, so ${counted(files, 'file')} left the trash early`);
+    node.metrics.trashDrops.inc(files);
+    wanted -= bytes;
+    return files > 0 && wanted > 0;
+  });
+}
+
 /** Storing comes first. Finding no work costs a tick as much as some hundred small files do. */
 async function canWait({ budget }: TickContext, store: Store): Promise<boolean> {
   if (!budget.isInUse || !store.idleSync || !isFresh(store, store.idleSync)) return false;
@@ -80,7 +98,9 @@ export async function tick(node: TickContext): Promise<TickResult> {
     if (retainMs !== undefined && !store.outside) await job.repeat((store) => expire(store, retainMs));
     const due = store.peers.filter((peer) => !isBackedOff(store, peer));
     await allFinished(due.map((peer) => visit(node, job, lease, store, peer, counts)));
+    await makeRoom(node, job, store);
     await job.repeat(purge);
+    await job.repeat((store) => pruneAudit(store, node.auditRetainMs));
     const { mended, more } = await mend({ ...node, stopping: signal, tickMs: endsAt - performance.now() });
     counts.mended += mended;
     await unlessAway(job.repeat(hashBareFile));

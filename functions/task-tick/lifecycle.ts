@@ -2,6 +2,7 @@ import { hasCode, messageOf } from '../../shared/base/errors.ts';
 import { limits } from '../../shared/base/limits.ts';
 import { backoffMs } from '../../shared/base/time.ts';
 import type { Uses } from '../../shared/mesh/context.ts';
+import { findKeys, stateOfKey } from '../../shared/store/access-keys.ts';
 import { removeLeases } from '../../shared/store/lease.ts';
 import { later, type Store } from '../../shared/store/store.ts';
 import {
@@ -44,6 +45,20 @@ export async function noteTrouble(node: Uses<'database' | 'log'>, task: TaskDoc,
     { $set: { troubles, wakeAt, error: { $literal: error } } },
     ...(fails ? ending('failed') : []),
   ]);
+}
+
+/** Cancels a task, and its repetition, if its key is no longer valid. Resolves with whether it has. */
+export async function endWithKey(store: Store, { _id, owner, endedAt, everyMs }: TaskDoc): Promise<boolean> {
+  if (!owner || (endedAt && !everyMs)) return false;
+  const [key] = await findKeys(store, [owner]);
+  const state = key && stateOfKey(store, key);
+  if (state === 'active') return false;
+  await tasksOf(store).updateOne({ _id, owner }, [
+    { $unset: ['everyMs', 'repeatKey'] },
+    ...ending('cancelled'),
+    { $set: { error: `the key that started it is ${state ?? 'unknown'}` } },
+  ]);
+  return true;
 }
 
 export async function clearTrouble(store: Store, task: TaskDoc): Promise<void> {

@@ -11,7 +11,16 @@ import { countFailed, readCheckpoints, type Span, type TaskDoc, tasksOf } from '
 import type { TaskType } from '../../shared/tasks/task-type.ts';
 import { RangeProgress } from './checkpoint.ts';
 import { itemsOf } from './items.ts';
-import { clearRuns, clearTrouble, finish, leaseKeyOf, noteTrouble, scheduleScrub, wake } from './lifecycle.ts';
+import {
+  clearRuns,
+  clearTrouble,
+  endWithKey,
+  finish,
+  leaseKeyOf,
+  noteTrouble,
+  scheduleScrub,
+  wake,
+} from './lifecycle.ts';
 import { RangeWork } from './range.ts';
 import type { TaskContext } from './run.ts';
 import { Run } from './run.ts';
@@ -111,6 +120,7 @@ export function taskWorker(node: TaskContext): (store: Store) => Promise<Worked>
       .find({ wakeAt: { $lte: store.now } })
       .toArray();
     const working = due.map(async (task): Promise<Worked | undefined> => {
+      if (await endWithKey(store, task)) return undefined;
       if (task.endedAt) return wake(store, task).then(() => undefined);
       // Without the type here, it may be that another process of the node has it.
       const type = node.taskTypes.get(task.type);

@@ -2,18 +2,20 @@ import { randomBytes } from 'node:crypto';
 import type * as v from 'valibot';
 import { DropmeshError, hasCode } from '../../shared/base/errors.ts';
 import { limits } from '../../shared/base/limits.ts';
+import type { Caller } from '../../shared/http/server/access.ts';
 import type { TaskChange, TaskRequest } from '../../shared/protocol/tasks.ts';
 import type { Store } from '../../shared/store/store.ts';
 import { type Span, setUpTasks, standingScrubId, type TaskDoc, tasksOf } from '../../shared/tasks/documents.ts';
 import { ending, planOf } from '../../shared/tasks/plan.ts';
 import type { TaskTypes } from '../../shared/tasks/task-type.ts';
 import { infoOf } from './info.ts';
+import { checkMayRun } from './permission.ts';
 
 const unfinished = { $in: ['running', 'paused'] } as const;
 
-export async function findTask(store: Store, id: string): Promise<TaskDoc> {
+export async function findTask(store: Store, id: string, isVisible: (task: TaskDoc) => boolean): Promise<TaskDoc> {
   const task = await tasksOf(store).findOne({ _id: id, run: { $gt: 0 } });
-  if (!task) throw new DropmeshError('not_found', `node ${store.name} has no task with this id`);
+  if (!task || !isVisible(task)) throw new DropmeshError('not_found', `node ${store.name} has no task with this id`);
   return task;
 }
 
@@ -32,6 +34,7 @@ async function unlessTwin(store: Store, { key }: TaskDoc, write: Promise<unknown
 export async function start(
   taskTypes: TaskTypes,
   store: Store,
+  caller: Caller,
   { type: name, params, ranges, every: everyMs, concurrency, queueLimit }: v.InferOutput<typeof TaskRequest>,
 ): Promise<TaskDoc> {
   const type = taskTypes.get(name);
@@ -39,8 +42,10 @@ export async function start(
   if (typeof (params ?? {}) !== 'object' || Array.isArray(params))
     throw new DropmeshError('bad_request', 'params must be an object');
   const plan = planOf(type, { params: JSON.stringify(params ?? {}), ownRanges: JSON.stringify(ranges) });
+  checkMayRun(taskTypes, caller, plan);
   const task: TaskDoc = {
     _id: randomBytes(6).toString('hex'),
+    owner: caller.key?._id,
     ...plan,
     concurrency: concurrency ?? plan.concurrency,
     queueLimit: queueLimit ?? plan.queueLimit,
@@ -78,7 +83,9 @@ export async function cancel(store: Store, { _id }: TaskDoc): Promise<void> {
 }
 
 /** Goes on with the ranges that had not ended, and then runs the failed items again. */
-export async function retry(store: Store, task: TaskDoc): Promise<void> {
+export async function retry(store: Store, task: TaskDoc, { key }: Caller): Promise<void> {
+  // The standing scrub is the node's own, whoever retries it.
+  const owner = task._id === standingScrubId ? undefined : key?._id;
   const { _id, run, state, spans = [], endedAt } = task;
   if (!endedAt) throw new DropmeshError('conflict', `the task is ${state}: retry it once it has ended`);
   const { failed } = await infoOf(store, task);
@@ -94,8 +101,8 @@ export async function retry(store: Store, task: TaskDoc): Promise<void> {
     ),
   };
   const update = {
-    $set: { state: 'running', activeKey: task.key, wakeAt: new Date(0) },
-    $unset: { endedAt: 1, error: 1, failed: 1, dismissed: 1 },
+    $set: { state: 'running', activeKey: task.key, wakeAt: new Date(0), owner },
+    $unset: { endedAt: 1, error: 1, failed: 1, dismissed: 1, ...(!owner && { owner: 1 as const }) },
     ...(failed > 0 && { $push: { spans: span } }),
   } as const;
   await unlessTwin(store, task, tasksOf(store).updateOne({ _id, run, endedAt }, update));

@@ -3,7 +3,9 @@ import { sum } from '../../shared/base/arrays.ts';
 import { limits } from '../../shared/base/limits.ts';
 import { decodeCursor, pageOf } from '../../shared/base/paging.ts';
 import { epochMs } from '../../shared/base/values.ts';
+import type { Caller } from '../../shared/http/server/access.ts';
 import type { PageQuery } from '../../shared/protocol/queries.ts';
+import { isLimited } from '../../shared/protocol/scope.ts';
 import type { TaskFailuresPage, TaskInfo, TasksPage } from '../../shared/protocol/tasks.ts';
 import type { Store } from '../../shared/store/store.ts';
 import {
@@ -17,6 +19,7 @@ import {
   tasksOf,
 } from '../../shared/tasks/documents.ts';
 import type { TaskTypes } from '../../shared/tasks/task-type.ts';
+import { seesTask } from './permission.ts';
 
 type Range = Span & Partial<Checkpoint>;
 
@@ -90,14 +93,19 @@ export async function infoOf(store: Store, task: TaskDoc): Promise<TaskInfo> {
   };
 }
 
-export async function listTasks(taskTypes: TaskTypes, store: Store, { limit, cursor }: PageQuery): Promise<TasksPage> {
+export async function listTasks(
+  taskTypes: TaskTypes,
+  store: Store,
+  { limit, cursor }: PageQuery,
+  caller: Caller,
+): Promise<TasksPage> {
   const [time, id] = cursor ? decodeCursor(v.strictTuple([epochMs, v.string()]), cursor) : [];
   const at = new Date(time ?? 0);
   const behind = cursor ? { $or: [{ startedAt: { $lt: at } }, { startedAt: at, _id: { $lt: id } }] } : {};
-  const options = { sort: { startedAt: -1, _id: -1 }, limit: limit + 1 } as const;
-  const found = await tasksOf(store)
-    .find({ run: { $gt: 0 }, ...behind }, options)
-    .toArray();
+  const options = { sort: { startedAt: -1, _id: -1 }, limit: isLimited(caller) ? 0 : limit + 1 } as const;
+  const found: TaskDoc[] = [];
+  for await (const task of tasksOf(store).find({ run: { $gt: 0 }, ...behind }, options))
+    if (seesTask(taskTypes, caller, task) && found.push(task) > limit) break;
   const { items, next } = pageOf(found, limit, (last) => [last.startedAt.getTime(), last._id]);
   const scrub = await tasksOf(store).findOne({ _id: standingScrubId });
   return {

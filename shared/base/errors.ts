@@ -17,6 +17,7 @@ const statusByCode = {
   locked: 409,
   not_holder: 409,
   deleted: 410,
+  purged: 410,
   length_required: 411,
   too_large: 413,
   bad_range: 416,

@@ -6,6 +6,12 @@ interface Group<Item, Result> {
   result: Promise<Result>;
 }
 
+/** Turns work on many items into a call for one. Callers that wait at the same time share one run, and its result. */
+export function grouped<Item, Result>(work: (items: Item[]) => Promise<Result>): (item: Item) => Promise<Result> {
+  const groups = new GroupCommit<Item, Result>();
+  return async (item) => (await groups.join('', item, work)).result;
+}
+
 /**
  * Items that arrive while a write is running share the next one. Every caller waits for the write of its own item.
  * It serves for reads too: none gets an answer that was read before it asked.

@@ -19,6 +19,11 @@ export const limits = {
   lockKeyBytes: 512,
   /** The latest request ids that a grant remembers. */
   lockRequests: 100,
+  /** A key's producers and prefix as JSON, which has to fit a URL. */
+  keyScopeBytes: 2000,
+  /** The keys that a mesh can have, revoked ones included, and how long a line of keys that made each other can be. */
+  keys: 10_000,
+  keyDepth: 8,
   taskRanges: 1024,
   taskConcurrency: 1024,
   taskQueue: 10_000,
@@ -110,6 +115,11 @@ export const limits = {
   gapScan: 50_000,
   listedProblems: 100,
   statsRows: 10_000,
+  /** The rows that one page of the audit looks at, and the most that it gives: each may have a long filename. */
+  auditScan: 50_000,
+  auditPage: 500,
+  /** The different refusals that one process logs in an hour. The rest are only counted. */
+  refusalKinds: 100,
   /** The records that one query of /usage sums, and the rows and the time after which its page ends. */
   usageStepFiles: 4000,
   usageRows: 5000,
@@ -130,7 +140,7 @@ export const limits = {
   // Time
   requestMs: 60_000,
   peerTimeoutMs: 3_600_000,
-  /** How long a peer's other URLs are preferred to one that did not answer. */
+  /** How long a peer's other URLs are preferred to one that did not answer, and the old token to one that it refused. */
   avoidUrlMs: 30_000,
   lockLeaseMinMs: 100,
   lockLeaseMaxMs: 24 * 3_600_000,
@@ -139,6 +149,14 @@ export const limits = {
   lockPollMs: 200,
   /** For an answer that is worth no longer a wait, such as a count or a goodbye. */
   briefMs: 2000,
+  /** A request for a restore, a proof or a key's changes starts no new step after this long. */
+  stepsMs: 10_000,
+  /** How long a process honours keys without asking its peers for revocations. */
+  keysTrustMs: 5000,
+  /** How long the audit's rows of downloads and refusals gather for one write. */
+  auditGatherMs: 50,
+  /** Between two lines in the log about the same refusal. */
+  refusalLogMs: 60_000,
   /** How long a download that waits for its reader may keep its turn from others. */
   readStallMs: 20,
   /** Messages that cannot be delivered, or files that a node lacks, are a problem after so long. */
@@ -220,6 +238,12 @@ export const limits = {
   onceAttempts: 6,
   /** The default of --cold-after. */
   coldAfterMs: 90 * 24 * 3_600_000,
+  /** The default of --trash, and the longest. */
+  trashMs: 7 * 24 * 3_600_000,
+  maxTrashMs: 3650 * 24 * 3_600_000,
+  /** The default of --audit-retain. */
+  auditRetainMs: 400 * 24 * 3_600_000,
+  keyLifeMs: 36_500 * 24 * 3_600_000,
   minRetainMs: 24 * 3_600_000,
   statsKeptMs: 90 * 24 * 3_600_000,
 } as const;

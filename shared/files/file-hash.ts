@@ -1,6 +1,8 @@
 import { createHash, type Hash, randomBytes } from 'node:crypto';
 import { createSHA256, type IHasher } from 'hash-wasm';
 import { limits } from '../base/limits.ts';
+import type { Fragment } from '../protocol/fragment.ts';
+import { unpackIfIntact } from '../protocol/fragment.ts';
 import type { Reader } from './reader.ts';
 
 /**
@@ -63,12 +65,22 @@ export class FileHash {
     const end = this.offset + maxBytes;
     for await (const run of reader.runs(this.next, total)) {
       await take?.(run.length === 1 ? (run[0] as Buffer) : Buffer.concat(run), this.offset);
-      for (const plain of run) this.add(plain);
+      for (const plain of run) this.#add(plain);
       if (this.offset >= end) return;
     }
   }
 
-  add(plain: Buffer): void {
+  /** Adds stored fragments, from `next` on. False if that one or a later one is missing or damaged. */
+  addIfIntact(id: string, fragments: Fragment[]): boolean {
+    for (const fragment of fragments) {
+      const plain = fragment.index === this.next && unpackIfIntact(id, fragment);
+      if (!plain) return false;
+      this.#add(plain);
+    }
+    return fragments.length > 0;
+  }
+
+  #add(plain: Buffer): void {
     this.#hash.update(plain);
     this.offset += plain.length;
     this.next++;

@@ -10,6 +10,7 @@ import type { Link } from '../mesh/link.ts';
 import { NodeName } from '../protocol/file.ts';
 import { type Behind, type FileInfo, FilesPage } from '../protocol/listings.ts';
 import type { FilesQuery } from '../protocol/queries.ts';
+import { inScope } from '../protocol/scope.ts';
 import { whyBehind } from '../store/behind.ts';
 import { readFiles } from '../store/files.ts';
 import { listFiles } from '../store/select.ts';
@@ -21,8 +22,11 @@ import { majorityOf, type Store } from '../store/store.ts';
 /** When the listing began, the peers that it does without, and the cursor of each node that has more. */
 const Position = v.strictTuple([epochMs, v.array(NodeName), v.array(v.strictTuple([NodeName, v.string()]))]);
 
-export function askForPage(link: Link, { scope: _, since, ...query }: FilesQuery): Promise<FilesPage> {
-  return link.get(FilesPage, '/files', { ...query, since: since && new Date(since).toISOString() });
+export async function askForPage(link: Link, { scope: _, since, within, ...rest }: FilesQuery): Promise<FilesPage> {
+  const query = { ...rest, since: since && new Date(since).toISOString(), within: within && JSON.stringify(within) };
+  const page = await link.get(FilesPage, '/files', query);
+  // A node of the first release ignores `within`.
+  return within ? { ...page, files: page.files.filter((file) => inScope(within, file)) } : page;
 }
 
 /**

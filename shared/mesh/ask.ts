@@ -1,9 +1,9 @@
 import { allFinished } from '../base/arrays.ts';
 import { DropmeshError, hasCode } from '../base/errors.ts';
-import { limits } from '../base/limits.ts';
-import type { Description, States } from '../protocol/mesh-service.ts';
-import { describeFile, readStates } from '../store/files.ts';
-import { isAble, isBackedOff, peersInOrder } from '../store/peer-state.ts';
+import type { Absent } from '../protocol/access-keys.ts';
+import type { Ability, Description, States } from '../protocol/mesh-service.ts';
+import { readStates } from '../store/files.ts';
+import { isAble, isHanging, peersInOrder } from '../store/peer-state.ts';
 import type { Peer, Store } from '../store/store.ts';
 import type { Uses } from './context.ts';
 import type { Link } from './link.ts';
@@ -21,16 +21,46 @@ export async function askAll<T>(
   peers: Peer[],
   ask: (link: Link) => Promise<T>,
 ): Promise<Answers<T>> {
-  const hangs = (peer: Peer): boolean => isBackedOff(store, peer, limits.briefMs);
   // A process that was started without that function is not failing.
   const ifServed = (link: Link): Promise<T | undefined> =>
     ask(link).catch((error) => (hasCode(error, 'not_found') ? undefined : Promise.reject(error)));
   const answers = await allFinished(
-    peers.map(async (peer) => (hangs(peer) ? undefined : node.peers.link(peer).attempt(store, ifServed))),
+    peers.map(async (peer) => (isHanging(store, peer) ? undefined : node.peers.link(peer).attempt(store, ifServed))),
   );
   return {
     found: answers.filter((answer) => answer !== undefined),
     silent: peers.filter((_, i) => answers[i] === undefined).map((peer) => peer.name),
+  };
+}
+
+/** For a method that not every release has. */
+export function unlessOlder<T>(call: Promise<T>): Promise<T | 'older'> {
+  return call.catch((error) => (hasCode(error, 'unknown_method') ? 'older' : Promise.reject(error)));
+}
+
+/** Those of the peers that are known to run a release without this ability. */
+export function lacking(peers: Peer[], ability: Ability): string[] {
+  return peers.filter((peer) => peer.protocol && !isAble(peer, ability)).map(({ name }) => name);
+}
+
+/** Asks every peer for what not every release can do. */
+export async function askRecent<T>(
+  node: Uses<'peers'>,
+  store: Store,
+  ability: Ability,
+  ask: (link: Link) => Promise<T>,
+): Promise<{ found: T[] } & Absent> {
+  const answers = await askAll(node, store, store.peers, async (link) => {
+    return { name: link.peer.name, answer: await unlessOlder(ask(link)) };
+  });
+  const older = [
+    ...answers.found.flatMap(({ name, answer }) => (answer === 'older' ? name : [])),
+    ...lacking(store.peers, ability).filter((name) => answers.silent.includes(name)),
+  ];
+  return {
+    found: answers.found.flatMap(({ answer }) => (answer === 'older' ? [] : [answer as T])),
+    silent: answers.silent.filter((name) => !older.includes(name)),
+    older,
   };
 }
 
@@ -53,11 +83,6 @@ export async function askStates(node: Uses<'peers'>, store: Store, peers: Peer[]
 export function notFound(silent: string[] = []): DropmeshError {
   const caveat = silent.length > 0 ? ` on the nodes that answered (${silent.join(', ')} did not)` : '';
   return new DropmeshError('not_found', `no file has this id${caveat}`);
-}
-
-/** This store's description of a file if it has one, else the best that any node has. */
-export async function findAnywhere(node: Uses<'peers'>, store: Store, id: string): Promise<Description> {
-  return (await describeFile(store, id)) ?? findBest(node, store, id, null);
 }
 
 /** The best description that any node has, this store's `local` one among them. */

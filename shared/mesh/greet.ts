@@ -1,6 +1,7 @@
 import { allFinished } from '../base/arrays.ts';
 import { DropmeshError } from '../base/errors.ts';
 import { abilities, type Greeting, type Introduction, protocolVersion } from '../protocol/mesh-service.ts';
+import { digestOfIds, readAccessIds } from '../store/access-keys.ts';
 import { hasUntold, isEmpty, sweptWith } from '../store/behind.ts';
 import { mergeRoster } from '../store/members.ts';
 import { noteIntroduction } from '../store/peer-state.ts';
@@ -8,6 +9,7 @@ import type { Store } from '../store/store.ts';
 import { peerNamed } from '../store/store.ts';
 import type { Uses } from './context.ts';
 import type { Link } from './link.ts';
+import { syncKeys } from './sync-keys.ts';
 
 /** What this node says of itself to the node with that name. */
 export async function introduce(store: Store, name: string | undefined): Promise<Introduction> {
@@ -22,14 +24,17 @@ export async function introduce(store: Store, name: string | undefined): Promise
     empty: peer !== undefined && !untold && (await isEmpty(store)),
     sweptWith: peer && (await sweptWith(store, peer)),
     untold,
+    keys: digestOfIds(await readAccessIds(store)),
   };
 }
 
-/** Announces this node to a peer. Each learns the other's store, what it can do, and the members that it knows. */
+/** Announces this node to a peer. Each learns the other's store, what it can do, and the members and keys that it knows. */
 export async function greet(store: Store, link: Link, own?: Introduction): Promise<Greeting> {
-  const greeting = await link.mesh.greet(own ?? (await introduce(store, link.peer.name)));
+  const introduction = own ?? (await introduce(store, link.peer.name));
+  const greeting = await link.mesh.greet(introduction);
   await noteIntroduction(store, link.peer.name, greeting);
   await mergeRoster(store, greeting.members, greeting.node);
+  if (greeting.keys && greeting.keys !== introduction.keys) await syncKeys(store, link);
   return greeting;
 }
 

@@ -1,5 +1,5 @@
 import type * as v from 'valibot';
-import { DropmeshError } from '../base/errors.ts';
+import { DropmeshError, hasCode } from '../base/errors.ts';
 import { limits } from '../base/limits.ts';
 import { type Call, type Client, isSilence, readJsonReply, wasNeverSent } from '../http/client/client.ts';
 import { type PackedCall, type ServiceClient, serviceClient } from '../http/client/rpc.ts';
@@ -14,12 +14,29 @@ import type { Uses } from './context.ts';
 /** This process's connections to one peer, which may have several URLs. */
 export class PeerConnections {
   readonly #client: Client;
+  /** With the old token, and until when that goes first, since the peer has refused the new one. */
+  readonly #oldClient: Client | undefined;
+  #oldUntil = 0;
   /** By URL: until when it is asked last, since it did not answer. */
   readonly #avoided = new Map<string, number>();
   #turn = 0;
 
-  constructor(client: Client) {
+  constructor(client: Client, oldClient?: Client) {
     this.#client = client;
+    this.#oldClient = oldClient;
+  }
+
+  /** While the mesh changes its token, a peer may know either one alone. A call that it refuses has not run. */
+  async #withEitherToken<T>(call: (client: Client) => Promise<T>): Promise<T> {
+    if (!this.#oldClient) return call(this.#client);
+    const oldFirst = this.#oldUntil > performance.now();
+    try {
+      return await call(oldFirst ? this.#oldClient : this.#client);
+    } catch (error) {
+      if (!hasCode(error, 'unauthorized')) throw error;
+      this.#oldUntil = oldFirst ? 0 : performance.now() + limits.avoidUrlMs;
+      return call(oldFirst ? this.#client : this.#oldClient);
+    }
   }
 
   /** Makes a call at the peer's next URL. Only a call that never left goes on to another: it cannot run twice. */
@@ -31,7 +48,7 @@ export class PeerConnections {
     for (;;) {
       const url = urls.shift() as string;
       try {
-        return await call(this.#client, url);
+        return await this.#withEitherToken((client) => call(client, url));
       } catch (error) {
         if (!(error instanceof DropmeshError)) throw error;
         if (isSilence(error) || error.code === 'timeout') this.#avoided.set(url, performance.now() + limits.avoidUrlMs);

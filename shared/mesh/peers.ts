@@ -10,6 +10,7 @@ interface PeersOptions extends Uses<'log' | 'metrics'> {
   settings: AllPeerSettings;
   /** This node's full token, and where this process reaches its own node, if it knows. */
   token?: string;
+  oldToken?: string;
   url?: string;
 }
 
@@ -26,9 +27,15 @@ export class Peers {
     return settingsOf(this.#options.settings, name);
   }
 
+  #connect({ token = this.#options.token, pool: size }: PeerSettings): PeerConnections {
+    const [pool, { oldToken }] = [new Pool(size), this.#options];
+    // A peer with a token of its own is never shown one of ours.
+    const mayBeOld = oldToken && token === this.#options.token;
+    return new PeerConnections(new Client(token, pool), mayBeOld ? new Client(oldToken, pool) : undefined);
+  }
+
   link(peer: Peer, signal?: AbortSignal): Link {
-    const { token = this.#options.token, pool } = peer.settings;
-    const connections = this.#connections.get(peer.name) ?? new PeerConnections(new Client(token, new Pool(pool)));
+    const connections = this.#connections.get(peer.name) ?? this.#connect(peer.settings);
     this.#connections.set(peer.name, connections);
     return new Link(this.#options, connections, peer, signal);
   }

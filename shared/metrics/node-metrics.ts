@@ -62,11 +62,25 @@ export class NodeMetrics {
     registers: [this.registry],
   });
 
-  readonly repairs = new Counter({
-    name: 'dropmesh_repaired_fragments_total',
-    help: 'Missing or damaged fragments that were fetched from a peer and stored.',
-    registers: [this.registry],
-  });
+  readonly repairs = this.#counter(
+    'dropmesh_repaired_fragments_total',
+    'Missing or damaged fragments that were fetched from a peer and stored.',
+  );
+  readonly restores = this.#counter('dropmesh_restored_files_total', 'Files brought back from the trash.');
+  readonly trashDrops = this.#counter(
+    'dropmesh_trash_dropped_files_total',
+    'Files that left the trash early, for room.',
+  );
+  readonly refusals = this.#counter('dropmesh_refusals_total', 'Requests refused for their token, right or scope.');
+  readonly oldTokenUses = this.#counter('dropmesh_old_token_requests_total', 'Requests that came with --old-token.');
+  readonly auditLosses = this.#counter(
+    'dropmesh_audit_lost_rows_total',
+    'Rows of the audit that could not be written.',
+  );
+
+  #counter(name: string, help: string): Counter {
+    return new Counter({ name, help, registers: [this.registry] });
+  }
 
   /** A middleware. A request that no route takes counts under this middleware's own pattern. */
   readonly timeRequest = async (

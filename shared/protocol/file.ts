@@ -59,6 +59,10 @@ export const Manifest = v.object({
 });
 export type Manifest = v.InferOutput<typeof Manifest>;
 
+/** Of a file that came back from the trash: the id that was deleted, and the timestamp that the version first had. */
+export const Restored = v.object({ from: FileId, timestamp: epochMs });
+export type Restored = v.InferOutput<typeof Restored>;
+
 export function headOf({ producer, filename, timestamp, total, bare }: FileHead): FileHead {
   return { producer, filename, timestamp, total, bare };
 }

@@ -6,6 +6,7 @@ import type { Service } from './service.ts';
 export const filesService = {
   name: 'mesh-files',
   right: 'read',
+  scoped: true,
   methods: {
     /** The bytes of small files, in the order asked. Null stands for any that the node cannot give at once. */
     read: {

@@ -48,6 +48,12 @@ export function crcMatches(id: string, fragment: Fragment): boolean {
   return crcOf(id, fragment) === fragment.crc;
 }
 
+/** The same bytes as a fragment of another file. */
+export function forFile(id: string, fragment: Fragment): Fragment {
+  const { index, size, checksum, codec, data } = fragment;
+  return { index, size, checksum, codec, data, crc: crcOf(id, fragment) };
+}
+
 const sampleBytes = 16 * KiB;
 
 function compress(plain: Buffer): Buffer | undefined {

@@ -1,6 +1,9 @@
 import * as v from 'valibot';
 import { ByteCount, FileId, FileState, Index, Sha256 } from './file.ts';
 
+/** For what a node of the first release does not send. */
+const Recent = v.optional(v.nullable(v.string()));
+
 /** A file as /files shows it. */
 export const FileInfo = v.object({
   id: FileId,
@@ -16,6 +19,11 @@ export const FileInfo = v.object({
   storedAt: v.nullable(v.string()),
   deletedAt: v.nullable(v.string()),
   heldBy: v.array(v.string()),
+  /** The name of the key. */
+  deletedBy: Recent,
+  restorableUntil: Recent,
+  restoredAs: Recent,
+  restoredFrom: Recent,
 });
 export type FileInfo = v.InferOutput<typeof FileInfo>;
 
@@ -71,8 +79,17 @@ export const Change = v.object({
 export type Change = v.InferOutput<typeof Change>;
 
 /** The reply of /changes. The log has no last page, so there is always a cursor. */
-export const ChangesPage = v.object({ changes: v.array(Change), next: v.string() });
+export const ChangesPage = v.object({
+  changes: v.array(Change),
+  next: v.string(),
+  /** The page has ended early, after a long run of changes outside the key's scope. */
+  more: v.optional(v.literal(true)),
+});
 export type ChangesPage = v.InferOutput<typeof ChangesPage>;
+
+/** The headers of a deletion's reply. A node of the first release sends neither. */
+export const restorableHeader = 'dropmesh-restorable-until';
+export const olderNodesHeader = 'dropmesh-older-nodes';
 
 /** A piece of a file's text. A mark is where a match starts and ends in it, in UTF-16 units. */
 export const Snippet = v.object({ text: v.string(), marks: v.array(v.tuple([ByteCount, ByteCount])) });

@@ -1,10 +1,24 @@
 import * as v from 'valibot';
 import { limits } from '../base/limits.ts';
-import { integer } from '../base/values.ts';
-import { ByteCount, FileHead, FileId, FileState, Index, Manifest, NodeName, Sha256, StoreId } from './file.ts';
+import { epochMs, integer } from '../base/values.ts';
+import { AccessRecord } from './access-keys.ts';
+import { Actor, AuditPart, AuditScan, Deleter } from './audit.ts';
+import {
+  ByteCount,
+  FileHead,
+  FileId,
+  FileState,
+  Index,
+  Manifest,
+  NodeName,
+  Restored,
+  Sha256,
+  StoreId,
+} from './file.ts';
 import { FileInfo, Layout } from './listings.ts';
 import { Roster } from './members-service.ts';
-import { Holder } from './reply.ts';
+import { HashState, ProofStep } from './proof.ts';
+import { ErrorBody, Holder } from './reply.ts';
 import type { Service } from './service.ts';
 
 function page<S extends v.GenericSchema>(item: S): v.GenericSchema<v.InferInput<S>[], v.InferOutput<S>[]> {
@@ -19,8 +33,20 @@ export const Row = v.object({
   fresh: v.boolean(),
   /** Just completed, and the other store of the comparison is about to be told. */
   announcing: v.optional(v.boolean()),
+  /** A letter for each of the `Marks` that the record has. Only stores that both know of those compare them. */
+  marks: v.optional(v.string()),
 });
 export type Row = v.InferOutput<typeof Row>;
+
+/** What the trash adds to a record. Each is set once, and spreads to every store. */
+export const Marks = v.object({
+  deletedBy: v.optional(Deleter),
+  /** No store is to keep its bytes. */
+  purged: v.optional(v.literal(true)),
+  restoredAs: v.optional(FileId),
+  restored: v.optional(Restored),
+});
+export type Marks = v.InferOutput<typeof Marks>;
 
 /** All that one store tells another about a file. `digest` is set if the file is complete there. */
 export const Entry = v.object({
@@ -28,6 +54,9 @@ export const Entry = v.object({
   state: FileState,
   digest: v.nullable(Sha256),
   manifest: v.optional(Manifest),
+  marks: v.optional(Marks),
+  /** Until when it is in this store's trash. */
+  keptUntil: v.optional(epochMs),
 });
 export type Entry = v.InferOutput<typeof Entry>;
 
@@ -47,11 +76,15 @@ export type Offer = v.InferOutput<typeof Offer>;
 export const Description = v.object({ head: FileHead, info: FileInfo, layout: v.nullable(Layout) });
 export type Description = v.InferOutput<typeof Description>;
 
+/** The restored file. Unless it is `done`, it takes another call. */
+const RestoreResult = v.object({ file: FileInfo, done: v.boolean() });
+export type RestoreResult = v.InferOutput<typeof RestoreResult>;
+
 /** Rises only if nodes must treat each other differently. What merely adds to the protocol is an ability. */
 export const protocolVersion = 2;
 
 /** The methods of this service that not every release has. */
-export const abilities = ['states', 'verify'] as const;
+export const abilities = ['states', 'verify', 'trash', 'keys', 'audit', 'prove'] as const;
 export type Ability = (typeof abilities)[number];
 
 /** What a node says of itself, as the caller of a greeting and as the one that answers. */
@@ -67,6 +100,8 @@ const Introduction = v.object({
   sweptWith: v.optional(StoreId),
   /** It has completions or deletions that it has yet to tell the other node of. */
   untold: v.optional(v.boolean(), false),
+  /** The digest of its keys and revocations. */
+  keys: v.optional(Sha256),
 });
 export type Introduction = v.InferOutput<typeof Introduction>;
 const Greeting = v.object({ ...Introduction.entries, needsMending: v.boolean() });
@@ -91,13 +126,24 @@ export const meshService = {
     describe: { input: v.object({ id: FileId }), output: v.nullable(Description) },
     /** Null if the rows after `after` and up to `through` have this digest; else those rows, up to a page. */
     compare: {
-      input: v.object({ node: v.optional(NodeName), after: v.string(), through: v.nullable(FileId), digest: Sha256 }),
+      input: v.object({
+        node: v.optional(NodeName),
+        after: v.string(),
+        through: v.nullable(FileId),
+        digest: Sha256,
+        marks: v.optional(v.boolean()),
+      }),
       output: v.nullable(page(Row)),
     },
     /** Merges the caller's entries, and answers with this store's for `ids`. */
     exchange: {
       input: v.object({ node: NodeName, storeId: StoreId, ids: page(FileId), entries: page(Entry) }),
-      output: v.object({ storeId: StoreId, entries: page(Entry), changed: page(FileId) }),
+      output: v.object({
+        storeId: StoreId,
+        entries: page(Entry),
+        changed: page(FileId),
+        hasTrash: v.optional(v.literal(true)),
+      }),
     },
     offers: { input: v.object({ node: NodeName, ids: page(FileId) }), output: page(Offer) },
     checksums: {
@@ -115,6 +161,21 @@ export const meshService = {
       input: v.object({ type: v.picklist(['index', 'unindex']), ids: page(FileId) }),
       output: v.object({ settled: page(FileId), sending: page(FileId) }),
     },
+    /** Restores a file from this store's trash. With neither a result nor an error, it does not have the bytes. */
+    restore: {
+      input: v.object({ id: FileId, by: Actor }),
+      output: v.object({ result: v.optional(RestoreResult), error: v.optional(ErrorBody) }),
+    },
+    /** Reads on in this store's own bytes of a file. */
+    prove: { input: v.object({ id: FileId, resume: v.optional(HashState) }), output: ProofStep },
+    /** Null if this store's keys and revocations have this digest; else their ids. */
+    compareKeys: { input: v.object({ digest: Sha256 }), output: v.nullable(v.array(v.string())) },
+    /** Keeps the caller's records, and answers with the wanted ones. */
+    exchangeKeys: {
+      input: v.object({ records: page(AccessRecord), wanted: page(v.string()) }),
+      output: page(AccessRecord),
+    },
+    audit: { input: AuditScan, output: AuditPart },
     /** Has a node that no scheduler calls fetch what it lacks. */
     mend: { input: v.null(), output: v.object({ mended: ByteCount, more: v.boolean() }) },
   },

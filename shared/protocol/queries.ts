@@ -2,6 +2,7 @@ import * as v from 'valibot';
 import { limits } from '../base/limits.ts';
 import { digits, duration, queryDate, queryMtime, queryTimestamp } from '../base/values.ts';
 import { FileId, Filename, FileState, Producer, StoreId } from './file.ts';
+import { KeyScope } from './scope.ts';
 
 // What each route takes beside its body. The routes check with these, and /openapi.json is made of them.
 
@@ -22,9 +23,12 @@ export const FilesQuery = v.object({
   q: v.optional(Filename),
   since: v.optional(queryDate),
   state: v.optional(FileState, 'complete'),
+  within: v.optional(v.pipe(v.string(), v.parseJson(undefined, 'must be JSON'), KeyScope)),
   ...PageQuery.entries,
 });
 export type FilesQuery = v.InferOutput<typeof FilesQuery>;
+
+export const DeleteQuery = v.object({ purge: v.optional(v.picklist(['true', 'false'], 'must be true or false')) });
 
 export const UsageQuery = v.pick(FilesQuery, ['producer', 'prefix', 'cursor']);
 export type UsageQuery = v.InferOutput<typeof UsageQuery>;

@@ -1,8 +1,10 @@
 import * as v from 'valibot';
 import { check, section } from '../base/values.ts';
 
-/** What a caller must be allowed to do. The full token may do all three. */
-export type Right = 'read' | 'send' | 'full';
+export const rights = ['read', 'send', 'delete', 'admin', 'full'] as const;
+
+/** What a caller must be allowed to do. The full token has every right, and nothing else has `full`. */
+export type Right = (typeof rights)[number];
 
 export interface Method {
   /** Left out, the method takes nothing. */
@@ -20,6 +22,8 @@ export interface Service {
   name: string;
   /** `full` by default. */
   right?: Right;
+  /** Its handlers keep to a call's `producers` and `prefix`. Without this, a key that has a scope is refused. */
+  scoped?: boolean;
   methods: Record<string, Method>;
 }
 
@@ -33,10 +37,12 @@ export type Received<M, K extends Side> =
 
 /** What a handler knows of the call that it serves. */
 export interface ServiceCall {
-  /** That of the caller's token. */
+  /** `full` for the full token, and else the one that the service needs. */
   readonly right: Right;
   /** The only producers that the caller may act as. Absent, it may act as any. */
   readonly producers?: string[];
+  /** What the names of the caller's files must start with. */
+  readonly prefix?: string;
   /** Set for a call from an outbox, and the same each time that it is delivered. */
   readonly id?: string;
   /** Aborts when the caller has gone. */
@@ -69,7 +75,8 @@ const Timer = section({
 
 const Declaration = section({
   name: ServiceName,
-  right: v.optional(v.picklist(['read', 'send', 'full'])),
+  right: v.optional(v.picklist(rights)),
+  scoped: v.optional(v.boolean()),
   methods: v.record(
     // A client with a method `then` would be taken for a promise.
     v.pipe(ServiceName, v.notValue('then', 'cannot be the name of a method')),

@@ -2,6 +2,7 @@ import * as v from 'valibot';
 import { ByteCount, FileId, StoreId } from './file.ts';
 import { Behind } from './listings.ts';
 import { Report } from './uploads-service.ts';
+import { Amount } from './usage.ts';
 
 // A field that a node of the first release does not send is optional.
 
@@ -140,6 +141,10 @@ export const Status = v.object({
   countLimit: v.optional(ByteCount),
   backlog: ByteCount,
   storedBytes: ByteCount,
+  /** Plain sizes. It stops counting at 100,000 files. */
+  trash: v.optional(Amount),
+  /** Set for a key with a scope. What cannot be counted for its files alone is then 0 or empty. */
+  scoped: v.optional(v.literal(true)),
   freeBytes: ByteCount,
   /** Free space is below the minimum, so fragments are refused. */
   full: v.boolean(),

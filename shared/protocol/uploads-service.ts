@@ -51,6 +51,7 @@ const FileIds = v.pipe(v.array(FileId), v.maxLength(limits.page));
 export const uploadsService = {
   name: 'uploads',
   right: 'send',
+  scoped: true,
   methods: {
     /** Deletes an unfinished upload. A file that some node has completed stays. */
     withdraw: { input: FileHead, output: v.object({ withdrawn: v.boolean() }) },

@@ -3,13 +3,15 @@ import { ByteCount } from './file.ts';
 import { Behind } from './listings.ts';
 
 /** Each version of a name is a file. The bytes are plain sizes, before compression. */
-const Amount = v.object({ files: ByteCount, bytes: ByteCount });
+export const Amount = v.object({ files: ByteCount, bytes: ByteCount });
 
 export const Amounts = v.object({
   /** Complete files, and damaged copies. */
   stored: Amount,
   /** `bytes` is what they will have once complete, but for the `unsized` ones, whose manifest has yet to come. */
   unfinished: v.object({ ...Amount.entries, unsized: ByteCount }),
+  /** Deleted files whose bytes the node still keeps. */
+  trash: Amount,
 });
 export type Amounts = v.InferOutput<typeof Amounts>;
 
@@ -31,12 +33,17 @@ export type UsagePage = v.InferOutput<typeof UsagePage>;
 export type Usage = Omit<UsagePage, 'next'>;
 
 export function nothing(): Amounts {
-  return { stored: { files: 0, bytes: 0 }, unfinished: { files: 0, bytes: 0, unsized: 0 } };
+  return {
+    stored: { files: 0, bytes: 0 },
+    unfinished: { files: 0, bytes: 0, unsized: 0 },
+    trash: { files: 0, bytes: 0 },
+  };
 }
 
 function sum(a: Amounts, b: Amounts): Amounts {
   return {
     stored: { files: a.stored.files + b.stored.files, bytes: a.stored.bytes + b.stored.bytes },
+    trash: { files: a.trash.files + b.trash.files, bytes: a.trash.bytes + b.trash.bytes },
     unfinished: {
       files: a.unfinished.files + b.unfinished.files,
       bytes: a.unfinished.bytes + b.unfinished.bytes,

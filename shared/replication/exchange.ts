@@ -1,17 +1,20 @@
-import { idsOf } from '../base/arrays.ts';
+import { allFinished, idsOf } from '../base/arrays.ts';
 import { limits } from '../base/limits.ts';
+import type { Uses } from '../mesh/context.ts';
 import type { Link } from '../mesh/link.ts';
+import { fileId } from '../protocol/file.ts';
 import { merge, readEntries, readUntold } from '../store/catalogue.ts';
 import type { Job } from '../store/jobs.ts';
-import { noteStoreId } from '../store/peer-state.ts';
+import { isHanging, noteStoreId } from '../store/peer-state.ts';
 import { isFresh, later, type Store } from '../store/store.ts';
 
 export interface Exchanged {
   storeId: string;
   /** The ids of which either side learnt something. */
   changed: string[];
-  /** How many of the files the peer now has a tombstone for. */
-  deleted: number;
+  /** The files that the peer now has a tombstone for. */
+  deleted: Set<string>;
+  hasTrash: boolean;
 }
 
 /** Both stores tell each other what they know of these files. Every change of state travels this way. */
@@ -20,8 +23,25 @@ export async function exchange(store: Store, link: Link, ids: string[]): Promise
   const reply = await link.mesh.exchange({ node: store.name, storeId: store.storeId, ids, entries });
   const peer = await noteStoreId(store, { node: link.peer.name, storeId: reply.storeId });
   const { changed } = await merge(store, peer, ids, reply.entries, sent);
-  const deleted = reply.entries.filter((entry) => entry.state === 'deleted').length;
-  return { storeId: reply.storeId, changed: [...changed, ...reply.changed], deleted };
+  const deleted = new Set(reply.entries.filter(({ state }) => state === 'deleted').map(({ head }) => fileId(head)));
+  return {
+    storeId: reply.storeId,
+    changed: [...changed, ...reply.changed],
+    deleted,
+    hasTrash: reply.hasTrash ?? false,
+  };
+}
+
+/** The same with every peer, now. The replies are in the order of `store.peers`. */
+export function exchangeWithAll(node: Uses<'peers'>, store: Store, ids: string[]): Promise<(Exchanged | undefined)[]> {
+  const unique = [...new Set(ids)];
+  return allFinished(
+    store.peers.map(async (peer) =>
+      isHanging(store, peer)
+        ? undefined
+        : node.peers.link(peer).attempt(store, (link) => exchange(store, link, unique)),
+    ),
+  );
 }
 
 /**

@@ -62,7 +62,7 @@ async function fetchFrom(node: MendContext, job: Job, link: Link, wants: Want[])
   let mended = 0;
   const size = new BatchSize();
   await job.repeat(async (store) => {
-    if (await node.database.isFull(store)) return false;
+    if ((await node.database.shortfall(store)) > 0) return false;
     const { parts, rest } = await size.time(() => pull(link, wants, size.bytes));
     const { name, storeId } = link.peer;
     const holder = storeId && storeId !== store.storeId ? { node: name, storeId } : undefined;
@@ -75,7 +75,7 @@ async function fetchFrom(node: MendContext, job: Job, link: Link, wants: Want[])
 
 async function mendFiles(node: MendContext, job: Job, store: Store, files: Unfinished[]): Promise<number> {
   const needy = idsOf(files.filter(({ growing, digest }) => !growing || digest));
-  if (needy.length === 0 || (await node.database.isFull(store))) return 0;
+  if (needy.length === 0 || (await node.database.shortfall(store)) > 0) return 0;
   // Else each tick of an outage would fetch a batch for nothing.
   await openTarget(store, store.hotTarget);
   const peers = peersInOrder(store).filter((peer) => !isBackedOff(store, peer));

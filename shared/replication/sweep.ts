@@ -7,7 +7,7 @@ import { digestOfRows, readRows, rowText } from '../store/catalogue.ts';
 import { recordNews } from '../store/holders.ts';
 import type { Job } from '../store/jobs.ts';
 import type { Lease } from '../store/lease.ts';
-import { noteCompared } from '../store/peer-state.ts';
+import { isAble, noteCompared } from '../store/peer-state.ts';
 import type { Store } from '../store/store.ts';
 import { exchange } from './exchange.ts';
 
@@ -29,8 +29,9 @@ async function sweepPage(
   link: Link,
   { storeId, after, firstLap }: SweepCursor,
 ): Promise<{ end: string | undefined; changed: number; work: boolean }> {
-  const ours = await readRows(store, after, null, link.peer.name);
-  const question = { node: store.name, after, through: endOf(ours) ?? null, digest: digestOfRows(ours) };
+  const marks = isAble(link.peer, 'trash');
+  const ours = await readRows(store, after, null, link.peer.name, marks);
+  const question = { node: store.name, after, through: endOf(ours) ?? null, digest: digestOfRows(ours), marks };
   const theirs = (await link.mesh.compare(question)) ?? ours;
   // The peer may have more rows in our range than fit a page. The rest of the range is then the next page.
   const end = endOf(theirs) ?? endOf(ours);

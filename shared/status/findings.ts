@@ -1,7 +1,7 @@
 import { limits } from '../base/limits.ts';
 import { ago, counted } from '../base/text.ts';
 import { formatSize } from '../base/values.ts';
-import type { Finding, FolderStatus, ProducerStatus, Status } from '../protocol/status.ts';
+import type { FileMention, Finding, FolderStatus, ProducerStatus, Status } from '../protocol/status.ts';
 
 // The one place that says what a node's status means. The command line, the console and the alerts only show it.
 
@@ -92,6 +92,27 @@ function* ofPlaces({ name, places = [], leftInMongo, lostBytes, minFreeBytes = 0
   }
 }
 
+export type FileFault = 'damaged' | 'conflict' | 'idle';
+
+export function aboutFiles(
+  kind: FileFault,
+  node: string,
+  listed: FileMention[],
+): Pick<Finding, 'message' | 'advice' | 'details' | 'files'> {
+  const [meaning, advice] = {
+    damaged: [
+      `damaged on node ${node}`,
+      'Repair needs a node that has an intact copy, or the blobs from a backup and then a scrub.',
+    ],
+    conflict: [`on node ${node} with other bytes on another node`, 'Store the right one anew, and delete this id.'],
+    idle: [`left half sent on node ${node}`, 'Repeat the upload, or drop it with `dropmesh rm ID`.'],
+  }[kind];
+  const files = listed.map(({ id, producer, filename }) => ({ id, producer, filename }));
+  const count = `${files.length >= limits.listedProblems ? 'at least ' : ''}${counted(files.length, 'file')}`;
+  const details = files.map(({ id, producer, filename }) => `${id} ${producer} ${filename}`);
+  return { message: `${count} ${meaning}`, advice, details, files };
+}
+
 function* ofFiles({ name, peers, behind, damaged, conflicts, idleUploads, refill }: Status): Generator<Found> {
   const { filesLeft, filesMissing = 0, overdue = false } = refill;
   const advice = 'Ticks fill it. Keep the other nodes running until they have.';
@@ -101,28 +122,8 @@ function* ofFiles({ name, peers, behind, damaged, conflicts, idleUploads, refill
   } else if (behind?.cause === 'new' && peers.some(({ protocol }) => protocol)) {
     yield { kind: 'behind', problem: true, message: behind.message, advice };
   }
-  const lists = [
-    [
-      'damaged',
-      damaged,
-      `damaged on node ${name}`,
-      'Repair needs a node that has an intact copy, or the blobs from a backup and then a scrub.',
-    ],
-    [
-      'conflict',
-      conflicts,
-      `on node ${name} with other bytes on another node`,
-      'Store the right one anew, and delete this id.',
-    ],
-    ['idle', idleUploads, `left half sent on node ${name}`, 'Repeat the upload, or drop it with `dropmesh rm ID`.'],
-  ] as const;
-  for (const [kind, listed, meaning, advice] of lists) {
-    const files = listed.map(({ id, producer, filename }) => ({ id, producer, filename }));
-    if (files.length === 0) continue;
-    const count = `${files.length >= limits.listedProblems ? 'at least ' : ''}${counted(files.length, 'file')}`;
-    const details = files.map(({ id, producer, filename }) => `${id} ${producer} ${filename}`);
-    yield { kind, problem: true, message: `${count} ${meaning}`, advice, details, files };
-  }
+  for (const [kind, listed] of Object.entries({ damaged, conflict: conflicts, idle: idleUploads }))
+    if (listed.length > 0) yield { kind, problem: true, ...aboutFiles(kind as FileFault, name, listed) };
   const arriving = filesLeft - filesMissing - damaged.length - idleUploads.length;
   if (arriving > 0)
     yield { kind: 'arriving', problem: false, message: `${counted(arriving, 'file')} not yet whole on node ${name}` };

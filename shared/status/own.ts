@@ -1,6 +1,7 @@
 import { sum } from '../base/arrays.ts';
 import { limits } from '../base/limits.ts';
 import { readOutbox, readParked } from '../outbox/messages.ts';
+import { isLimited, type KeyScope } from '../protocol/scope.ts';
 import type { PeerStatus, Status } from '../protocol/status.ts';
 import { whyBehind } from '../store/behind.ts';
 import type { Database } from '../store/database.ts';
@@ -9,9 +10,11 @@ import { hasBlobsLeftInMongo, hasLostBytes, readPlaces } from '../store/place-st
 import { readFileProblems } from '../store/problems.ts';
 import { backlogFor } from '../store/read-fragments.ts';
 import { majorityOf, type Peer, peerNames, type Store } from '../store/store.ts';
+import { sumTrash } from '../store/trash.ts';
 import { readTroubled } from '../tasks/documents.ts';
 import { findingsOf } from './findings.ts';
 import { readProducers } from './producers.ts';
+import { statusWithin } from './scope.ts';
 
 async function peerStatus(store: Store, peer: Peer): Promise<PeerStatus> {
   const { name, urls, settings, storeId = null, closed, failures, protocol = null, abilities = [] } = peer;
@@ -46,16 +49,22 @@ function warningsOf(store: Store): string[] {
 }
 
 /** This node's state, from its store alone. The counts of unfinished files and of messages stop at `limit`. */
-export async function readOwnStatus(database: Database, store: Store, limit?: number): Promise<Status> {
+export async function readOwnStatus(
+  database: Database,
+  store: Store,
+  limit?: number,
+  scope: KeyScope = {},
+): Promise<Status> {
   const { name, storeId } = store;
-  const [backlog, peers, producers, space, places, files, outbox] = await Promise.all([
+  const [backlog, peers, producers, space, places, files, outbox, trash] = await Promise.all([
     backlogFor(store, peerNames(store), limits.counted),
     Promise.all(store.peers.map((peer) => peerStatus(store, peer))),
     readProducers(store),
     database.space(store),
     readPlaces(store),
-    readFileProblems(store, limit),
+    readFileProblems(store, scope, limit),
     readOutbox(store, limit),
+    sumTrash(store, scope),
   ]);
   const freeBytes = Math.min(space.freeBytes, places.find(({ role }) => role === 'hot')?.freeBytes ?? Infinity);
   const { minFreeBytes } = database;
@@ -68,6 +77,7 @@ export async function readOwnStatus(database: Database, store: Store, limit?: nu
     countLimit: limits.counted,
     backlog,
     storedBytes: space.storedBytes + sum(places, ({ bytes }) => bytes),
+    trash,
     freeBytes,
     full: freeBytes < minFreeBytes,
     minFreeBytes,
@@ -84,5 +94,6 @@ export async function readOwnStatus(database: Database, store: Store, limit?: nu
     troubledTasks: await readTroubled(store),
     warnings: warningsOf(store),
   };
-  return { ...status, findings: findingsOf(status) };
+  const shown = isLimited(scope) ? statusWithin(status, scope) : status;
+  return { ...shown, findings: findingsOf(shown) };
 }

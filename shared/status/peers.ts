@@ -5,10 +5,12 @@ import { limits } from '../base/limits.ts';
 import type { Uses } from '../mesh/context.ts';
 import type { Link } from '../mesh/link.ts';
 import { protocolVersion } from '../protocol/mesh-service.ts';
+import { isLimited, type KeyScope } from '../protocol/scope.ts';
 import { type Finding, type PeerStatus, Status } from '../protocol/status.ts';
 import { later, ownCollection, type Peer, type Store } from '../store/store.ts';
 import { findingsOf, problemsFirst } from './findings.ts';
 import { readOwnStatus } from './own.ts';
+import { findingsWithin } from './scope.ts';
 
 /** What a peer's own status adds to this node's, or why it could not be read. */
 interface Summary extends Pick<PeerStatus, 'buckets' | 'filesMissing' | 'outbox' | 'parked'> {
@@ -99,7 +101,11 @@ function merged(own: Status, others: Finding[], now: Date): Finding[] {
 }
 
 /** This node's status, with the findings of all nodes. A peer is called only if no tick has asked it lately. */
-export async function readMeshStatus(node: Uses<'database' | 'peers'>, store: Store): Promise<Status> {
+export async function readMeshStatus(
+  node: Uses<'database' | 'peers'>,
+  store: Store,
+  scope: KeyScope = {},
+): Promise<Status> {
   const recent = await summariesOf(store)
     .find({ at: { $gt: later(store, -limits.tickingMs), $lte: later(store, limits.tickingMs) } })
     .toArray();
@@ -107,10 +113,11 @@ export async function readMeshStatus(node: Uses<'database' | 'peers'>, store: St
     // That it fails is a finding already.
     if (peer.failures && !peer.closed) return { findings: [] };
     const saved = peer.closed ? undefined : recent.find(({ _id }) => _id === peer.name);
-    return saved?.summary ?? askForSummary(store, node.peers.link(peer), limits.briefMs);
+    const summary = saved?.summary ?? (await askForSummary(store, node.peers.link(peer), limits.briefMs));
+    return isLimited(scope) ? { findings: findingsWithin(summary.findings, scope) } : summary;
   };
   const [own, summaries] = await Promise.all([
-    readOwnStatus(node.database, store),
+    readOwnStatus(node.database, store, undefined, scope),
     allFinished(store.peers.map(summaryOf)),
   ]);
   const older = store.peers

@@ -2,7 +2,7 @@ import { groupBy, idsOf } from '../base/arrays.ts';
 import { limits } from '../base/limits.ts';
 import { unlessAway } from '../blobs/watched-place.ts';
 import { fileId, headOf, sha256 } from '../protocol/file.ts';
-import type { Entry, Row } from '../protocol/mesh-service.ts';
+import type { Entry, Marks, Row } from '../protocol/mesh-service.ts';
 import { core } from './collections.ts';
 import { completeFiles } from './complete.ts';
 import type { FileDoc } from './documents.ts';
@@ -11,8 +11,9 @@ import { recordConflicts, recordElsewhere, recordNews } from './holders.ts';
 import { pendingIndex } from './setup.ts';
 import { isFresh, type Peer, type Store } from './store.ts';
 import { writeTombstones } from './tombstones.ts';
+import { addMarks, markLetters, marksOf } from './trash.ts';
 
-type Line = Pick<FileDoc, '_id' | 'state' | 'at' | 'manifest' | 'holders' | 'pending'>;
+type Line = Pick<FileDoc, '_id' | 'state' | 'at' | 'manifest' | 'holders' | 'pending' | keyof Marks>;
 
 function digestIfComplete({ state, manifest }: Line): string | null {
   return state === 'complete' ? (manifest?.digest ?? null) : null;
@@ -24,8 +25,10 @@ export async function readRows(
   after: string,
   through: string | null,
   peer?: string,
+  withMarks = false,
 ): Promise<(Row & { holders: string[] })[]> {
-  const projection = { state: 1, at: 1, 'manifest.digest': 1, holders: 1, pending: 1 };
+  const marks = { 'deletedBy.at': 1, purged: 1, restoredAs: 1, restored: 1 };
+  const projection = { state: 1, at: 1, 'manifest.digest': 1, holders: 1, pending: 1, ...marks };
   const options = { sort: { _id: 1 }, limit: limits.cataloguePage, batchSize: limits.page, projection } as const;
   const lines: Line[] = await store[core].files
     .find({ _id: { $gt: after, $lte: through ?? undefined } }, options)
@@ -34,12 +37,13 @@ export async function readRows(
     const { _id: id, state, at, holders = [] } = line;
     const fresh = isFresh(store, at);
     const announcing = fresh && state === 'complete' && line.pending?.includes(peer ?? '');
-    return { id, state, digest: digestIfComplete(line), fresh, announcing, holders };
+    const marks = (withMarks && markLetters(line)) || undefined;
+    return { id, state, digest: digestIfComplete(line), fresh, announcing, marks, holders };
   });
 }
 
-export function rowText({ id, state, digest }: Row): string {
-  return `${id} ${state} ${digest}\n`;
+export function rowText({ id, state, digest, marks }: Row): string {
+  return `${id} ${state} ${digest}${marks ? ` ${marks}` : ''}\n`;
 }
 
 export function digestOfRows(rows: Row[]): string {
@@ -47,7 +51,14 @@ export function digestOfRows(rows: Row[]): string {
 }
 
 function entryOf(file: FileDoc): Entry {
-  return { head: headOf(file), state: file.state, digest: digestIfComplete(file), manifest: manifestOf(file) };
+  const entry: Entry = {
+    head: headOf(file),
+    state: file.state,
+    digest: digestIfComplete(file),
+    manifest: manifestOf(file),
+  };
+  if (file.state !== 'deleted' && !file.restored) return entry;
+  return { ...entry, marks: marksOf(file), keptUntil: file.keptUntil?.getTime() };
 }
 
 /** Of one page of the files whose latest change the peer has yet to hear of. */
@@ -175,15 +186,25 @@ export async function merge(
 
   await writeTombstones(
     store,
-    dead.map((entry) => entry.head),
+    dead.map(({ head, marks }) => ({ head, deletedBy: marks?.deletedBy })),
   );
   const known = new Set(files.keys());
   const yielded = await yieldToComplete(store, files, live);
   changed.push(...yielded);
   const holders = peer?.storeId ? [peer.storeId] : undefined;
-  const opening = news.map((entry) => (entry.digest ? { ...entry, holders } : entry));
+  const opening = news.map((entry) => ({
+    ...entry,
+    holders: entry.digest ? holders : undefined,
+    restored: entry.marks?.restored,
+  }));
   await openFiles(store, opening, files);
   for (const [id, file] of await findFiles(store, [...yielded, ...dead.map((entry) => entry.id)])) files.set(id, file);
+  const marked = peerEntries.flatMap((entry) => {
+    const file = files.get(entry.id);
+    const applies = file && (file.state === 'deleted' || (entry.marks && !contradiction(file, entry)));
+    return applies ? [{ ...entry, peer: peer?.name }] : [];
+  });
+  changed.push(...(await addMarks(store, files, marked)));
 
   // The fragments of these may all be here, waiting for the manifest that has just come.
   const waiting = changed

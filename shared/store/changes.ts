@@ -8,6 +8,7 @@ import { decodeCursor, encodeCursor } from '../base/paging.ts';
 import { ByteCount } from '../protocol/file.ts';
 import type { ChangesPage } from '../protocol/listings.ts';
 import type { ChangesQuery } from '../protocol/queries.ts';
+import { inScope, isLimited, type KeyScope } from '../protocol/scope.ts';
 import { core } from './collections.ts';
 import type { ChangeEntry, ChangePageDoc } from './documents.ts';
 import { fileIn, findFiles, infoOf } from './file-docs.ts';
@@ -65,17 +66,33 @@ async function positionOf(store: Store, cursor?: string): Promise<{ page: Change
   throw new DropmeshError('bad_cursor', 'the cursor is from another store, or from before this one was restored');
 }
 
-export async function listChanges(store: Store, { after, limit }: ChangesQuery): Promise<ChangesPage> {
+/** Whether each entry is about a file in the scope. */
+async function areWithin(store: Store, entries: ChangeEntry[], scope: KeyScope): Promise<(id: string) => boolean> {
+  if (!isLimited(scope) || entries.length === 0) return () => true;
+  const files = await findFiles(store, idsOf(entries));
+  return (id) => inScope(scope, fileIn(files, id));
+}
+
+export async function listChanges(
+  store: Store,
+  { after, limit }: ChangesQuery,
+  scope: KeyScope = {},
+): Promise<ChangesPage> {
   let { page, offset } = await positionOf(store, after);
   const entries: ChangeEntry[] = [];
-  for (;;) {
-    const taken = page.entries.slice(offset, offset + limit - entries.length);
-    entries.push(...taken);
-    offset += taken.length;
+  const deadline = isLimited(scope) ? performance.now() + limits.stepsMs : Infinity;
+  let more: true | undefined;
+  while (!more) {
+    const isWithin = await areWithin(store, page.entries.slice(offset), scope);
+    for (; offset < page.entries.length && entries.length < limit; offset++) {
+      const entry = page.entries[offset] as ChangeEntry;
+      if (isWithin(entry.id)) entries.push(entry);
+    }
     const next = entries.length < limit && (await pageAfter(store, page));
     if (!next) break;
     page = next;
     offset = 0;
+    more = performance.now() > deadline || undefined;
   }
   const files = await findFiles(store, idsOf(entries));
   // The reader acts on these, so they must outlive a crash even if another reader's insert is still in flight.
@@ -88,5 +105,6 @@ export async function listChanges(store: Store, { after, limit }: ChangesQuery):
       file: infoOf(store, fileIn(files, id)),
     })),
     next: encodeCursor([store.storeId, page._id, page.nonce, offset]),
+    more,
   };
 }

@@ -44,15 +44,18 @@ async function collectFragments(store: Store, after: string): Promise<string | u
   return page[limits.page - 1] && `${ids.at(-1)};`;
 }
 
+function isGone(file: FileDoc | undefined): boolean {
+  return file?.state === 'deleted' && !file.keptUntil;
+}
+
 /**
- * Those of the files whose unnamed blobs are of no use: the deleted ones, and those whose named bytes are all there. A
+ * Those of the files whose unnamed blobs are of no use: the purged ones, and those whose named bytes are all there. A
  * record that comes from a backup may name a blob that has been moved since, and the unnamed one is then the only copy.
  */
 async function withoutNeed(store: Store, files: FileDoc[]): Promise<Set<string>> {
   const complete = files.filter(({ state }) => state === 'complete');
   const standings = await completeFiles(store, complete, { thorough: () => true });
-  const isSettled = ({ _id, state }: FileDoc): boolean =>
-    state === 'deleted' || standings.get(_id)?.file.state === 'complete';
+  const isSettled = (file: FileDoc): boolean => isGone(file) || standings.get(file._id)?.file.state === 'complete';
   return new Set(files.filter(isSettled).map(({ _id }) => _id));
 }
 
@@ -64,7 +67,7 @@ async function collectBlobs(store: Store, place: OpenPlace, cursor: CollectCurso
     return { key, replaced, id, at };
   });
   const files = await findFiles(store, [...new Set(idsOf(unnamed))]);
-  const old = unnamed.filter(({ id, at }) => !at || at < before || files.get(id)?.state === 'deleted');
+  const old = unnamed.filter(({ id, at }) => !at || at < before || isGone(files.get(id)));
   const settled = await withoutNeed(
     store,
     [...new Set(idsOf(old))].flatMap((id) => files.get(id) ?? []),

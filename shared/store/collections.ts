@@ -1,5 +1,6 @@
 import type { Collection, Db } from 'mongodb';
 import type { BlobDoc } from '../blobs/mongo.ts';
+import type { AccessRecord } from '../protocol/access-keys.ts';
 import type { ChangePageDoc, FileDoc, FragmentDoc, LeaseDoc, MetaDoc, ReportDoc, StatsDoc } from './documents.ts';
 
 /** The key to the core collections. The linter lets only this folder import it. */
@@ -16,6 +17,7 @@ export interface Collections {
   stats: Collection<StatsDoc>;
   reports: Collection<ReportDoc>;
   changes: Collection<ChangePageDoc>;
+  accessKeys: Collection<AccessRecord>;
 }
 
 export function collectionsOf(db: Db): Collections {
@@ -29,5 +31,6 @@ export function collectionsOf(db: Db): Collections {
     stats: db.collection('stats'),
     reports: db.collection('reports'),
     changes: db.collection('changes'),
+    accessKeys: db.collection('accessKeys'),
   };
 }

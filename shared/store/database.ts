@@ -19,6 +19,7 @@ export interface DatabaseOptions extends MeshOptions {
   uri: string;
   minFreeBytes: number;
   noDelete: boolean;
+  trashMs?: number;
   emits: boolean;
   blobs?: BlobSettings;
 }
@@ -105,7 +106,7 @@ export class Database {
       this.#isSetUp = true;
       return this.open(timeoutMS);
     }
-    const { name, noDelete, emits } = this.#options;
+    const { name, noDelete, emits, trashMs = limits.trashMs } = this.#options;
     const mesh = meshOf(this.#options, docs);
     const { target, targetIfNew } = this.#blobs.settings;
     return {
@@ -117,6 +118,7 @@ export class Database {
       ...mesh,
       name,
       noDelete,
+      trashMs,
       emits,
       storeId: own.storeId,
       now: own.now,
@@ -145,24 +147,28 @@ export class Database {
   }
 
   /** Which disk is below --min-free, of MongoDB's and the target's. One that is away is not full. */
-  async #fullDisk(store: Store, target: string): Promise<string | undefined> {
+  async #fullDisk(store: Store, target: string): Promise<{ disk: string; freeBytes: number } | undefined> {
     const { minFreeBytes } = this;
     if (minFreeBytes === 0) return undefined;
     if (!this.#space || performance.now() - this.#space.at > spaceValidMs) {
       this.#space = { at: performance.now(), freeBytes: (await this.space(store)).freeBytes };
     }
-    if (this.#space.freeBytes < minFreeBytes) return mongoTarget;
+    if (this.#space.freeBytes < minFreeBytes) return { disk: mongoTarget, freeBytes: this.#space.freeBytes };
     if (target === mongoTarget || bucketAddressOf(target)) return undefined;
     const freeBytes = await unlessAway(openTarget(store, target).then(({ watched }) => watched?.freeBytes()));
-    return (freeBytes ?? Infinity) < minFreeBytes ? target : undefined;
+    return freeBytes !== undefined && freeBytes !== null && freeBytes < minFreeBytes
+      ? { disk: target, freeBytes }
+      : undefined;
   }
 
-  async isFull(store: Store): Promise<boolean> {
-    return (await this.#fullDisk(store, store.hotTarget)) !== undefined;
+  /** How far the free space is below --min-free. */
+  async shortfall(store: Store): Promise<number> {
+    const full = await this.#fullDisk(store, store.hotTarget);
+    return full ? this.minFreeBytes - full.freeBytes : 0;
   }
 
   async checkRoom(store: Store, target = store.hotTarget): Promise<void> {
-    const disk = await this.#fullDisk(store, target);
+    const { disk } = (await this.#fullDisk(store, target)) ?? {};
     if (!disk) return;
     const where = disk === mongoTarget ? '' : ` in ${disk}`;
     throw new DropmeshError(

@@ -1,11 +1,11 @@
 import { groupBy, idsOf } from '../base/arrays.ts';
-import type { FileHead } from '../protocol/file.ts';
 import type { Part } from '../protocol/fragment.ts';
 import type { Holder, Outcome, Reply } from '../protocol/reply.ts';
 import { core } from './collections.ts';
 import { recordConflicts, recordNews } from './holders.ts';
 import { fragmentKey } from './keys.ts';
 import type { Store } from './store.ts';
+import type { Deletion } from './tombstones.ts';
 import { writeTombstones } from './tombstones.ts';
 
 export function tookFragment({ error, refused }: Outcome, index: number): boolean {
@@ -24,7 +24,7 @@ export class Deliveries {
   readonly #fragments = new Map<string, { took: string[]; settled: string[] }>();
   readonly #holders = new Map<string, Holder[]>();
   readonly #conflicts: { id: string; peer: string }[] = [];
-  readonly #deleted: FileHead[] = [];
+  readonly #deleted: Deletion[] = [];
   readonly #presumed = new Map<string, Set<Part>>();
 
   /** Fragments that were kept from ticks for this request, which recording hands back to them. */
@@ -59,7 +59,7 @@ export class Deliveries {
       }
       if (outcome.receipt) this.#holders.set(id, [...(this.#holders.get(id) ?? []), holder]);
       if (outcome.error?.code === 'conflict') this.#conflicts.push({ id, peer });
-      if (outcome.error?.code === 'deleted') this.#deleted.push(head);
+      if (outcome.error?.code === 'deleted') this.#deleted.push({ head });
     });
   }
 

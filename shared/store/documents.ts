@@ -1,13 +1,15 @@
+import type { AuditRow } from '../protocol/audit.ts';
 import type { FileHead, FileState } from '../protocol/file.ts';
 import type { Fragment } from '../protocol/fragment.ts';
 import type { Member } from '../protocol/members-service.ts';
+import type { Marks } from '../protocol/mesh-service.ts';
 import type { Report, Reporter } from '../protocol/uploads-service.ts';
 
 // The stored format. A change that an older release would misread needs a new version and a migration.
 // Format 2 adds `blob` to a fragment's record. A store is of format 1 until it has such a record.
 export const formatVersion = 2;
 
-export interface FileDoc extends FileHead {
+export interface FileDoc extends FileHead, Marks {
   _id: string;
   state: FileState;
   /** The list order: storedAt or deletedAt, and before either, when the file was first heard of. */
@@ -18,6 +20,10 @@ export interface FileDoc extends FileHead {
   /** Once set it stays, also while damage has the file back in `receiving`. */
   storedAt?: Date;
   deletedAt?: Date;
+  /** Set exactly while a deleted file's bytes are in this store's trash. */
+  keptUntil?: Date;
+  /** The same for each peer that has had it in its trash, in epoch milliseconds, or 0 since it left early. */
+  keptBy?: Record<string, number>;
 
   /** A hint: fragments up to this index were seen, so a search for gaps may start behind it. */
   present?: number;
@@ -150,6 +156,13 @@ export interface ReportDoc {
   from?: Reporter;
   at: Date;
   report: Report;
+}
+
+export interface AuditDoc extends Partial<Omit<AuditRow, 'at'>> {
+  _id: string;
+  at: Date;
+  node: string;
+  action: AuditRow['action'];
 }
 
 export interface ChangeEntry {

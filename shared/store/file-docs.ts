@@ -32,7 +32,7 @@ export function fileIn(files: FileMap, id: string): FileDoc {
 }
 
 /** What a request says of a file. */
-type Arrival = Pick<Part, 'id' | 'head' | 'manifest'> & Pick<FileDoc, 'holders'>;
+type Arrival = Pick<Part, 'id' | 'head' | 'manifest'> & Pick<FileDoc, 'holders' | 'restored'>;
 
 /**
  * Makes sure that each file has a record, with the arrival's manifest if it had none, and returns the records.
@@ -41,9 +41,9 @@ type Arrival = Pick<Part, 'id' | 'head' | 'manifest'> & Pick<FileDoc, 'holders'>
  */
 export async function openFiles(store: Store, arrivals: Arrival[], files: FileMap): Promise<FileMap> {
   const fresh: FileDoc[] = [];
-  for (const { id, head, manifest, holders } of arrivals) {
+  for (const { id, head, manifest, holders, restored } of arrivals) {
     if (files.has(id)) continue;
-    const doc: FileDoc = { _id: id, ...headOf(head), manifest, holders, state: 'receiving', at: store.now };
+    const doc: FileDoc = { _id: id, ...headOf(head), manifest, holders, restored, state: 'receiving', at: store.now };
     files.set(id, doc);
     fresh.push(doc);
   }
@@ -107,8 +107,19 @@ function heldBy(store: Store, file: FileDoc): string[] {
   return [...(file.state === 'complete' ? [store.name] : []), ...peers].sort();
 }
 
+/** What orders the versions of a name. A restored file keeps its place, although its id needs another timestamp. */
+export function versionTimeOf({ restored, timestamp }: FileDoc): number {
+  return restored?.timestamp ?? timestamp;
+}
+
+function restorableUntil(store: Store, { keptUntil, keptBy, purged, restoredAs }: FileDoc): string | null {
+  const until = keptBy ? Math.max(Number(keptUntil ?? 0), ...Object.values(keptBy)) : Number(keptUntil ?? 0);
+  return until > store.now.getTime() && !purged && !restoredAs ? new Date(until).toISOString() : null;
+}
+
 export function infoOf(store: Store, file: FileDoc): FileInfo {
-  const { _id: id, producer, filename, timestamp, manifest, total, state } = file;
+  const { _id: id, producer, filename, manifest, total, state } = file;
+  const timestamp = versionTimeOf(file);
   return {
     id,
     producer,
@@ -123,6 +134,10 @@ export function infoOf(store: Store, file: FileDoc): FileInfo {
     storedAt: file.storedAt?.toISOString() ?? null,
     deletedAt: file.deletedAt?.toISOString() ?? null,
     heldBy: heldBy(store, file),
+    deletedBy: file.deletedBy?.key ?? null,
+    restorableUntil: restorableUntil(store, file),
+    restoredAs: file.restoredAs ?? null,
+    restoredFrom: file.restored?.from ?? null,
   };
 }
 

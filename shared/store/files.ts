@@ -3,7 +3,7 @@ import type { FileInfo, Layout } from '../protocol/listings.ts';
 import type { Description, States } from '../protocol/mesh-service.ts';
 import { core } from './collections.ts';
 import type { FileDoc } from './documents.ts';
-import { findFiles, infoOf, layoutOf } from './file-docs.ts';
+import { findFiles, infoOf, layoutOf, versionTimeOf } from './file-docs.ts';
 import type { Store } from './store.ts';
 
 /** What the rest of dropmesh sees of a file's record. */
@@ -13,6 +13,10 @@ export interface FileRecord extends FileHead {
   inMesh: 'unfinished' | 'stored' | 'deleted';
   /** What this store holds of it. A copy that is `damaged` was intact once. */
   copy: 'partial' | 'intact' | 'damaged' | 'none';
+  /** The `timestamp` that people are shown, and that orders versions. It differs only for a restored file. */
+  versionTime: number;
+  /** Whether this store still has the bytes of the deleted file. */
+  inTrash: boolean;
   /** When this store first had it whole. */
   storedAt: Date | undefined;
   /** How many stores are known to hold it, if this one does. */
@@ -39,6 +43,8 @@ export function recordOf(store: Store, file: FileDoc): FileRecord {
     id,
     inMesh,
     copy,
+    versionTime: versionTimeOf(file),
+    inTrash: file.keptUntil !== undefined,
     storedAt,
     copies,
     manifest,

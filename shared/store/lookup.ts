@@ -31,11 +31,15 @@ async function lookUpAll(database: Database, ids: string[]): Promise<Lookup[]> {
   return ids.map((id) => ({ store, file: files.get(id), only: records.get(fragmentKey(id, 1)) }));
 }
 
-/** The checked bytes of those of the files that are small, and intact in this store. */
-export async function readSmallFiles(database: Database, ids: string[]): Promise<(Buffer | null)[]> {
+/** Those of the files that are small, and intact in this store, with their checked bytes. */
+export async function readSmallFiles(
+  database: Database,
+  ids: string[],
+): Promise<({ file: FileRecord; bytes: Buffer } | undefined)[]> {
   return (await lookUpAll(database, ids)).map(({ file, only }) => {
-    if (!file || !only || !Buffer.isBuffer(only.data) || only.size > limits.inlineBytes) return null;
-    return unpackIfIntact(file.id, { ...only, data: only.data, index: 1 }) ?? null;
+    if (!file || !only || !Buffer.isBuffer(only.data) || only.size > limits.inlineBytes) return undefined;
+    const bytes = unpackIfIntact(file.id, { ...only, data: only.data, index: 1 });
+    return bytes && { file, bytes };
   });
 }
 

@@ -63,6 +63,11 @@ export function isBackedOff(store: Store, peer: Peer, ms = 0): boolean {
   return peer.retryAt !== undefined && peer.retryAt > later(store, ms);
 }
 
+/** Whether it has just kept this node waiting in vain, so that no request should wait for it again. */
+export function isHanging(store: Store, peer: Peer): boolean {
+  return isBackedOff(store, peer, limits.briefMs);
+}
+
 /** Always the same order, starting behind this node so that nodes share the load; failing peers come last. */
 export function peersInOrder(store: Store): Peer[] {
   const rank = (peer: Peer): number => (peer.failures || peer.closed ? 2 : 0) + (peer.name > store.name ? 0 : 1);

@@ -1,5 +1,6 @@
-import type { Document } from 'mongodb';
+import type { Document, Filter } from 'mongodb';
 import { limits } from '../base/limits.ts';
+import { inScope, type KeyScope } from '../protocol/scope.ts';
 import type { FileMention, Progress, Status } from '../protocol/status.ts';
 import { missingFiles } from './behind.ts';
 import { core } from './collections.ts';
@@ -7,12 +8,13 @@ import type { FileDoc } from './documents.ts';
 import { findFiles, mentionOf } from './file-docs.ts';
 import { keysBetween } from './keys.ts';
 import { listRecords } from './read-fragments.ts';
+import { within } from './select.ts';
 import { anyName, damagedFiles, damagedIndex, missingIndex, pendingIndex } from './setup.ts';
 import { later, majorityOf, type Store } from './store.ts';
 
 /** Among the oldest unfinished files, the uploads that nobody is adding to. */
-async function readIdleUploads(store: Store, limit: number): Promise<FileMention[]> {
-  const oldest = await store[core].files.find({ state: 'receiving' }, { sort: { at: 1 }, limit }).toArray();
+async function readIdleUploads(store: Store, own: Filter<FileDoc>, limit: number): Promise<FileMention[]> {
+  const oldest = await store[core].files.find({ state: 'receiving', ...own }, { sort: { at: 1 }, limit }).toArray();
   const quietSince = later(store, -limits.idleUploadMs);
   const idleUploads: FileMention[] = [];
   const isElsewhere = ({ holders }: FileDoc): boolean =>
@@ -31,24 +33,28 @@ function oldestUnfinished(): Document[] {
 }
 
 /** Files that were complete here once, or whose fragments are all here and do not match their manifest. */
-async function findDamaged({ [core]: { files } }: Store, limit: number): Promise<FileDoc[]> {
-  const mismatch = { $match: { mismatch: true, storedAt: { $exists: false } } };
+async function findDamaged({ [core]: { files } }: Store, own: Filter<FileDoc>, limit: number): Promise<FileDoc[]> {
+  const mismatch = { $match: { mismatch: true, storedAt: { $exists: false }, ...own } };
   const mismatched = [...oldestUnfinished(), mismatch, { $limit: limit }];
   const found = await Promise.all([
-    files.find(damagedFiles, { hint: damagedIndex, limit }).toArray(),
+    files.find({ ...damagedFiles, ...own }, { hint: damagedIndex, limit }).toArray(),
     files.aggregate<FileDoc>(mismatched).toArray(),
   ]);
   return found.flat().slice(0, limit);
 }
 
 /** A file that is missing is usual for a moment. It is not if this store was new when it heard of it. */
-async function readRefill({ [core]: { files }, peers, now }: Store, limit?: number): Promise<Status['refill']> {
-  const missing = missingFiles(peers);
+async function readRefill(
+  { [core]: { files }, peers, now }: Store,
+  own: Filter<FileDoc>,
+  limit?: number,
+): Promise<Status['refill']> {
+  const missing = { ...missingFiles(peers), ...own };
   const usualAfter = Math.max(
     now.getTime() - limits.overdueMs,
     ...peers.map(({ comparedAt }) => comparedAt?.getTime() ?? 0),
   );
-  const filesLeft = await files.countDocuments({ state: 'receiving' }, { limit });
+  const filesLeft = await files.countDocuments({ state: 'receiving', ...own }, { limit });
   const counted = await files.countDocuments(missing, { hint: missingIndex, limit: limits.scrapeDocuments });
   return {
     filesLeft,
@@ -61,16 +67,18 @@ async function readRefill({ [core]: { files }, peers, now }: Store, limit?: numb
 /** What /status says of this store's files. The count of the unfinished ones stops at `countLimit`. */
 export async function readFileProblems(
   store: Store,
+  scope: KeyScope,
   countLimit?: number,
 ): Promise<Pick<Status, 'refill' | 'filesShortOfCopies' | 'idleUploads' | 'damaged' | 'conflicts'>> {
   const { files } = store[core];
   const limit = Math.min(limits.listedProblems, limits.scrapeDocuments);
+  const own = within(scope);
   const [refill, filesShortOfCopies, idleUploads, damaged, conflicting] = await Promise.all([
-    readRefill(store, countLimit),
-    files.countDocuments({ copies: { $lt: majorityOf(store) } }, { limit: limits.counted }),
-    readIdleUploads(store, limit),
-    findDamaged(store, limit),
-    files.find({ conflicts: anyName }, { limit }).toArray(),
+    readRefill(store, own, countLimit),
+    files.countDocuments({ copies: { $lt: majorityOf(store) }, ...own }, { limit: limits.counted }),
+    readIdleUploads(store, own, limit),
+    findDamaged(store, own, limit),
+    files.find({ conflicts: anyName, ...own }, { limit }).toArray(),
   ]);
   const conflicts = conflicting.map((file) => ({ ...mentionOf(file), peers: file.conflicts ?? [] }));
   return { refill, filesShortOfCopies, idleUploads, damaged: damaged.map(mentionOf), conflicts };
@@ -120,8 +128,9 @@ async function countPresent(store: Store, file: FileDoc): Promise<number> {
 }
 
 /** Files that this node does not know are left out. */
-export async function readProgress(store: Store, ids: string[]): Promise<Progress> {
+export async function readProgress(store: Store, ids: string[], scope: KeyScope): Promise<Progress> {
   const progress: Progress = {};
-  for (const [id, file] of await findFiles(store, ids)) progress[id] = await countPresent(store, file);
+  for (const [id, file] of await findFiles(store, ids))
+    if (inScope(scope, file)) progress[id] = await countPresent(store, file);
   return progress;
 }

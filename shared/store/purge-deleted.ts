@@ -14,7 +14,7 @@ import { later } from './store.ts';
 export async function purgeAgain(store: Store, ids: string[]): Promise<void> {
   if (ids.length === 0) return;
   await store[core].files.updateMany(
-    { _id: { $in: ids }, state: 'deleted' },
+    { _id: { $in: ids }, state: 'deleted', keptUntil: { $exists: false } },
     { $currentDate: { purgeAt: true } },
     { hint: idIndex },
   );
@@ -49,8 +49,15 @@ async function removeOutside(
 /** Removes one page of deleted files' bytes. A record stays until the blob that it names is gone. True if more are left. */
 export async function purge(store: Store): Promise<boolean> {
   const due = { purgeAt: { $lte: store.now } };
-  const files = await store[core].files.find(due, { limit: limits.filePage, projection: { deletedAt: 1 } }).toArray();
+  const options = { limit: limits.filePage, projection: { deletedAt: 1, keptUntil: 1 } };
+  const files = await store[core].files.find(due, options).toArray();
   if (files.length === 0) return false;
+  const kept = files.filter(({ keptUntil }) => keptUntil).map(({ _id }) => _id);
+  if (kept.length > 0) {
+    // A step of its own, since a restore may have put the date off meanwhile.
+    await store[core].files.updateMany({ _id: { $in: kept }, ...due }, { $unset: { keptUntil: 1 } }, { hint: idIndex });
+    return true;
+  }
   const { fragments, blobs } = store[core];
   const filter = { _id: keysOfFiles(files.map((file) => file._id)) };
   const projection = { ...locatedFields, movedFrom: 1 };

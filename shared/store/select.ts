@@ -7,13 +7,14 @@ import { epochMs } from '../base/values.ts';
 import { FileId, type FileKey } from '../protocol/file.ts';
 import type { FilesPage } from '../protocol/listings.ts';
 import type { FilesQuery } from '../protocol/queries.ts';
+import type { KeyScope } from '../protocol/scope.ts';
 import type { FileMention } from '../protocol/status.ts';
 import { missingFiles } from './behind.ts';
 import { core } from './collections.ts';
 import type { FileDoc } from './documents.ts';
 import { infoOf, mentionOf } from './file-docs.ts';
 import type { FileRecord } from './files.ts';
-import { damagedFiles, damagedIndex, filenameIndex } from './setup.ts';
+import { damagedFiles, damagedIndex, filenameIndex, inTrash } from './setup.ts';
 import type { Peer, Store } from './store.ts';
 
 function literally(text: string): string {
@@ -22,6 +23,10 @@ function literally(text: string): string {
 
 export function withPrefix(prefix: string | undefined): Filter<FileDoc> {
   return prefix ? { filename: { $regex: `^${literally(prefix)}` } } : {};
+}
+
+export function within({ producers, prefix }: KeyScope): Filter<FileDoc> {
+  return { ...(producers && { producer: { $in: producers } }), ...withPrefix(prefix) };
 }
 
 /** Among the files that this store has ever completed. The times are of when it did. */
@@ -33,7 +38,7 @@ export interface FileSelection {
   /** A task leaves out what has come after its start. */
   startedAt: Date;
   withDeleted?: boolean;
-  /** The unfinished files too, and none that is too small to have a blob. */
+  /** The unfinished files and the trash too, and none that is too small to have a blob. */
   withBlobs?: boolean;
 }
 
@@ -47,7 +52,8 @@ function filterOf({
   withBlobs,
 }: FileSelection): Filter<FileDoc> {
   // Without a time, since an upload's changes as it completes.
-  if (withBlobs) return { state: { $ne: 'deleted' }, 'manifest.size': { $not: { $lte: limits.inlineBytes } } };
+  if (withBlobs)
+    return { $or: [{ state: { $ne: 'deleted' } }, inTrash], 'manifest.size': { $not: { $lte: limits.inlineBytes } } };
   const states: Filter<FileDoc>[] = [
     { state: 'complete' },
     damagedFiles,
@@ -89,21 +95,29 @@ async function hasVersion(store: Store, { producer, filename }: FileKey, filter:
   return (await store[core].files.findOne({ $and: [filter], producer, filename })) !== null;
 }
 
+function versionsThatAre(order: '$gt' | '$lt', { versionTime }: FileRecord): Filter<FileDoc> {
+  return { $expr: { [order]: [{ $ifNull: ['$restored.timestamp', '$timestamp'] }, versionTime] } };
+}
+
 /** For files that this store has a record of. */
-export async function haveNewerVersions(store: Store, files: FileKey[], selection: FileSelection): Promise<boolean[]> {
+export async function haveNewerVersions(
+  store: Store,
+  files: FileRecord[],
+  selection: FileSelection,
+): Promise<boolean[]> {
   // Mostly no name has a second record, which one query shows for all.
   const names = [...new Set(files.map(({ filename }) => filename))];
   const options = { hint: filenameIndex, limit: names.length + 1 };
   const alone = (await store[core].files.countDocuments({ filename: { $in: names } }, options)) === names.length;
   return allFinished(
     files.map(
-      async (file) => !alone && hasVersion(store, file, { ...filterOf(selection), timestamp: { $gt: file.timestamp } }),
+      async (file) => !alone && hasVersion(store, file, { ...filterOf(selection), ...versionsThatAre('$gt', file) }),
     ),
   );
 }
 
-export function hasOlderVersionWith(store: Store, file: FileKey, sha256: string): Promise<boolean> {
-  return hasVersion(store, file, { 'manifest.sha256': sha256, timestamp: { $lt: file.timestamp } });
+export function hasOlderVersionWith(store: Store, file: FileRecord, sha256: string): Promise<boolean> {
+  return hasVersion(store, file, { 'manifest.sha256': sha256, ...versionsThatAre('$lt', file) });
 }
 
 /** Whether a version with other bytes has the same size, and this mtime. */
@@ -119,10 +133,10 @@ export function hasLookalike(store: Store, file: FileRecord, mtime: number): Pro
 /** One page of this store's files, and of those that it lacks and `holders` have. A damaged copy counts as complete. */
 export async function listFiles(
   store: Store,
-  { producer, filename, prefix, q, since, state, limit, cursor }: FilesQuery,
+  { producer, filename, prefix, q, since, state, limit, cursor, within: scope = {} }: FilesQuery,
   holders: Peer[] = [],
 ): Promise<FilesPage> {
-  const conditions: Filter<FileDoc>[] = [{ producer, filename }, withPrefix(prefix)];
+  const conditions: Filter<FileDoc>[] = [{ producer, filename }, withPrefix(prefix), within(scope)];
   if (q) conditions.push({ filename: { $regex: literally(q), $options: 'i' } });
   if (since) conditions.push({ at: { $gte: new Date(since) } });
   if (cursor) {

@@ -35,7 +35,14 @@ export const stateIndex = { state: 1, at: 1, _id: 1 } as const;
 export const producerIndex = { producer: 1, ...stateIndex } as const;
 export const filenameIndex = { filename: 1 } as const;
 
+export const inTrash = { keptUntil: { $gt: new Date(0) } } as const;
+/** With the size, so that the trash is summed without reading a record. */
+export const trashIndex = { keptUntil: 1, 'manifest.size': 1 } as const;
+
+export const auditIndex = { at: 1, _id: 1 } as const;
+
 const fileIndexes: IndexDescription[] = [
+  { key: trashIndex, partialFilterExpression: inTrash },
   { key: damagedIndex, partialFilterExpression: damagedFiles },
   { key: missingIndex, partialFilterExpression: { state: 'receiving', holders: anyName } },
   { key: stateIndex },
@@ -81,6 +88,7 @@ export async function setUpStore(
     indexing,
   );
   await db.collection('outbox').createIndexes([{ key: outboxIndex }], indexing);
+  await db.collection('audit').createIndexes([{ key: auditIndex }], indexing);
   // Last, so that a crash before it has the next request start over.
   await insertNew(meta, [{ _id: 'store', format: 1, blobsIfNew: blobs?.targetIfNew ? true : undefined }]);
   await meta.updateOne({ _id: 'store', storeId: { $exists: false } }, { $set: { storeId: randomUUID() } });

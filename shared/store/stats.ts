@@ -1,10 +1,12 @@
-import type { Document } from 'mongodb';
+import type { AggregationCursor, Document } from 'mongodb';
 import { groupBy } from '../base/arrays.ts';
 import { DropmeshError } from '../base/errors.ts';
 import { limits } from '../base/limits.ts';
 import type { StatsQuery } from '../protocol/queries.ts';
+import type { KeyScope } from '../protocol/scope.ts';
 import type { Stats } from '../protocol/status.ts';
 import { core } from './collections.ts';
+import { within } from './select.ts';
 import type { Store } from './store.ts';
 import type { Origin, Write } from './write-fragments.ts';
 
@@ -29,21 +31,32 @@ function compactDate(time: number): string {
   return new Date(time).toISOString().replace(/\D/g, '').slice(0, 14);
 }
 
-async function busiest(store: Store, match: Document, field: string, top: number): Promise<string[]> {
-  const rows = await store[core].stats
-    .aggregate<{ _id: string }>([
-      { $match: match },
-      { $group: { _id: field, count: { $sum: '$count' } } },
-      { $sort: { count: -1, _id: 1 } },
-      { $limit: top },
-    ])
-    .toArray();
+/** Runs a pipeline over the counts that a request is about. */
+type Counts = <Row extends Document>(pipeline: Document[]) => AggregationCursor<Row>;
+
+/** The counts know no filenames. For a scope with a prefix, each complete file stands for its fragments. */
+function countsOf(store: Store, match: Document, scope: KeyScope): Counts {
+  const { stats, files } = store[core];
+  if (!scope.prefix) return (pipeline) => stats.aggregate([{ $match: match }, { $match: within(scope) }, ...pipeline]);
+  const asCounts = [
+    { $match: { state: 'complete', at: match.at, ...within(scope) } },
+    { $project: { at: 1, producer: 1, consumer: { $literal: store.name }, count: '$total' } },
+  ];
+  return (pipeline) => files.aggregate([...asCounts, { $match: match }, ...pipeline]);
+}
+
+async function busiest(counts: Counts, field: string, top: number): Promise<string[]> {
+  const rows = await counts<{ _id: string }>([
+    { $group: { _id: field, count: { $sum: '$count' } } },
+    { $sort: { count: -1, _id: 1 } },
+    { $limit: top },
+  ]).toArray();
   return rows.map((row) => row._id);
 }
 
 /** An expression for a row's `name`. Only the busiest keep theirs, which bounds the rows of an interval. */
-async function nameBy(store: Store, match: Document, field: string, top: number): Promise<Document> {
-  return { $cond: [{ $in: [field, { $literal: await busiest(store, match, field, top) }] }, field, null] };
+async function nameBy(counts: Counts, field: string, top: number): Promise<Document> {
+  return { $cond: [{ $in: [field, { $literal: await busiest(counts, field, top) }] }, field, null] };
 }
 
 /** When each producer last had a fragment stored. */
@@ -59,24 +72,22 @@ export function readSenders(store: Store): Promise<{ producer: string; at: Date 
 }
 
 /** Intervals in which nothing was stored are left out. */
-export async function readStats(store: Store, query: StatsQuery): Promise<Stats> {
+export async function readStats(store: Store, query: StatsQuery, scope: KeyScope = {}): Promise<Stats> {
   const { interval, producer, consumer, by, top, to = store.now.getTime(), from = to - dayMs } = query;
   if (from > to) throw new DropmeshError('bad_request', 'from must not be after to');
   // Counts are kept by the second, so both ends take in their whole second.
   const match = { at: { $gt: new Date(from - 1000), $lte: new Date(to) }, producer, consumer };
+  const counts = countsOf(store, match, scope);
   const time = { $toDouble: '$at' };
   const key = {
     start: { $subtract: [time, { $mod: [time, interval] }] },
-    name: by && (await nameBy(store, match, `$${by}`, top)),
+    name: by && (await nameBy(counts, `$${by}`, top)),
   };
-  const rows = await store[core].stats
-    .aggregate<{ _id: { start: number; name?: string | null }; count: number }>([
-      { $match: match },
-      { $group: { _id: key, count: { $sum: '$count' } } },
-      { $sort: { _id: 1 } },
-      { $limit: limits.statsRows + 1 },
-    ])
-    .toArray();
+  const rows = await counts<{ _id: { start: number; name?: string | null }; count: number }>([
+    { $group: { _id: key, count: { $sum: '$count' } } },
+    { $sort: { _id: 1 } },
+    { $limit: limits.statsRows + 1 },
+  ]).toArray();
   if (rows.length > limits.statsRows) {
     throw new DropmeshError('bad_request', `more than ${limits.statsRows} intervals: choose a longer interval`);
   }

@@ -60,6 +60,8 @@ export interface Store extends OpenDatabase {
   /** Set while this node is no member. */
   outside: 'joining' | 'retired' | undefined;
   noDelete: boolean;
+  /** How long a deleted file's bytes are kept. */
+  trashMs: number;
   /** Whether the node has a destination for events. */
   emits: boolean;
 }

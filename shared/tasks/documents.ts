@@ -25,6 +25,8 @@ export interface TaskDoc {
   /** Copies of `key` under unique indexes: while it runs or is paused, and while it repeats. */
   activeKey?: string;
   repeatKey?: string;
+  /** The hash of the key that started or last retried it. The task ends with that key. */
+  owner?: string;
   state: TaskState;
   concurrency: number;
   queueLimit: number;

@@ -51,6 +51,10 @@ export interface TaskType<Params = unknown, Bounds = unknown, Item = unknown, Cu
   params?: v.GenericSchema<unknown, Params>;
   /** Checks the ranges that a caller gives in place of `split`. Without this, a caller cannot give any. */
   bounds?: v.GenericSchema<unknown, Bounds>;
+  /** What a key needs beside `admin` to start it. */
+  rights?: ('read' | 'send' | 'delete')[];
+  /** It touches only the files that its parameters `producer` and `prefix` select, so a key with a scope may start it. */
+  scoped?: boolean;
   defaults?: { concurrency?: number; queueLimit?: number };
   /** How long one call of `split`, `read` or `handle` may take; a minute by default. */
   timeoutMs?: number;

@@ -42,8 +42,8 @@ const Selection = section({
 type Selection = v.InferOutput<typeof Selection>;
 
 /** Below the folder, with `/`. */
-function pathOf({ producer, filename, timestamp }: FileRecord, { path = '.', versions }: Selection): string {
-  const name = `${path}/${producer}/${filename}${versions === 'all' ? `-${timestamp}` : ''}`;
+function pathOf({ producer, filename, versionTime }: FileRecord, { path = '.', versions }: Selection): string {
+  const name = `${path}/${producer}/${filename}${versions === 'all' ? `-${versionTime}` : ''}`;
   const fault = faultOf(name);
   if (fault) throw new DropmeshError('bad_request', `not saved, as ${fault}`);
   return partsOf(name).join('/');
@@ -78,6 +78,8 @@ export function exportTask(
     name: 'export',
     description: 'Writes files into a folder tree. A second run writes only what is new.',
     params: Params,
+    rights: ['read'],
+    scoped: true,
     defaults: { concurrency: limits.exportedAtOnce },
     timeoutMs: limits.fileStepMs,
     ...walk,

@@ -12,8 +12,8 @@ import { hasLookalike, hasOlderVersionWith } from '../../shared/store/select.ts'
 import type { Store } from '../../shared/store/store.ts';
 import type { TaskOutcome } from '../../shared/tasks/task-type.ts';
 
-export function mtimeOf({ manifest, timestamp }: FileRecord): number {
-  return manifest?.mtime ?? timestamp;
+export function mtimeOf({ manifest, versionTime }: FileRecord): number {
+  return manifest?.mtime ?? versionTime;
 }
 
 /**

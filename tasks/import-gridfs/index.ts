@@ -53,6 +53,7 @@ export function importGridfsTask(node: Uses<'database' | 'peers'>, sources: Grid
   const inOrder = { sort: { _id: 1 }, hint: { _id: 1 } } as const;
   return defineTask<Params, { from?: Id; to?: Id }, { id: Id; name: string }, Id>({
     name: 'import-gridfs',
+    rights: ['send'],
     description: 'Stores the files of a GridFS bucket, with their names and dates. A second run adds nothing.',
     params: section({ source: choice(sources, 'tasks.gridfs'), producer: v.optional(Producer) }),
     defaults: { concurrency: 16 },

@@ -8,6 +8,7 @@ import { mendNow } from '../../shared/replication/mend.ts';
 import { readFile } from '../../shared/store/files.ts';
 import { moveStep } from '../../shared/store/move-bytes.ts';
 import { giveUpPlace } from '../../shared/store/places.ts';
+import { dropFromTrash } from '../../shared/store/trash.ts';
 import type { TaskType } from '../../shared/tasks/task-type.ts';
 import { defineTask } from '../../shared/tasks/task-type.ts';
 import { walkFiles } from '../../shared/tasks/walk.ts';
@@ -40,11 +41,13 @@ export function moveBlobsTask(node: MendContext): TaskType {
       const progress = (resume ?? { next: 1 }) as Progress;
       const store = await node.database.open();
       const file = await readFile(store, id);
-      if (!file || file.inMesh === 'deleted') return 'deleted';
+      if (!file || (file.inMesh === 'deleted' && !file.inTrash)) return 'deleted';
       const { next, movedBytes, damaged } = await moveStep(node.database, store, file, progress.next);
       const moved = progress.moved || movedBytes > 0 || damaged;
       if (!next) return moved ? 'moved' : 'in place';
       if (!damaged) return { resume: { next, moved } satisfies Progress };
+      // The trash is not repaired, and a copy that cannot be read would keep its old place in use.
+      if (file.inTrash) return dropFromTrash(store, [id]).then(() => 'deleted');
       if (progress.mendedAt === next)
         throw new DropmeshError('incomplete', 'cannot be moved: it is damaged, and no node that answers has it intact');
       await mendNow(node, store, id, signal);

@@ -29,6 +29,7 @@ export function scrubTask(node: ScrubContext): TaskType {
     name: 'scrub',
     description: 'Reads every stored byte, and repairs damage from the peers.',
     params: Params,
+    scoped: true,
     defaults: { concurrency: limits.taskFilesAtOnce },
     timeoutMs: limits.fileStepMs,
     ...walkFiles<Params>(node, ({ producer, prefix }) => ({ producer, prefix })),

@@ -33,6 +33,8 @@ const collections = [
   'channels',
   'peerStatus',
   'exportFolders',
+  'accessKeys',
+  'audit',
 ];
 
 // Long enough that a busy machine never ends a tick or a lease that a test did not mean to end.
@@ -80,6 +82,8 @@ export class InProcessNode extends Api {
     peers = this.peers,
     minFreeBytes = 0,
     noDelete = false,
+    trashMs = 0,
+    log = pino({ level: 'error' }),
     blobs,
     peerSettings = {},
     joining,
@@ -90,6 +94,7 @@ export class InProcessNode extends Api {
     ...rest
   } = {}) {
     await this.#closeDestinations();
+    await this.context?.audit.flush();
     const eventOptions = check(EventOptions, events);
     const destinations = destinationsOf(eventOptions, 'a secret');
     const options = {
@@ -101,6 +106,7 @@ export class InProcessNode extends Api {
       joining,
       minFreeBytes,
       noDelete,
+      trashMs,
       blobs,
     };
     if (!isDeepStrictEqual(options, this.databaseOptions)) {
@@ -113,7 +119,7 @@ export class InProcessNode extends Api {
       events: eventOptions,
       access: access ?? {},
       settings: { ...settings, ...rest },
-      log: pino({ level: 'error' }),
+      log,
       stopping: new AbortController().signal,
     });
     addOwnTaskTypes(this.context, check(TasksConfig, tasks));
@@ -209,7 +215,7 @@ export class InProcessNode extends Api {
   }
 }
 
-/** The nodes of one test file, each a peer of the others. Every test finds them empty, with default settings. */
+/** The nodes of one test file, each a peer of the others. Every test finds them empty, with default settings but no trash. */
 export function useNodes(...names) {
   const nodes = names.map((name) => new InProcessNode(name));
   for (const node of nodes) node.peers = nodes.filter((other) => other !== node);

@@ -64,7 +64,7 @@ test("a refused deletion shows the node's reason", async () => {
   await a.store(new Sample());
   const page = await open(a.url);
   await page.getByRole('button', { name: 'Delete' }).click();
-  await page.getByRole('button', { name: 'Delete for good' }).click();
+  await page.getByRole('button', { name: 'Delete it' }).click();
   await shows(page.getByRole('alert'), '--no-delete');
 });
 
@@ -129,10 +129,10 @@ test('a read token is told that it cannot delete or upload, and the full token c
   await shows(reader, 'Uploading needs the full token');
   await reader.getByRole('button', { name: 'Delete kept' }).click();
   await shows(reader.getByRole('alert'), 'This token may only read');
-  expect(await reader.getByRole('button', { name: 'Delete for good' }).isDisabled()).toBe(true);
+  expect(await reader.getByRole('button', { name: 'Delete it' }).isDisabled()).toBe(true);
 
   const operator = await open(a.url, { httpCredentials: { username: 'me', password: 'full-secret' } });
   await operator.getByRole('button', { name: 'Delete kept' }).click();
-  await operator.getByRole('button', { name: 'Delete for good' }).click();
+  await operator.getByRole('button', { name: 'Delete it' }).click();
   await shows(operator, 'Deleted kept.');
 });

@@ -14,7 +14,9 @@ interface Props {
 export function ConfirmDelete({ file, readOnly, onDeleted, onClose }: Props): VNode {
   const dialog = useRef<HTMLDialogElement>(null);
   const [busy, setBusy] = useState(false);
-  const [error, setError] = useState(readOnly ? 'This token may only read. Deleting needs the full token.' : '');
+  const [error, setError] = useState(
+    readOnly ? 'This token may only read. Deleting needs the full token, or a key that can delete.' : '',
+  );
   useLayoutEffect(() => dialog.current?.showModal(), []);
   const name = legible(file.filename);
 
@@ -39,7 +41,10 @@ export function ConfirmDelete({ file, readOnly, onDeleted, onClose }: Props): VN
         <br />
         from {legible(file.producer)}, version of {formatTime(file.timestamp)}
       </p>
-      <p>This cannot be undone, and the mesh may hold the only copies.</p>
+      <p>
+        The mesh may hold the only copies. <code>dropmesh restore</code> can undo this only while the file is in a
+        node's trash.
+      </p>
       {error && (
         <p class="notice bad" role="alert">
           {error}
@@ -50,7 +55,7 @@ export function ConfirmDelete({ file, readOnly, onDeleted, onClose }: Props): VN
           Cancel
         </button>
         <button type="button" class="danger" disabled={busy || readOnly} onClick={remove}>
-          Delete for good
+          Delete it
         </button>
       </div>
     </dialog>

@@ -1,36 +1,76 @@
+import { isIP } from 'node:net';
+import { routePath } from 'hono/route';
 import { DropmeshError } from '../../base/errors.ts';
-import { sha256 } from '../../protocol/file.ts';
-import type { Right } from '../../protocol/service.ts';
+import type { KeyInfo, KeyRecord } from '../../protocol/access-keys.ts';
+import type { Actor } from '../../protocol/audit.ts';
+import { type FileKey, sha256 } from '../../protocol/file.ts';
+import { inScope, isLimited, type KeyScope, scopeOf } from '../../protocol/scope.ts';
+import { type Right, rights } from '../../protocol/service.ts';
+import type { FileMention } from '../../protocol/status.ts';
 import type { RequestContext } from './app.ts';
-
 import { headerOf } from './body.ts';
 
 export interface AccessOptions {
   token?: string;
+  /** Stands for the full token while a mesh changes over to a new one. */
+  oldToken?: string;
   ingestTokens?: { producer: string; secret: string }[];
   readTokens?: string[];
   /** Without a token, answer under any host name and not only loopback's. */
   anyHost?: boolean;
+  /** Take a caller's address from X-Forwarded-For. */
+  trustProxy?: boolean;
 }
 
-export interface Caller {
-  right: Right;
-  /** The only producers that the caller may act as. Absent, it may act as any. */
-  producers?: string[];
+/** What a node adds to the tokens. */
+export interface AccessHooks {
+  findKey(secret: string): Promise<(KeyRecord & Pick<KeyInfo, 'state'>) | undefined>;
+  onRefusal(actor: Actor, cause: string, file?: FileMention): void;
+  onOldToken(): void;
 }
+
+export interface Caller extends KeyScope {
+  /** For the audit: a key's name, or a token's kind in brackets. */
+  name: string;
+  can: readonly Right[];
+  key?: KeyRecord;
+}
+
+/** What a route or a service asks of its callers. */
+export interface Demand {
+  right: Right;
+  scoped?: boolean;
+}
+
+const anyone: Caller = { name: '(no token)', can: rights };
+const oldToken: Caller = { name: '(old token)', can: rights };
 
 export function isLoopback(host: string): boolean {
   return /^(localhost|127(\.\d{1,3}){3}|::1|\[::1\])$/i.test(host);
 }
 
-export function checkProducer({ producers }: Caller, producer: string): void {
+export function checkProducer({ producers }: KeyScope, producer: string): void {
   if (producers && !producers.includes(producer)) {
     throw new DropmeshError('forbidden', 'this token may not act as that producer');
   }
 }
 
-function secretOf(authorization = ''): string | undefined {
-  const [, scheme, value = ''] = /^(bearer|basic) +(\S+)$/i.exec(authorization) ?? [];
+export function checkSendable(scope: KeyScope, file: Pick<FileKey, 'producer' | 'filename'>): void {
+  checkProducer(scope, file.producer);
+  // Without the prefix itself, since the message may have to fit a header.
+  if (!inScope(scope, file)) throw new DropmeshError('forbidden', "this name does not start with the key's prefix");
+}
+
+export function checkRight({ can, key }: Caller, right: Right): void {
+  if (can.includes(right)) return;
+  if (!key) throw new DropmeshError('forbidden', `this token may only ${can.join()}`);
+  const cause =
+    right === 'full' ? 'this needs the full token, and no key will do' : `this key lacks the right ${right}`;
+  throw new DropmeshError('forbidden', cause);
+}
+
+function secretOf(c: RequestContext): string | undefined {
+  const [, scheme, value = ''] = /^(bearer|basic) +(\S+)$/i.exec(headerOf(c, 'authorization') ?? '') ?? [];
   if (scheme?.toLowerCase() !== 'basic') return value || undefined;
   const pair = Buffer.from(value, 'base64').toString();
   return pair.slice(pair.indexOf(':') + 1);
@@ -38,36 +78,79 @@ function secretOf(authorization = ''): string | undefined {
 
 export class Access {
   /** Keyed by hash, so that the time a lookup takes says nothing about a secret. */
-  readonly #callers = new Map<string, Caller>();
-  readonly #anyHost: boolean;
+  readonly #tokens = new Map<string, Caller>();
+  readonly #keyNames = new WeakMap<RequestContext, string>();
+  readonly #options: AccessOptions;
+  readonly #hooks: AccessHooks | undefined;
 
-  constructor({ token, ingestTokens = [], readTokens = [], anyHost = false }: AccessOptions = {}) {
-    this.#anyHost = anyHost;
-    for (const secret of readTokens) this.#callers.set(sha256(secret), { right: 'read' });
+  constructor(options: AccessOptions = {}, hooks?: AccessHooks) {
+    const { token, ingestTokens = [], readTokens = [] } = options;
+    this.#options = options;
+    this.#hooks = hooks;
+    for (const secret of readTokens) this.#tokens.set(sha256(secret), { name: '(read)', can: ['read'] });
     for (const { producer, secret } of ingestTokens) {
-      const producers = [...(this.#callers.get(sha256(secret))?.producers ?? []), producer];
-      this.#callers.set(sha256(secret), { right: 'send', producers });
+      const producers = [...(this.#tokens.get(sha256(secret))?.producers ?? []), producer];
+      this.#tokens.set(sha256(secret), { name: '(ingest)', can: ['send'], producers });
     }
-    if (token) this.#callers.set(sha256(token), { right: 'full' });
+    if (options.oldToken) this.#tokens.set(sha256(options.oldToken), oldToken);
+    if (token) this.#tokens.set(sha256(token), { name: '(full)', can: rights });
   }
 
-  /** Every route but /health starts here, before it reads a body. */
-  admit(c: RequestContext, right: Right): Caller {
+  /** Whether anyone may do anything. */
+  get isOpen(): boolean {
+    return this.#tokens.size === 0;
+  }
+
+  /** Every route but /health starts here, before it reads a body. Only a key has to wait for the store. */
+  admit(c: RequestContext, demand: Demand): Caller | Promise<Caller> {
     const host = headerOf(c, 'host') ?? new URL(c.req.url).host;
     const origin = headerOf(c, 'origin');
     // Also with tokens: a browser attaches a remembered Basic password to any page's request.
     if (origin !== undefined && origin.replace(/^https?:\/\//, '') !== host) {
       throw new DropmeshError('forbidden', 'requests from other web origins are refused');
     }
-    if (this.#callers.size === 0) {
+    if (this.isOpen) {
       // A page can point its own name at 127.0.0.1, but it cannot hide that name.
-      if (this.#anyHost || isLoopback(host.replace(/:\d+$/, ''))) return { right: 'full' };
+      if (this.#options.anyHost || isLoopback(host.replace(/:\d+$/, ''))) return anyone;
       throw new DropmeshError('forbidden', 'without a token, this node answers only to a loopback Host header');
     }
-    const secret = secretOf(headerOf(c, 'authorization'));
-    const caller = secret && this.#callers.get(sha256(secret));
-    if (!caller) throw new DropmeshError('unauthorized', secret ? 'the token is not valid' : 'a token is required');
-    if (caller.right === 'full' || caller.right === right) return caller;
-    throw new DropmeshError('forbidden', `this token may only ${caller.right}`);
+    const secret = secretOf(c);
+    if (!secret) throw new DropmeshError('unauthorized', 'a token is required');
+    const caller = this.#tokens.get(sha256(secret));
+    if (!caller) return this.#admitKey(c, secret, demand);
+    if (caller === oldToken) this.#hooks?.onOldToken();
+    checkRight(caller, demand.right);
+    return caller;
+  }
+
+  async #admitKey(c: RequestContext, secret: string, { right, scoped }: Demand): Promise<Caller> {
+    const key = await this.#hooks?.findKey(secret);
+    if (!key) throw new DropmeshError('unauthorized', 'the token is not valid');
+    this.#keyNames.set(c, key.name);
+    if (key.state !== 'active') throw new DropmeshError('unauthorized', `the key ${key.name} is ${key.state}`);
+    const caller = { name: key.name, can: key.can, ...scopeOf(key), key };
+    checkRight(caller, right);
+    if (!scoped && isLimited(key))
+      throw new DropmeshError('forbidden', 'this concerns the whole node, and this key is limited to some files');
+    return caller;
+  }
+
+  #addressOf(c: RequestContext): string | null {
+    // The last entry is the proxy's own word. The others are the caller's.
+    const forwarded = this.#options.trustProxy && c.req.header('x-forwarded-for')?.split(',').at(-1)?.trim();
+    const address = forwarded && isIP(forwarded) ? forwarded : (c.env?.incoming ?? c.env)?.socket?.remoteAddress;
+    return address?.replace(/^::ffff:/, '') ?? null;
+  }
+
+  actorOf(c: RequestContext, { name }: Caller): Actor {
+    return { key: name, address: this.#addressOf(c) };
+  }
+
+  /** Every refusal for lack of a token, a right or a scope passes here. */
+  noteRefusal(c: RequestContext, cause: string, file?: FileMention): void {
+    const key = this.#keyNames.get(c) ?? this.#tokens.get(sha256(secretOf(c) ?? ''))?.name ?? null;
+    // The route's pattern and not its path, which is the caller's own text and could make each refusal a new kind.
+    const route = routePath(c).replace(/\{.*\}/, '');
+    this.#hooks?.onRefusal({ key, address: this.#addressOf(c) }, `${c.req.method} ${route}: ${cause}`, file);
   }
 }

@@ -1,3 +1,4 @@
+import type { Socket } from 'node:net';
 import type { HttpBindings } from '@hono/node-server';
 import { type Context, Hono } from 'hono';
 import { DropmeshError, hasCode, messageOf } from '../../base/errors.ts';
@@ -13,13 +14,13 @@ import {
   type ReplyOf,
   type Route,
 } from '../../protocol/routes/route.ts';
-import type { Access, Caller } from './access.ts';
+import type { Access, Caller, Demand } from './access.ts';
 import { type Budget, readJson } from './body.ts';
 
 import { Router } from './router.ts';
 
 /** There are no bindings when a test, or another runtime, calls an app directly. */
-type Env = { Bindings: Partial<HttpBindings> };
+type Env = { Bindings: Partial<HttpBindings> & { socket?: Socket } };
 export type App = Hono<Env>;
 export type RequestContext = Context<Env>;
 
@@ -42,6 +43,10 @@ export function classify(error: unknown, log: Logger): DropmeshError {
   return new DropmeshError('internal', 'the request failed; the log of this node has the cause', error);
 }
 
+export function noteIfRefusal(c: RequestContext, { status, message }: DropmeshError, access?: Access): void {
+  if (status === 401 || status === 403) access?.noteRefusal(c, message);
+}
+
 export function errorHeaders({ status }: DropmeshError): Record<string, string> {
   if (status === 401) return { 'www-authenticate': 'Basic realm="dropmesh", charset="UTF-8"' };
   return status === 503 ? { 'retry-after': '1' } : {};
@@ -54,9 +59,11 @@ function unserved({ req }: RequestContext): DropmeshError {
     : new DropmeshError('not_found', 'this process serves no such route');
 }
 
-export function createApp(log: Logger): App {
-  const answer = (error: DropmeshError, c: RequestContext): Response =>
-    c.json({ error: error.body }, error.status, errorHeaders(error));
+export function createApp(log: Logger, access?: Access): App {
+  const answer = (error: DropmeshError, c: RequestContext): Response => {
+    noteIfRefusal(c, error, access);
+    return c.json({ error: error.body }, error.status, errorHeaders(error));
+  };
   return new Hono<Env>({ router: new Router() })
     .onError((error, c) => answer(classify(error, log), c))
     .notFound((c) => answer(unserved(c), c));
@@ -97,13 +104,13 @@ function queryOf(c: RequestContext): Record<string, string> {
 export function serveRoutes(
   node: HttpContext,
   handlers: { [Id in keyof Routes]?: RouteHandler<Id> },
-  app = createApp(node.log),
+  app = createApp(node.log, node.access),
 ): App {
   for (const [id, handler] of Object.entries(handlers)) {
     const route: Route = routes[id as keyof Routes];
     const [bodySchema, { status }] = [route.body?.[jsonType], jsonReplyOf(route)];
     app.on(route.method, patternOf(route), async (c) => {
-      const caller = route.right && node.access.admit(c, route.right);
+      const caller = route.right && (await node.access.admit(c, route as Demand));
       const query = route.query && check(route.query.schema, queryOf(c));
       const body = bodySchema && check(bodySchema, await readJson(c, node.budget));
       const reply = await (handler as (request: object) => Promise<object>)({ c, caller, query, body });

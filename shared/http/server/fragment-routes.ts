@@ -7,13 +7,15 @@ import type { Part } from '../../protocol/fragment.ts';
 import { decodeHexEnvelope, decodeJsonFragment } from '../../protocol/json-fragment.ts';
 import type { Outcome, Reply } from '../../protocol/reply.ts';
 import type { Route } from '../../protocol/routes/route.ts';
-import { checkProducer } from './access.ts';
+import type { Caller } from './access.ts';
+import { checkProducer, checkSendable } from './access.ts';
 import {
   type App,
   classify,
   createApp,
   errorHeaders,
   type HttpContext,
+  noteIfRefusal,
   patternOf,
   type RequestContext,
 } from './app.ts';
@@ -65,21 +67,34 @@ export function serveFragments<Options>(node: HttpContext, intake: Intake<Option
     return { ...reply, files };
   }
 
-  function receive(c: RequestContext, decode: (body: Buffer) => Part | (Part | Rejection)[]): Promise<Reply> {
-    const caller = node.access.admit(c, right);
+  /** A name outside a key's prefix fails alone, as one stray file in a drop folder must not hold up the rest. */
+  function ifSendable(caller: Caller, item: Part | Rejection): Part | Rejection {
+    try {
+      if (isPart(item)) checkSendable(caller, item.head);
+      return item;
+    } catch (error) {
+      return { id: item.id, error: error as DropmeshError };
+    }
+  }
+
+  async function receive(c: RequestContext, decode: (body: Buffer) => Part | (Part | Rejection)[]): Promise<Reply> {
+    const caller = await node.access.admit(c, { right, scoped: intake.native.scoped });
     const options = intake.options(c);
     const rules = { maxBytes: limits.bodyBytes, peer: right === 'full', recycle: true };
     return withBody(c, node.budget, rules, (body, reserve) => {
       const decoded = decode(body);
       const parts = [decoded].flat().filter(isPart);
       for (const part of parts) checkProducer(caller, part.head.producer);
-      if (!Array.isArray(decoded)) return storeOne(decoded, options);
+      if (!Array.isArray(decoded)) {
+        checkSendable(caller, decoded.head);
+        return storeOne(decoded, options);
+      }
       reserve(heapPerFragment * sum(parts, (part) => Math.max(part.fragments.length, 1)));
-      return storeMany(decoded, options);
+      return storeMany(caller.prefix ? decoded.map((item) => ifSendable(caller, item)) : decoded, options);
     });
   }
 
-  return createApp(node.log)
+  return createApp(node.log, node.access)
     .post(patternOf(intake.native), async (c) => {
       const reply = await receive(c, (body) => {
         const batch = isBatch(body) || c.req.header('content-type') === batchType;
@@ -96,6 +111,7 @@ export function serveFragments<Options>(node: HttpContext, intake: Intake<Option
       } catch (cause) {
         // These clients expect exactly KO, so the cause goes in a header.
         const error = classify(cause, node.log);
+        noteIfRefusal(c, error, node.access);
         return c.text('KO', error.status, {
           ...errorHeaders(error),
           'dropmesh-error': `${error.code}: ${error.message}`,

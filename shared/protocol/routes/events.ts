@@ -9,6 +9,7 @@ export const eventRoutes = {
     path: '/search',
     summary: 'Find files by the words in their names and texts',
     right: 'read',
+    scoped: true,
     query: query(SearchQuery, {
       q: 'Words that a file must all have. Quotes make a phrase, and a final * the start of a word.',
       producer: "Only this producer's files.",

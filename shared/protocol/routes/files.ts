@@ -1,7 +1,8 @@
 import * as v from 'valibot';
 import { FileId } from '../file.ts';
 import { ChangesPage, FileInfo, FilesPage, FragmentsPage } from '../listings.ts';
-import { ChangesQuery, FilesQuery, PageQuery, UsageQuery, WholeFileQuery } from '../queries.ts';
+import { Proof } from '../proof.ts';
+import { ChangesQuery, DeleteQuery, FilesQuery, PageQuery, UsageQuery, WholeFileQuery } from '../queries.ts';
 import { UsagePage } from '../usage.ts';
 import { json, parameters, query, type Route } from './route.ts';
 
@@ -16,6 +17,7 @@ export const fileRoutes = {
     path: '/files',
     summary: 'List files, newest first',
     right: 'read',
+    scoped: true,
     query: query(FilesQuery, {
       scope: "`mesh` adds the peers' files. `limit` then holds for each node, and a file can be on two pages.",
       producer: "Only this producer's files.",
@@ -24,6 +26,7 @@ export const fileRoutes = {
       q: 'The filename contains this, in any case.',
       since: 'Stored, or deleted, at or after this moment.',
       state: 'Only files in this state.',
+      within: 'JSON with `producers`, `prefix` or both: only the files that a key with this scope sees.',
       ...paging,
     }),
     replies: { 200: ['One page. `next` is null on the last.', json(FilesPage)] },
@@ -33,6 +36,7 @@ export const fileRoutes = {
     path: '/files',
     summary: 'Store the body, which needs a Content-Length, as one file',
     right: 'send',
+    scoped: true,
     query: query(WholeFileQuery, {
       filename: 'Its name, with `/` between folders.',
       producer: 'Who sends it.',
@@ -48,22 +52,53 @@ export const fileRoutes = {
     path: '/files/{id}',
     summary: 'Describe a file',
     right: 'read',
+    scoped: true,
     parameters: id,
     replies: { 200: ['The file, as this node or else a peer knows it.', json(FileInfo)] },
   },
   deleteFile: {
     method: 'delete',
     path: '/files/{id}',
-    summary: 'Delete a file on every node, for good',
-    right: 'full',
+    summary: 'Delete a file on every node',
+    right: 'delete',
+    scoped: true,
     parameters: id,
-    replies: { 202: ['Fewer than a majority have the tombstone so far.'], 204: ['A majority has the tombstone.'] },
+    query: query(DeleteQuery, { purge: 'Skip the trash, or take the file out of it, on every node.' }),
+    replies: {
+      202: ['Fewer than a majority have the tombstone so far, or some node has yet to hear of the purge.'],
+      204: ['A majority has the tombstone. The header `Dropmesh-Restorable-Until` has a time, or `none`.'],
+    },
+  },
+  restoreFile: {
+    method: 'post',
+    path: '/files/{id}/restore',
+    summary: 'Bring a deleted file back from the trash, under a new id',
+    right: 'delete',
+    scoped: true,
+    parameters: id,
+    replies: {
+      200: ['The restored file, which has its copies. A repeat gives the same one.', json(FileInfo)],
+      202: ['A large file is not whole yet. Repeat the request to go on.', json(FileInfo)],
+    },
+  },
+  getProof: {
+    method: 'get',
+    path: '/files/{id}/proof',
+    summary: 'Have every node read its own bytes of a file',
+    right: 'read',
+    scoped: true,
+    parameters: id,
+    query: query(v.pick(PageQuery, ['cursor']), { cursor: "The previous reply's `next`." }),
+    replies: {
+      200: ['What each node has found. A large file takes more requests, until `next` is null.', json(Proof)],
+    },
   },
   getContent: {
     method: 'get',
     path: '/files/{id}/content',
     summary: "Read a file's bytes. HEAD works too",
     right: 'read',
+    scoped: true,
     parameters: [
       ...id,
       ...parameters(
@@ -83,6 +118,7 @@ export const fileRoutes = {
     path: '/files/{id}/fragments',
     summary: "List this node's fragments of a file",
     right: 'read',
+    scoped: true,
     parameters: id,
     query: query(PageQuery, paging),
     replies: { 200: ['One page, in order of index.', json(FragmentsPage)] },
@@ -92,14 +128,16 @@ export const fileRoutes = {
     path: '/changes',
     summary: "Follow this store's completions and deletions, missing none",
     right: 'read',
+    scoped: true,
     query: query(ChangesQuery, { after: paging.cursor, limit: paging.limit }),
-    replies: { 200: ['One page, oldest first. An empty one means up to date.', json(ChangesPage)] },
+    replies: { 200: ['One page, oldest first. An empty one without `more` means up to date.', json(ChangesPage)] },
   },
   getUsage: {
     method: 'get',
     path: '/usage',
     summary: "Count this node's files and bytes, by producer or folder",
     right: 'read',
+    scoped: true,
     query: query(UsageQuery, {
       producer: "Only this producer's files, by folder.",
       prefix: 'Only filenames that start with this, by the folder that follows it.',

@@ -1,3 +1,4 @@
+import { accessRoutes } from './access.ts';
 import { eventRoutes } from './events.ts';
 import { fileRoutes } from './files.ts';
 import { lockRoutes } from './locks.ts';
@@ -11,8 +12,17 @@ export const routeGroups = {
   locks: lockRoutes,
   tasks: taskRoutes,
   events: eventRoutes,
+  access: accessRoutes,
   transfer: transferRoutes,
 };
 
 /** Every route of a node, by its id in /openapi.json. */
-export const routes = { ...fileRoutes, ...nodeRoutes, ...lockRoutes, ...taskRoutes, ...eventRoutes, ...transferRoutes };
+export const routes = {
+  ...fileRoutes,
+  ...nodeRoutes,
+  ...lockRoutes,
+  ...taskRoutes,
+  ...eventRoutes,
+  ...accessRoutes,
+  ...transferRoutes,
+};

@@ -13,7 +13,7 @@ export const lockRoutes = {
     method: 'post',
     ...place,
     summary: 'Take a lock, or enter it again',
-    right: 'full',
+    right: 'admin',
     parameters: name,
     body: json(LockRequest),
     replies: {
@@ -32,7 +32,7 @@ export const lockRoutes = {
     method: 'put',
     ...place,
     summary: 'Renew a grant',
-    right: 'full',
+    right: 'admin',
     parameters: name,
     body: json(RenewRequest),
     replies: { 200: ['The grant. If it has ended, the code is `not_holder`.', json(Lock)] },
@@ -41,7 +41,7 @@ export const lockRoutes = {
     method: 'delete',
     ...place,
     summary: 'Leave a lock once',
-    right: 'full',
+    right: 'admin',
     parameters: name,
     query: query(UnlockQuery, {
       owner: "The grant's owner.",

@@ -10,6 +10,7 @@ export const nodeRoutes = {
     path: '/status',
     summary: 'Show the state of this node, its peers and its producers',
     right: 'read',
+    scoped: true,
     query: query(StatusQuery, {
       scope: "`node` leaves out the peers' findings, and stops its counts at 100,000.",
     }),
@@ -20,6 +21,7 @@ export const nodeRoutes = {
     path: '/stats',
     summary: 'Count the fragments stored in each interval',
     right: 'read',
+    scoped: true,
     query: query(StatsQuery, {
       from: 'The first moment. The default is a day before `to`.',
       to: 'The last moment; a day alone is its start. The default is now.',
@@ -36,6 +38,7 @@ export const nodeRoutes = {
     path: '/progress',
     summary: 'Count the fragments that this node has of some files',
     right: 'read',
+    scoped: true,
     query: query(ProgressQuery, { ids: 'File ids, between commas.' }),
     replies: { 200: ['The counts by id. Unknown files are left out.', json(Progress)] },
   },
@@ -44,13 +47,14 @@ export const nodeRoutes = {
     path: '/',
     summary: 'Show the console',
     right: 'read',
+    scoped: true,
     replies: { 200: ['The page.', { 'text/html': null }] },
   },
   syncTick: {
     method: 'post',
     path: '/sync-tick',
     summary: 'Do one bounded unit of background work',
-    right: 'full',
+    right: 'admin',
     replies: {
       200: ['What was done. `ran` is false if another tick holds the lease, or storing comes first.', json(TickResult)],
     },
@@ -59,7 +63,7 @@ export const nodeRoutes = {
     method: 'post',
     path: '/task-tick',
     summary: 'Deliver from the outbox and work on tasks, for a bounded time',
-    right: 'full',
+    right: 'admin',
     query: query(TaskTickQuery, { waitMs: 'Hold the reply for up to this long, until new work makes `more` true.' }),
     replies: { 200: ['What was done.', json(TaskTickResult)] },
   },
@@ -75,6 +79,7 @@ export const nodeRoutes = {
     path: '/metrics',
     summary: 'Serve Prometheus',
     right: 'read',
+    scoped: true,
     replies: { 200: ['The metrics, also while the store is down.', { 'text/plain': null }] },
   },
   getOpenApi: {
@@ -82,6 +87,7 @@ export const nodeRoutes = {
     path: '/openapi.json',
     summary: 'Describe these routes',
     right: 'read',
+    scoped: true,
     replies: { 200: ['This document.', json(v.record(v.string(), v.unknown()))] },
   },
 } satisfies Record<string, Route>;

@@ -22,6 +22,8 @@ export interface Route {
   summary: string;
   /** Null if the route needs no token. */
   right: Right | null;
+  /** Its handler keeps to a key's scope. Without this, the route refuses a key that has one. */
+  scoped?: boolean;
   /** In the path and the headers. */
   parameters?: Parameter[];
   query?: { schema: v.GenericSchema; parameters: Parameter[] };

@@ -32,13 +32,14 @@ const hex = {
   replies: { 200: ['`OK`', text], default: ['`KO`, with the cause in the header `Dropmesh-Error`.', text] },
 } satisfies Partial<Route>;
 
-export function rpc({ name, right = 'full', methods }: Service, summary: string): Route {
+export function rpc({ name, right = 'full', scoped, methods }: Service, summary: string): Route {
   const body = { [msgpackType]: null };
   return {
     method: 'post',
     path: `/rpc/${name}/{method}`,
     summary,
     right,
+    scoped,
     parameters: parameters('path', { method: v.picklist(Object.keys(methods)) }, { method: 'The call.' }),
     body,
     replies: { 200: ["The call's result.", body] },
@@ -51,6 +52,7 @@ export const transferRoutes = {
     path: '/ingest',
     summary: 'Take a JSON fragment or a batch from a producer',
     right: 'send',
+    scoped: true,
     query: rule,
   },
   syncReceive: {
@@ -65,6 +67,7 @@ export const transferRoutes = {
     path: `${hexRoute}/{md5}`,
     summary: 'Take the hex dump of a JSON fragment from a producer',
     right: 'send',
+    scoped: true,
     parameters: md5,
     query: rule,
   },

@@ -1,0 +1,177 @@
+import * as v from 'valibot';
+import { idsOf } from '../base/arrays.ts';
+import { DropmeshError, hasCode } from '../base/errors.ts';
+import { grouped } from '../base/group-commit.ts';
+import { limits } from '../base/limits.ts';
+import { epochMs } from '../base/values.ts';
+import { askAll, notFound, unlessOlder } from '../mesh/ask.ts';
+import type { Uses } from '../mesh/context.ts';
+import type { Actor } from '../protocol/audit.ts';
+import { fileId, headOf, sha256 } from '../protocol/file.ts';
+import { forFile, unpackIfIntact } from '../protocol/fragment.ts';
+import type { RestoreResult } from '../protocol/mesh-service.ts';
+import { exchangeWithAll } from '../replication/exchange.ts';
+import type { AuditEntry } from '../store/audit.ts';
+import { writeAudit } from '../store/audit.ts';
+import type { FileRecord } from '../store/files.ts';
+import { lookUp } from '../store/lookup.ts';
+import { peersInOrder } from '../store/peer-state.ts';
+import { readFragments } from '../store/read-fragments.ts';
+import type { Claim, RestoreRecord } from '../store/restoring.ts';
+import { openRestores, readRestoreRecords } from '../store/restoring.ts';
+import type { Store } from '../store/store.ts';
+import { markFiles } from '../store/trash.ts';
+import { failureOf, partStorer, storeLast } from './ingest.ts';
+
+type RestoreContext = Uses<'database' | 'peers' | 'metrics'>;
+
+/**
+ * The timestamps that a restored file may take, to get an id of its own. Every node tries the same ones in the same
+ * order, so two restores make one file. The first is the very next, which keeps the version's place even on a node
+ * that knows nothing of restores.
+ */
+function timestampsFor({ id, timestamp }: FileRecord): number[] {
+  return [0, 1, 2, 3].map((power) => {
+    const step = 1 + (Number.parseInt(sha256(`${id} ${power}`).slice(0, 12), 16) % 1000 ** power);
+    return v.is(epochMs, timestamp + step) ? timestamp + step : timestamp - step;
+  });
+}
+
+/** A deleted file, and the one that it becomes. */
+interface Plan {
+  old: RestoreRecord;
+  claim: Claim;
+}
+
+/**
+ * Brings files back from the trash. The new file takes the usual way in, so it is restored only once it has its
+ * receipt, and a restore that broke off is an unfinished upload which the next request goes on with.
+ */
+export class Restorer {
+  readonly #node: RestoreContext;
+  readonly #storerFor: ReturnType<typeof partStorer>;
+
+  // Many files are restored side by side, and share each step's writes and calls.
+
+  readonly #exchange = grouped(async (ids: string[]) => {
+    const store = await this.#node.database.open();
+    await exchangeWithAll(this.#node, store, ids);
+    return readRestoreRecords(store, ids);
+  });
+
+  readonly #open = grouped(async (claims: Claim[]) => {
+    const store = await this.#node.database.open();
+    const firstMissing = await openRestores(store, claims);
+    // Before any bytes, or a peer could take the new file for another version, and restore a second one.
+    await exchangeWithAll(this.#node, store, idsOf(claims));
+    return { store, firstMissing };
+  });
+
+  readonly #finish = grouped(async (done: (Plan & { actor: Actor })[]) => {
+    const store = await this.#node.database.open();
+    const rows = [...new Map(done.map((plan) => [plan.claim.id, plan])).values()].map(
+      ({ old, claim, actor }): AuditEntry => ({ actor, action: 'restore', file: old.file, detail: `as ${claim.id}` }),
+    );
+    const news = done.map(({ old, claim }) => ({ id: old.file.id, marks: { restoredAs: claim.id } }));
+    await writeAudit(store, rows);
+    await markFiles(store, news);
+    this.#node.metrics.restores.inc(rows.length);
+    await exchangeWithAll(this.#node, store, idsOf(news));
+  });
+
+  constructor(node: RestoreContext) {
+    this.#node = node;
+    this.#storerFor = partStorer(node);
+  }
+
+  /** The record with all that the peers know of it. */
+  async #read(id: string): Promise<RestoreRecord | undefined> {
+    return (await this.#exchange(id)).get(id);
+  }
+
+  /** What is to be done, or the file that is back already. One that was deleted again is restored in its turn. */
+  async #plan(id: string, isRestored = false): Promise<Plan | FileRecord> {
+    const old = await this.#read(id);
+    if (!old) throw notFound();
+    if (old.state !== 'deleted' && isRestored) return old.file;
+    if (old.state !== 'deleted') throw new DropmeshError('conflict', 'this file is not deleted');
+    if (old.restoredAs) return this.#plan(old.restoredAs, true);
+    if (old.purged) throw new DropmeshError('purged', 'this file was purged, so no node has kept its bytes');
+    for (const timestamp of timestampsFor(old.file)) {
+      const head = { ...headOf(old.file), timestamp };
+      const restored = { from: id, timestamp: old.file.versionTime };
+      const claim = { id: fileId(head), head, manifest: old.manifest, restored };
+      const taken = await this.#read(claim.id);
+      if (taken && taken.restored?.from !== id) continue;
+      if (taken?.state !== 'deleted') return { old, claim };
+      if (taken.wasStored) return this.#plan(claim.id, true);
+    }
+    throw new DropmeshError('conflict', 'every id that this file could come back under is taken');
+  }
+
+  /** Copies for a bounded time. Resolves with whether the new file has its receipt. */
+  async #copy({ old: { file }, claim }: Plan): Promise<boolean> {
+    const { id, head, manifest } = claim;
+    const { store, firstMissing } = await this.#open(claim);
+    const storePart = this.#storerFor(file.manifest?.size ?? 0, { copies: 'majority' });
+    const deadline = performance.now() + limits.stepsMs;
+    // The last fragment goes again if nothing is missing, since only a write gets a receipt.
+    for (let next = firstMissing.get(id) ?? head.total; performance.now() < deadline; ) {
+      const read = await readFragments(store, file.id, next, head.total);
+      const fragments = read.map((fragment) => forFile(id, fragment));
+      if (!read[0] || read.some((fragment, i) => fragment.index !== next + i || !unpackIfIntact(file.id, fragment)))
+        throw new DropmeshError('damaged', `the copy in the trash of node ${store.name} is damaged`);
+      next += fragments.length;
+      if (next > head.total && manifest)
+        return storeLast(storePart, { id, head, fragments, manifest }).then(() => true);
+      const outcome = await storePart({ id, head, fragments });
+      if (outcome.error) throw failureOf(outcome);
+      if (next > head.total) return true;
+    }
+    return false;
+  }
+
+  /** From this store's trash alone. Undefined if the file is not there. */
+  async restoreHere(id: string, actor: Actor): Promise<RestoreResult | undefined> {
+    const plan = await this.#plan(id);
+    if (!('claim' in plan)) return { file: plan.info(), done: true };
+    if (!plan.old.file.inTrash) return undefined;
+    const done = await this.#copy(plan);
+    if (done) await this.#finish({ ...plan, actor });
+    const { file } = await lookUp(this.#node.database, plan.claim.id);
+    return file && { file: file.info(), done };
+  }
+
+  /** From the trash of any node. */
+  async restore(store: Store, id: string, actor: Actor): Promise<RestoreResult> {
+    let failure: DropmeshError | undefined;
+    try {
+      const result = await this.restoreHere(id, actor);
+      if (result) return result;
+    } catch (error) {
+      if (!hasCode(error, 'damaged', 'blobs_unavailable', 'store_full')) throw error;
+      failure = error as DropmeshError;
+    }
+    const silent: string[] = [];
+    for (const peer of peersInOrder(store)) {
+      const answers = await askAll(this.#node, store, [peer], ({ mesh }) =>
+        unlessOlder(mesh.restore({ id, by: actor })),
+      );
+      silent.push(...answers.silent);
+      const [answer = 'older'] = answers.found;
+      if (answer === 'older') continue;
+      if (answer.result) return answer.result;
+      failure ??= answer.error && new DropmeshError(answer.error.code, answer.error.message);
+    }
+    if (failure) throw failure;
+    if (silent.length > 0)
+      throw new DropmeshError(
+        'behind',
+        `no node that answers has this file in its trash (${silent.join(', ')} did not)`,
+      );
+    const cause = (await this.#read(id))?.wasStored
+      ? 'this file was purged: its time in the trash is over'
+      : 'no node has this file in its trash: it was purged, or never whole';
+    throw new DropmeshError('purged', cause);
+  }
+}
