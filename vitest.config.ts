@@ -7,7 +7,13 @@ function project(name, folders, options = {}) {
 }
 
 /** They need nothing but Node either, and are apart only to keep `npm test` short. */
-const background = ['tasks', 'functions/{locks,members,services,task-tick,tasks}', 'shared/{events,mesh,status}'];
+const background = [
+  'tasks',
+  'access',
+  'trash',
+  'functions/{locks,members,services,task-tick,tasks}',
+  'shared/{events,mesh,status}',
+];
 
 const storage = ['shared/blobs', 'system/storage'];
 

@@ -147,12 +147,13 @@ export class DropmeshClient {
     body.resume();
     if (status !== 202 && status !== 204) throw new DropmeshError('bad_reply', `${url} answered with status ${status}`);
     const [until, older] = [restorableHeader, olderNodesHeader].map((name) => body.headers[name]?.toString());
+    const olderNodes = until ? older?.split(',') : [url];
     if (purge && !until)
       throw new DropmeshError('conflict', `deleted, but not purged: ${url} runs an older release; ask another node`);
     return {
       confirmed: status === 204,
       ...(until && until !== 'none' && { restorableUntil: until }),
-      ...(older && { older: older.split(',') }),
+      ...(olderNodes && { older: olderNodes }),
     };
   }
 

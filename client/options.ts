@@ -70,7 +70,7 @@ export interface Deletion {
   confirmed: boolean;
   /** Absent if no node is known to keep the bytes. */
   restorableUntil?: string;
-  /** The nodes whose release has no trash, if there are any. */
+  /** The nodes whose release has no trash, if there are any. The node that was asked goes by its URL. */
   older?: string[];
 }
 

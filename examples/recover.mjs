@@ -36,7 +36,8 @@ for await (const doc of documents('meta')) if (doc._id === 'store') storeId = do
 
 const files = new Map();
 for await (const file of documents('files'))
-  if (file.state !== 'deleted' && file.filename.startsWith(values.prefix ?? '')) files.set(file._id, file);
+  if (file.state !== 'deleted' && file.filename.startsWith(values.prefix ?? ''))
+    files.set(file._id, { ...file, timestamp: (file.restored ?? file).timestamp });
 if (files.size === 0) throw new Error('the dump has no such file');
 
 // The bytes that are in the dump wait in a scratch file, since they may not fit into memory.

@@ -2,6 +2,7 @@ import type { Services } from '../functions/services/index.ts';
 import type { TickContext } from '../functions/sync-tick/tick.ts';
 import type { OutboxContext } from '../functions/task-tick/outbox.ts';
 import type { TaskContext } from '../functions/task-tick/run.ts';
+import type { AuditContext } from '../shared/access/audit-log.ts';
 import { AuditLog } from '../shared/access/audit-log.ts';
 import { Keyring } from '../shared/access/keyring.ts';
 import { DropmeshError, hasCode, messageOf } from '../shared/base/errors.ts';
@@ -12,7 +13,6 @@ import { destinationsOf, searchIndexOf } from '../shared/events/setup.ts';
 import { Access, type AccessOptions } from '../shared/http/server/access.ts';
 import type { HttpContext } from '../shared/http/server/app.ts';
 import { Budget } from '../shared/http/server/body.ts';
-import type { Uses } from '../shared/mesh/context.ts';
 import { Peers } from '../shared/mesh/peers.ts';
 import { NodeMetrics } from '../shared/metrics/node-metrics.ts';
 import type { SearchIndex } from '../shared/search/search-index.ts';
@@ -26,7 +26,7 @@ export type Settings = Pick<
 > & { maxFragmentBytes: number };
 
 /** All the parts of a running node. Each function declares which of them it takes. */
-export interface NodeContext extends HttpContext, TickContext, OutboxContext, TaskContext, Settings, Uses<'audit'> {
+export interface NodeContext extends HttpContext, TickContext, OutboxContext, TaskContext, Settings, AuditContext {
   /** Where this process reaches its own node, if it knows. */
   url?: string;
   search: SearchIndex | undefined;

@@ -1,3 +1,4 @@
+import type { AuditContext } from '../../shared/access/audit-log.ts';
 import { decodeCursor, encodeCursor } from '../../shared/base/paging.ts';
 import type { App, HttpContext } from '../../shared/http/server/app.ts';
 import { serveRoutes } from '../../shared/http/server/app.ts';
@@ -24,7 +25,7 @@ function merged(parts: AuditPart[], limit: number): Pick<AuditPage, 'rows' | 'ne
 }
 
 /** Reads the audit logs of all nodes as one. */
-export function createAudit(node: HttpContext & Uses<'database' | 'peers' | 'audit'>): App {
+export function createAudit(node: HttpContext & Uses<'database' | 'peers'> & AuditContext): App {
   return serveRoutes(node, {
     async getAudit({ query: { cursor, ...filter }, caller }) {
       const scan = {

@@ -2,6 +2,7 @@ import { PassThrough, Readable, type Writable } from 'node:stream';
 import { RESPONSE_ALREADY_SENT } from '@hono/node-server/utils/response';
 import { create as attachment } from 'content-disposition';
 import parseRange from 'range-parser';
+import type { AuditContext } from '../../shared/access/audit-log.ts';
 import { DropmeshError } from '../../shared/base/errors.ts';
 import { limits } from '../../shared/base/limits.ts';
 import { type ReadContext, Reader } from '../../shared/files/reader.ts';
@@ -67,7 +68,7 @@ function stream(
 }
 
 export function contentServer(
-  node: ReadContext & HttpContext & Uses<'database' | 'audit'>,
+  node: ReadContext & HttpContext & Uses<'database'> & AuditContext,
 ): (request: FileRequest) => Promise<Response> {
   // Apart, since a download keeps its turn while it waits for a peer.
   const [own, relayed] = [new Downloads(), new Downloads()];

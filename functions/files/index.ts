@@ -1,3 +1,4 @@
+import type { AuditContext } from '../../shared/access/audit-log.ts';
 import { DropmeshError } from '../../shared/base/errors.ts';
 import { fileDeleter } from '../../shared/files/delete.ts';
 import { listMesh } from '../../shared/files/list.ts';
@@ -23,7 +24,7 @@ import { readUsage } from '../../shared/store/usage.ts';
 import { contentServer } from './content.ts';
 import { findVisible } from './find.ts';
 
-type FilesContext = HttpContext & Uses<'database' | 'peers' | 'audit'>;
+type FilesContext = HttpContext & Uses<'database' | 'peers'> & AuditContext;
 
 /** A key's own scope stands in for the one that a request may name, which must then be no wider. */
 function narrowed(query: FilesQuery, caller: Caller): FilesQuery {

@@ -1,3 +1,4 @@
+import type { AuditContext } from '../../shared/access/audit-log.ts';
 import { idsOf } from '../../shared/base/arrays.ts';
 import { unlessAway } from '../../shared/blobs/watched-place.ts';
 import type { EventContext } from '../../shared/events/channels.ts';
@@ -32,7 +33,7 @@ async function owedTo(store: Store, name: string, ids: string[]): Promise<Set<st
   return willSend && (await unlessAway(openTarget(store, store.hotTarget))) ? inBacklog(store, name, ids) : new Set();
 }
 
-export type MeshContext = MendContext & JobContext & EventContext & Uses<'audit' | 'log'>;
+export type MeshContext = MendContext & JobContext & EventContext & Uses<'log'> & AuditContext;
 
 export function meshHandlers(node: MeshContext): Handlers<typeof meshService> {
   const { database } = node;

@@ -9,6 +9,10 @@ import type { FileMention } from '../protocol/status.ts';
 import type { AuditEntry, Download } from '../store/audit.ts';
 import { auditDownloads, auditRefusals, hourMs } from '../store/audit.ts';
 
+export interface AuditContext {
+  audit: AuditLog;
+}
+
 /** Like refusals within one hour. */
 interface Refusals {
   id: string;
@@ -38,7 +42,7 @@ export class AuditLog {
   }
 
   noteDownload(download: Download): void {
-    this.#downloads.push(download);
+    this.#downloads.push({ ...download, notedAt: performance.now() });
     this.#flushSoon();
   }
 
@@ -53,7 +57,13 @@ export class AuditLog {
     if (!this.#refusals.has(JSON.stringify(entry)) && this.#refusals.size >= limits.refusalKinds)
       entry = { actor: { key: null, address: null }, action: 'denied', detail: 'too many kinds of request to list' };
     const kind = JSON.stringify(entry);
-    const like = this.#refusals.get(kind) ?? { id: randomUUID(), entry, unsaved: 0, unlogged: 0, loggedAt: -Infinity };
+    const like = this.#refusals.get(kind) ?? {
+      id: randomUUID(),
+      entry: { ...entry, notedAt: now },
+      unsaved: 0,
+      unlogged: 0,
+      loggedAt: -Infinity,
+    };
     this.#refusals.set(kind, like);
     this.#unsaved.add(like);
     like.unsaved++;

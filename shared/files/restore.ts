@@ -116,7 +116,8 @@ export class Restorer {
     const storePart = this.#storerFor(file.manifest?.size ?? 0, { copies: 'majority' });
     const deadline = performance.now() + limits.stepsMs;
     // The last fragment goes again if nothing is missing, since only a write gets a receipt.
-    for (let next = firstMissing.get(id) ?? head.total; performance.now() < deadline; ) {
+    let next = firstMissing.get(id) ?? head.total;
+    do {
       const read = await readFragments(store, file.id, next, head.total);
       const fragments = read.map((fragment) => forFile(id, fragment));
       if (!read[0] || read.some((fragment, i) => fragment.index !== next + i || !unpackIfIntact(file.id, fragment)))
@@ -127,7 +128,7 @@ export class Restorer {
       const outcome = await storePart({ id, head, fragments });
       if (outcome.error) throw failureOf(outcome);
       if (next > head.total) return true;
-    }
+    } while (performance.now() < deadline);
     return false;
   }
 

@@ -1,4 +1,3 @@
-import type { AuditLog } from '../access/audit-log.ts';
 import type { Logger } from '../base/log.ts';
 import type { NodeMetrics } from '../metrics/node-metrics.ts';
 import type { JobContext } from '../store/jobs.ts';
@@ -9,7 +8,6 @@ interface Core extends JobContext {
   peers: Peers;
   log: Logger;
   metrics: NodeMetrics;
-  audit: AuditLog;
 }
 
 /** A function names the parts that it uses, and can touch no other. */

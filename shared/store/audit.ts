@@ -22,12 +22,19 @@ export interface AuditEntry {
   action: AuditRow['action'];
   file?: FileMention;
   detail?: string;
+  /** By `performance.now()`, for a row that is written a while after its request. */
+  notedAt?: number;
 }
 
-function docOf(store: Store, { actor, action, file, detail }: AuditEntry, _id: string = randomUUID()): AuditDoc {
+function docOf(
+  store: Store,
+  { actor, action, file, detail, notedAt }: AuditEntry,
+  _id: string = randomUUID(),
+): AuditDoc {
   const { id, producer, filename } = file ?? {};
   const { key, address } = actor;
-  return { _id, at: store.now, node: store.name, key, address, action, id, producer, filename, detail };
+  const at = notedAt === undefined ? store.now : later(store, Math.min(notedAt - store.openedAt, 0));
+  return { _id, at, node: store.name, key, address, action, id, producer, filename, detail };
 }
 
 export async function writeAudit(store: Store, entries: AuditEntry[]): Promise<void> {
@@ -47,7 +54,7 @@ export async function auditDeletions(store: Store, deletions: (Deletion & { id: 
   await insertNew(logOf(store), docs);
 }
 
-export interface Download {
+export interface Download extends Pick<AuditEntry, 'notedAt'> {
   actor: Actor;
   file: FileMention;
   isRange: boolean;

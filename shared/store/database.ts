@@ -122,6 +122,7 @@ export class Database {
       emits,
       storeId: own.storeId,
       now: own.now,
+      openedAt: performance.now(),
       lastSync: own.lastSync,
       idleSync: own.idle ? own.lastSync : undefined,
     };

@@ -19,11 +19,11 @@ export class Job {
   readonly signal: AbortSignal;
   readonly endsAt: number;
   readonly #database: Database;
-  #opened: { store: Store; at: number };
+  #store: Store;
 
   constructor(database: Database, store: Store, signal: AbortSignal, endsAt: number) {
     this.#database = database;
-    this.#opened = { store, at: performance.now() };
+    this.#store = store;
     this.signal = signal;
     this.endsAt = endsAt;
   }
@@ -33,9 +33,8 @@ export class Job {
     for (;;) {
       this.signal.throwIfAborted();
       // Steps in quick succession share one look at the store's identity and clock.
-      if (performance.now() - this.#opened.at > limits.storeViewMs)
-        this.#opened = { store: await this.#database.open(), at: performance.now() };
-      if (!(await step(this.#opened.store))) return;
+      if (performance.now() - this.#store.openedAt > limits.storeViewMs) this.#store = await this.#database.open();
+      if (!(await step(this.#store))) return;
       if (performance.now() < this.endsAt) continue;
       this.more = true;
       return;

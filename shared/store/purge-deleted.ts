@@ -6,7 +6,7 @@ import { core } from './collections.ts';
 import type { FragmentDoc } from './documents.ts';
 import { fileIdIn, keysOfFiles } from './keys.ts';
 import { confirmPlace, mongoBlobs, mongoPlace, openPlace } from './places.ts';
-import { idIndex } from './setup.ts';
+import { idIndex, inTrash } from './setup.ts';
 import type { Store } from './store.ts';
 import { later } from './store.ts';
 
@@ -48,7 +48,8 @@ async function removeOutside(
 
 /** Removes one page of deleted files' bytes. A record stays until the blob that it names is gone. True if more are left. */
 export async function purge(store: Store): Promise<boolean> {
-  const due = { purgeAt: { $lte: store.now } };
+  // The first release, if it has had the store meanwhile, takes off `purgeAt` and leaves `keptUntil`.
+  const due = { $or: [{ purgeAt: { $lte: store.now } }, { keptUntil: { ...inTrash.keptUntil, $lte: store.now } }] };
   const options = { limit: limits.filePage, projection: { deletedAt: 1, keptUntil: 1 } };
   const files = await store[core].files.find(due, options).toArray();
   if (files.length === 0) return false;

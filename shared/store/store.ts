@@ -44,8 +44,9 @@ export interface OpenDatabase {
 export interface Store extends OpenDatabase {
   name: string;
   storeId: string;
-  /** The database's clock. */
+  /** The database's clock, and `performance.now()` just after that was read. */
   now: Date;
+  openedAt: number;
   format: number;
   lastSync: Date | undefined;
   /** The same, if that tick found all in order. */

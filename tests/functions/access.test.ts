@@ -1,98 +1,16 @@
 import request from 'supertest';
 import { beforeEach, describe, expect, test } from 'vitest';
-import { encodeBatch } from '../../shared/protocol/batch.ts';
-import { locksService } from '../../shared/protocol/locks-service.ts';
-import { meshService } from '../../shared/protocol/mesh-service.ts';
-import { toMsgpack } from '../../shared/protocol/msgpack.ts';
 import { refusal, useNodes } from '../support/in-process.ts';
-import { envelope, cleanReport as report, Sample } from '../support/sample.ts';
+import { Sample } from '../support/sample.ts';
+import { callRoute, file, routes } from './routes.ts';
 
 const [a] = useNodes('a');
-const file = new Sample({ producer: 'p1', bare: true });
-const { body: hex, checksum } = envelope(file.json(1));
-const { id } = file;
-const meshInputs = {
-  describe: { id },
-  compare: { after: '', through: null, digest: file.sha256 },
-  exchange: { node: 'b', storeId: 'b', ids: [], entries: [] },
-  offers: { node: 'b', ids: [] },
-  checksums: { id, after: 0 },
-  emitted: { type: 'index', ids: [] },
-  pull: { wants: [] },
-  verify: { wants: [] },
-  states: { ids: [] },
-};
-
-const greeting = { node: 'a', service: 'mesh', method: 'greet', input: toMsgpack(null) };
-
-const lockPath = '/locks/:node/:key{.+}';
-const grant = { node: 'a', key: 'k', owner: 'me', fence: 1, leaseMs: 60_000 };
-
-/** The right that each route needs, and its status if it then refuses for another reason. DELETE is last, so that the others find the file. */
-const routes = [
-  ['send', 'POST', '/ingest', file.json(1)],
-  ['send', 'POST', '/ingest', Buffer.concat(encodeBatch([file.whole()]))],
-  ['send', 'POST', '/files', 'whole'],
-  ['send', 'POST', '/api/consumer/fragment/:md5', hex],
-  ['send', 'POST', '/rpc/uploads/withdraw', toMsgpack(file.head)],
-  ['send', 'POST', '/rpc/uploads/report', toMsgpack({ producer: 'p1', report })],
-  ['send', 'POST', '/rpc/uploads/forget', toMsgpack({ producer: 'p1' })],
-  ['send', 'POST', '/rpc/uploads/check', toMsgpack({ producer: 'p1', files: [], copies: 1 })],
-  ...['/files', '/files/:id', '/files/:id/content', '/files/:id/fragments', '/changes', '/stats', '/status'].map(
-    (path) => ['read', 'GET', path],
-  ),
-  ...['/', '/progress', '/metrics', '/openapi.json', '/search', '/events', '/usage'].map((path) => [
-    'read',
-    'GET',
-    path,
-  ]),
-  ['read', 'HEAD', '/files/:id/content'],
-  ['read', 'POST', '/rpc/mesh-files/read', toMsgpack({ ids: [id] })],
-  ['full', 'POST', '/sync-receive', file.json(1)],
-  ['full', 'POST', '/api/consumer/fragment/sync/:from/:md5', hex],
-  ['full', 'POST', '/sync-tick'],
-  ...Object.keys(meshService.methods).map((name) => [
-    'full',
-    'POST',
-    `/rpc/mesh/${name}`,
-    toMsgpack(meshInputs[name] ?? null),
-  ]),
-  ['full', 'POST', '/task-tick'],
-  ['full', 'POST', '/rpc/mesh-calls/forward', toMsgpack(greeting)],
-  ['full', 'POST', '/rpc/mesh-calls/enqueue', toMsgpack(greeting)],
-  ['full', 'POST', '/rpc/mesh-calls/retry', toMsgpack({})],
-  ['full', 'POST', '/rpc/mesh-calls/discard', toMsgpack({})],
-  ['full', 'POST', lockPath, '{"owner": "me"}'],
-  ['full', 'PUT', lockPath, '{"owner": "me", "fence": 1}'],
-  ['read', 'GET', lockPath],
-  ...Object.keys(locksService.methods).map((name) => ['full', 'POST', `/rpc/mesh-locks/${name}`, toMsgpack(grant)]),
-  ['full', 'DELETE', lockPath],
-  ['full', 'POST', '/rpc/mesh-members/backlog'],
-  ['full', 'POST', '/rpc/mesh-members/join', toMsgpack({ name: 'a', urls: ['http://127.0.0.1:1'], storeId: 'x' }), 409],
-  ['full', 'POST', '/rpc/mesh-members/retire', toMsgpack({ name: 'x' }), 404],
-  ['full', 'POST', '/tasks', '{"type": "scrub"}'],
-  ['read', 'GET', '/tasks'],
-  ['read', 'GET', '/tasks/:id', undefined, 404],
-  ['read', 'GET', '/tasks/:id/failures', undefined, 404],
-  ['full', 'PATCH', '/tasks/:id', '{}', 404],
-  ['full', 'POST', '/tasks/:id/retry', undefined, 404],
-  ['full', 'DELETE', '/tasks/:id', undefined, 404],
-  ['full', 'DELETE', '/files/:id'],
-];
-
-const queries = {
-  [`DELETE ${lockPath}`]: 'owner=me&fence=1',
-  'GET /search': 'q=x',
-  'POST /sync-receive': 'from=b',
-  'POST /files': 'producer=p1&filename=whole.txt',
-};
 
 /** Calls every route, and compares its status with what `statusFor` says of its right. */
 async function expectStatuses(headers, statusFor) {
-  for (const [right, method, pattern, body, refused] of routes) {
-    const path = `${pattern.replace(lockPath, '/locks/a/k').replace(':id', id).replace(':md5', checksum).replace(':from', 'b')}?${queries[`${method} ${pattern}`] ?? ''}`;
-    const length = body === 'whole' && { 'content-length': String(body.length) };
-    const response = await a.request(path, { method, body, headers: { ...headers, ...length } });
+  for (const row of routes) {
+    const [right, method, pattern, , refused] = row;
+    const response = await callRoute(a, row, headers);
     await response.arrayBuffer();
     expect(`${method} ${pattern} ${response.ok || response.status === refused ? 'ok' : response.status}`).toBe(
       `${method} ${pattern} ${statusFor(right)}`,
@@ -102,7 +20,7 @@ async function expectStatuses(headers, statusFor) {
 
 beforeEach(() => a.store(file));
 
-test('the table above has every route but /health', () => {
+test('the table has every route but /health', () => {
   const served = new Set(a.app.routes.map(({ method, path }) => `${method} ${path}`));
   for (const [, method, pattern] of routes) served.delete(`${method} ${pattern}`);
   expect([...served]).toEqual(['ALL /*', 'GET /health']);
@@ -130,6 +48,14 @@ describe('with tokens', () => {
     ['also as a Basic password with a colon', basic('full:secret'), () => 'ok'],
     ["but not from another site's page", { ...basic('full:secret'), origin: 'https://other.example' }, () => 403],
   ])('%s', (_name, headers, statusFor) => expectStatuses(headers, statusFor));
+
+  test.each(['read', 'send', 'delete', 'admin'])('a key that can %s can do nothing else', async (right) => {
+    const body = JSON.stringify({ name: 'k', can: right === 'admin' ? ['admin', 'read'] : [right] });
+    const { secret, can } = await a.json('/keys', { method: 'POST', body, headers: bearer('full:secret') });
+    await expectStatuses(right === 'read' ? basic(secret) : bearer(secret), (needed) =>
+      can.includes(needed) ? 'ok' : 403,
+    );
+  });
 
   test("a batch with one file of another producer's is refused whole", async () => {
     const parts = [new Sample({ producer: 'p2' }).whole(), new Sample({ producer: 'p1' }).whole()];

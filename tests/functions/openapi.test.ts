@@ -61,6 +61,7 @@ test('the limits and required parameters that it states are those of the route',
 });
 
 test('real replies of every operation fit what it describes', async () => {
+  await a.configure({ trashMs: 60_000 });
   const document = await a.json('/openapi.json');
   const operations = operationsOf(document);
   const misfits = checker(document);
@@ -124,10 +125,17 @@ test('real replies of every operation fit what it describes', async () => {
   await call(200, `GET /files/${whole.id}/content`);
   await call(206, `GET /files/${whole.id}/content`, undefined, { range: 'bytes=0-1' });
   await call(200, `GET /files/${whole.id}/fragments?limit=1`);
+  await call(200, `GET /files/${whole.id}/proof`);
   await call(204, `DELETE /files/${whole.id}`);
+  await call(200, `POST /files/${whole.id}/restore`);
   await call(410, `GET /files/${whole.id}/content`);
   const reads = ['/files?limit=2', '/files?state=receiving', `/files/${whole.id}`, '/changes', '/status', '/stats'];
   reads.push('/stats?by=producer&top=1', `/progress?ids=${partial.id}`, '/', '/search?q=f', '/events', '/usage');
   for (const path of [...reads, '/health', '/metrics', '/openapi.json']) await call(200, `GET ${path}`);
+
+  await a.configure({ access: { token: 'full' } });
+  const full = { authorization: 'Bearer full' };
+  await call(201, 'POST /keys', '{"name": "k", "can": ["read"], "prefix": "d/", "expires": "1d"}', full);
+  for (const line of ['GET /keys', 'DELETE /keys/k', 'GET /audit']) await call(200, line, undefined, full);
   expect([...untried].map(({ operationId }) => operationId)).toEqual([]);
 });

@@ -19,6 +19,7 @@ describe('/status', () => {
     const status = await a.json('/status?scope=node');
     expect(status).toEqual({
       name: 'a',
+      trash: { files: 0, bytes: 0 },
       storeId: expect.stringMatching(/^[\w-]{36}$/),
       now: expect.stringMatching(/Z$/),
       behind: { cause: 'new', message: 'node a is behind: it has not compared its files with b yet' },

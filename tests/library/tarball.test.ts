@@ -24,7 +24,7 @@ test('these names are exported, and none may ever go', async () => {
   const namesOf = async (entry) => (await evaluate(`console.log(...Object.keys(await import('${entry}')))`)).trim();
   expect(await namesOf('dropmesh')).toBe('DropmeshClient DropmeshError defineService defineTask');
   expect(await namesOf('dropmesh/functions')).toBe(
-    'createConsole createEvents createFiles createHealth createIngest createLocks createMembers createMetrics createOpenApi createSearch createServices createStatus createSyncReceive createSyncTick createTaskTick createTasks openNode',
+    'createAudit createConsole createEvents createFiles createHealth createIngest createKeys createLocks createMembers createMetrics createOpenApi createSearch createServices createStatus createSyncReceive createSyncTick createTaskTick createTasks openNode',
   );
 });
 

@@ -29,6 +29,10 @@ export class Api {
     return this.request(`/files/${id}`, { method: 'DELETE' });
   }
 
+  purge(id) {
+    return this.delete(`${id}?purge=true`);
+  }
+
   taskTick() {
     return this.json('/task-tick', { method: 'POST' });
   }

@@ -25,6 +25,10 @@ describe('GET /files', () => {
       state: 'complete',
       storedAt: expect.stringMatching(/Z$/),
       deletedAt: null,
+      deletedBy: null,
+      restorableUntil: null,
+      restoredAs: null,
+      restoredFrom: null,
       heldBy: ['a', 'b'],
     });
     expect(await a.json('/files')).toEqual({ files: [info], next: null, behind: null });

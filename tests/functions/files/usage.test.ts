@@ -11,6 +11,7 @@ const page = (query = {}, node = a) => node.json(`/usage?${new URLSearchParams(q
 const brief = ({ rows }) => rows.map(({ name, stored }) => [name, stored.files, stored.bytes]);
 const rowsOf = async (query) => brief(await page(query));
 const none = { files: 0, bytes: 0, unsized: 0 };
+const trash = { files: 0, bytes: 0 };
 
 test('counts every version by its plain size, for each producer, and no deleted file', async () => {
   const gone = sized('gone', 7, { producer: 'p3' });
@@ -20,10 +21,10 @@ test('counts every version by its plain size, for each producer, and no deleted 
   expect(await page()).toEqual({
     by: 'producer',
     rows: [
-      { name: '$p2', stored: { files: 1, bytes: 0 }, unfinished: none },
-      { name: 'p1', stored: { files: 2, bytes: 50_001 }, unfinished: none },
+      { name: '$p2', stored: { files: 1, bytes: 0 }, unfinished: none, trash },
+      { name: 'p1', stored: { files: 2, bytes: 50_001 }, unfinished: none, trash },
     ],
-    total: { stored: { files: 3, bytes: 50_001 }, unfinished: none },
+    total: { stored: { files: 3, bytes: 50_001 }, unfinished: none, trash },
     behind: null,
     next: null,
   });
@@ -88,6 +89,7 @@ test('shows unfinished uploads apart, and a damaged copy as stored', async () =>
     expect((await page(query)).total).toEqual({
       stored: { files: 1, bytes: 10 },
       unfinished: { files: 2, bytes: 20, unsized: 1 },
+      trash,
     });
   }
 });
@@ -114,6 +116,7 @@ describe('in a store of many steps', () => {
   const total = {
     stored: { files: count - 1, bytes: 3 * (count - 1) },
     unfinished: { files: 1, bytes: 3, unsized: 0 },
+    trash,
   };
 
   test('a page has a bounded number of rows, and the client adds the pages up', async () => {

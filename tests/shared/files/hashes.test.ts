@@ -16,7 +16,7 @@ async function otherFileHash() {
 }
 
 function addOne(hash) {
-  hash.add(pieces[hash.next - 1]);
+  expect(hash.addIfIntact('id', [pack('id', hash.next, pieces[hash.next - 1])])).toBe(true);
   return hash;
 }
 

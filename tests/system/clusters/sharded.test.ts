@@ -160,7 +160,7 @@ test('deleted stays deleted, the bytes leave both shards, and /changes tells eac
   expect(one.changes.toSorted()).toEqual(ids.map((id) => `complete ${id}`).sort());
   expect(other).toEqual(one);
 
-  for (const [i, id] of ids.entries()) expect((await [first, second][i % 2].delete(id)).status).toBe(204);
+  for (const [i, id] of ids.entries()) expect((await [first, second][i % 2].purge(id)).status).toBe(204);
   await until('the shards hold no bytes', async () => {
     await Promise.all([first.tick(), peer.tick()]);
     return (await totalOf('fragments')) + (await totalOf('blobs')) === 0;

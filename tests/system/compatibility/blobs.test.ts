@@ -108,7 +108,7 @@ describe('a381db7, which keeps all bytes in MongoDB', () => {
     await a.process.stop();
     await expectWhole(b, files);
 
-    await a.start();
+    await a.restart([...flags, '--trash', 0]);
     for (const [i, node] of [a, b].entries()) expect((await node.delete(files[i].id)).status).toBe(204);
     await mesh.converge(0);
     await until('the folder is empty', async () => (await a.tick()) && (await folder.blobs()).length === 0);

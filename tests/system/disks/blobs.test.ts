@@ -66,7 +66,7 @@ test('so does what move-blobs has taken out of MongoDB, and a deleted file does 
   await disk.cutPower(() => a.process.kill());
   await expectWhole(await a.start(), [deleted, ...kept]);
 
-  await a.delete(deleted.id);
+  await a.purge(deleted.id);
   await until('it is purged', async () => (await a.tick()) && (await folder.blobs()).length === 9);
   await disk.cutPower(() => a.process.kill());
   expect(await folder.blobs()).toHaveLength(9);
@@ -126,7 +126,7 @@ test.each([
   disk.unmount();
 
   await store(b, [late]);
-  await b.delete(deleted.id);
+  await b.purge(deleted.id);
   // First the process that had seen the disk, then one that never has.
   for (const _ of [1, 2]) {
     const message = expect.stringContaining(folder.target);
@@ -149,7 +149,20 @@ test.each([
   await expectWhole(a, [...kept, late, refused]);
 });
 
-test('the disk has its space back after a deletion, and after a move to another place', async () => {
+test('below --min-free the oldest files leave the trash, and only as many as it takes', async () => {
+  const { a, leaveFree } = await site({ flags: ['--min-free', '20MiB'] });
+  const files = largeFiles(4, MiB);
+  await store(a, files);
+  for (const { id } of files) await a.delete(id);
+  leaveFree(16 * MiB);
+  await until('there is room again', async () => (await a.tick()) && !(await a.status()).full);
+  await a.tick();
+  const statuses = [];
+  for (const { id } of files) statuses.push((await a.json(`/files/${id}`)).restorableUntil !== null);
+  expect(statuses).toEqual([false, false, true, true]);
+});
+
+test('the disk has its space back after a purge, and after a move to another place', async () => {
   const { mesh, a, free } = await site();
   const empty = free();
   const usedMiB = () => Math.round((empty - free()) / MiB);
@@ -157,7 +170,7 @@ test('the disk has its space back after a deletion, and after a move to another 
   await store(a, files);
   expect(usedMiB()).toBe(36);
 
-  for (const { id } of files.splice(0, 2)) await a.delete(id);
+  for (const { id } of files.splice(0, 2)) await a.purge(id);
   await until('half is free', async () => (await a.tick()) && usedMiB() === 18);
   await a.restart(['--blobs', mesh.folder()]);
   expect(await runTask(a, 'move-blobs')).toMatchObject({ outcomes: { moved: 2 } });

@@ -20,7 +20,7 @@ test('the space of deleted files is free once the file system has it, which comp
   // The last one stays, so that MongoDB cannot simply cut its file short.
   const files = Array.from({ length: 21 }, (_, i) => randomFile(`${i}`, 8, MiB));
   for (const file of files) await send(node, file).then(checkpoint);
-  for (const { id } of files.slice(0, -1)) await node.delete(id);
+  for (const { id } of files.slice(0, -1)) await node.purge(id);
   await until('MongoDB has room for reuse', async () => {
     await node.tick().then(checkpoint);
     return (await node.withStore((db) => db.command({ dbStats: 1, freeStorage: 1 }))).freeStorageSize > 100 * MiB;

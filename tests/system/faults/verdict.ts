@@ -4,6 +4,7 @@ import { expect } from 'vitest';
 import { limits } from '../../../shared/base/limits.ts';
 import { heldIn, sha256, sourcesIn } from '../../support/files.ts';
 import { until } from '../../support/wait.ts';
+import { age, week } from '../../trash/support.ts';
 
 const healMs = 120_000;
 const nameOf = ({ producer, filename, sha256 }) => `${producer} ${filename} ${sha256}`;
@@ -34,11 +35,13 @@ async function foldersDrain({ watchers }, { deletions }) {
 async function meshConverges({ nodes }, { versions, deletions }) {
   // An upload that was given up stays unfinished if the one store that had it whole was wiped, and so does a post that
   // got no answer. Neither had a receipt; whether anything is lost is checked apart from this.
-  const wasGivenUp = ({ id, producer, filename }) =>
-    deletions.has(id) || versions.some((v) => v.overwritten && v.producer === producer && v.filename === filename);
+  const wasGivenUp = ({ id, producer, filename, restoredFrom }) =>
+    deletions.has(id) ||
+    deletions.has(restoredFrom) ||
+    versions.some((v) => v.overwritten && v.producer === producer && v.filename === filename);
   let files = [];
   await eventually('the mesh has converged', async () => {
-    await Promise.all(nodes.map((node) => node.tick()));
+    await Promise.all(nodes.map((node) => node.withStore((db) => age({ db }, week)).then(() => node.tick())));
     files = await nodes[0].files();
     const deleted = ids(await nodes[0].files({ state: 'deleted' }));
     for (const node of nodes) {
@@ -101,7 +104,7 @@ async function bytesAreInPlace({ nodes }, node, files) {
   return records.length;
 }
 
-/** Heals nothing itself: it only ticks, reads and compares. Returns how many files and large fragments the mesh holds. */
+/** Heals nothing itself: it only lets the trash grow old, ticks, reads and compares. Returns how many files and large fragments the mesh holds. */
 export async function judge(world, workload) {
   const { versions, deletions } = workload;
   await foldersDrain(world, workload);
@@ -124,11 +127,18 @@ export async function judge(world, workload) {
   ).toEqual([]);
 
   const byId = new Map(
-    [...files, ...[...deletions.values()].map(({ file }) => file)].map((file) => [file.id, nameOf(file)]),
+    [...files, ...[...deletions.values()].map(({ file }) => file)].map((file) => [
+      file.id,
+      `${nameOf(file)} ${file.restoredFrom}`,
+    ]),
   );
   expect(
     [...byId.values()].filter((name, i, all) => all.indexOf(name) < i),
-    'no drop is stored twice',
+    'no drop is stored twice, and no file restored twice',
+  ).toEqual([]);
+  expect(
+    workload.restored.filter((id) => !byId.has(id)),
+    'what was restored stays',
   ).toEqual([]);
 
   for (const { file } of [...deletions.values()].filter(({ certain }) => certain)) {

@@ -8,7 +8,9 @@ export class Workload {
   versions = [];
   /** By id: the files that a DELETE was sent for. `certain` means that it answered 204. */
   deletions = new Map();
-  counts = { drops: 0, rewrites: 0, deletes: 0 };
+  /** The ids that a restore has answered with. */
+  restored = [];
+  counts = { drops: 0, rewrites: 0, deletes: 0, restores: 0 };
 
   constructor(world) {
     this.world = world;
@@ -73,5 +75,18 @@ export class Workload {
     const response = await node.request(`/files/${file.id}`, { method: 'DELETE', signal }).catch(() => undefined);
     deletion.certain = response?.status === 204;
     if (response?.ok) this.counts.deletes++;
+    if (response?.ok && random.chance(50))
+      await Promise.all([1, 2].map(() => this.#restore(random.pick(this.world.nodes), file)));
+  }
+
+  async #restore(node, { id }) {
+    const init = { method: 'POST', signal: AbortSignal.timeout(15_000) };
+    const reply = await node
+      .request(`/files/${id}/restore`, init)
+      .then((response) => response.status === 200 && response.json())
+      .catch(() => undefined);
+    if (!reply) return;
+    this.restored.push(reply.id);
+    this.counts.restores++;
   }
 }

@@ -69,6 +69,8 @@ test.each(['Kafka', 'the webhook'])(
     await site.mesh.nodes[1].delete(file.id);
     await isBuried(site, file.id);
     await site.finds('wombat', []);
+    const { id } = await site.node.json(`/files/${file.id}/restore`, { method: 'POST' });
+    expect(await site.finds('wombat', ['notes/day_one.txt'])).toMatchObject([{ id, restoredFrom: file.id }]);
   },
 );
 

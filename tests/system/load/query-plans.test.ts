@@ -7,7 +7,7 @@ import { Sample } from '../../support/sample.ts';
 const [a, b] = useNodes('a', 'b');
 
 /** The collections that grow with the files. The others hold a document for each peer, job or producer. */
-const growing = ['files', 'fragments', 'blobs', 'stats', 'changes'];
+const growing = ['files', 'fragments', 'blobs', 'stats', 'changes', 'audit'];
 const stored = 6000;
 
 async function everydayWork(old) {
@@ -21,6 +21,8 @@ async function everydayWork(old) {
   for (let index = 2; index <= 20; index++) await a.post('/ingest', bare.json(index));
   await a.content(large.id);
   await a.delete(small.id);
+  await a.json(`/files/${small.id}/restore`, { method: 'POST' });
+  await a.purge(large.id);
   for (const node of [a, b, a]) await node.tick();
   const { next } = await a.json('/files');
   const since = new Date().toISOString();
@@ -40,6 +42,7 @@ function explainable({ op, ns, command }) {
 }
 
 test('no everyday query scans a collection, or reads more than a few pages of one', async () => {
+  await a.configure({ trashMs: 60_000 });
   const files = Sample.many(stored);
   for (const some of chunk(files, limits.page)) await a.store(some, 2);
   await tickUntil([a, b], async () => expect(await a.status()).toMatchObject({ backlog: 0, filesShortOfCopies: 0 }));
