@@ -1,5 +1,4 @@
 import { allFinished } from '../../shared/base/arrays.ts';
-import { counted } from '../../shared/base/text.ts';
 import { unlessAway } from '../../shared/blobs/watched-place.ts';
 import type { Budget } from '../../shared/http/server/body.ts';
 import type { Uses } from '../../shared/mesh/context.ts';
@@ -15,12 +14,11 @@ import { type Job, type JobContext, runJob } from '../../shared/store/jobs.ts';
 import { type Lease, noteTick, tickLeaseKey } from '../../shared/store/lease.ts';
 import { forgetRetired } from '../../shared/store/members.ts';
 import { isBackedOff, notePeerAnswer } from '../../shared/store/peer-state.ts';
-import { purge } from '../../shared/store/purge-deleted.ts';
 import { backlogFor } from '../../shared/store/read-fragments.ts';
 import { isFresh, type Peer, peerNames, type Store } from '../../shared/store/store.ts';
 import { expire } from '../../shared/store/tombstones.ts';
-import { dropOldest } from '../../shared/store/trash.ts';
 import { hashBareFile } from './hashing.ts';
+import { purgeDeleted } from './purge.ts';
 
 interface Counts {
   /** Fragments of the backlog, once for each peer that took them. */
@@ -69,19 +67,6 @@ async function visit(
   });
 }
 
-/** Below --min-free, the oldest files leave the trash until their sizes make up for it. The next tick measures again. */
-async function makeRoom(node: TickContext, job: Job, store: Store): Promise<void> {
-  let wanted = await node.database.shortfall(store);
-  if (wanted === 0) return;
-  await job.repeat(async (store) => {
-    const { files, bytes } = await dropOldest(store, wanted);
-    if (files > 0) node.log.warn(`free space is below --min-free, so ${counted(files, 'file')} left the trash early`);
-    node.metrics.trashDrops.inc(files);
-    wanted -= bytes;
-    return files > 0 && wanted > 0;
-  });
-}
-
 /** Storing comes first. Finding no work costs a tick as much as some hundred small files do. */
 async function canWait({ budget }: TickContext, store: Store): Promise<boolean> {
   if (!budget.isInUse || !store.idleSync || !isFresh(store, store.idleSync)) return false;
@@ -98,8 +83,7 @@ export async function tick(node: TickContext): Promise<TickResult> {
     if (retainMs !== undefined && !store.outside) await job.repeat((store) => expire(store, retainMs));
     const due = store.peers.filter((peer) => !isBackedOff(store, peer));
     await allFinished(due.map((peer) => visit(node, job, lease, store, peer, counts)));
-    await makeRoom(node, job, store);
-    await job.repeat(purge);
+    await purgeDeleted(node, job, store);
     await job.repeat((store) => pruneAudit(store, node.auditRetainMs));
     const { mended, more } = await mend({ ...node, stopping: signal, tickMs: endsAt - performance.now() });
     counts.mended += mended;

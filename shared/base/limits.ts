@@ -173,7 +173,7 @@ export const limits = {
   /** For one call to a folder or a bucket, and for reading its stamp. */
   blobMs: 30_000,
   stampMs: 10_000,
-  /** How long a stamp that was read is trusted. Each look at a bucket is a request that may be billed. */
+  /** How long a stamp, or a disk's free space, is trusted once it was read. Each look at a bucket is a request that may be billed. */
   folderTrustMs: 1000,
   bucketTrustMs: 15_000,
   /** Bytes that no record names are collected only at this age, and a write that takes a sixth of it is given up. */

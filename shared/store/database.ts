@@ -29,8 +29,6 @@ export interface Space {
   freeBytes: number;
 }
 
-const spaceValidMs = 1000;
-
 /** A node's connection to its MongoDB. It connects on first use, and again after any failure. */
 export class Database {
   /** Emits `work` when this process has saved some for a task tick. It only saves waiting for the next. */
@@ -151,7 +149,7 @@ export class Database {
   async #fullDisk(store: Store, target: string): Promise<{ disk: string; freeBytes: number } | undefined> {
     const { minFreeBytes } = this;
     if (minFreeBytes === 0) return undefined;
-    if (!this.#space || performance.now() - this.#space.at > spaceValidMs) {
+    if (!this.#space || performance.now() - this.#space.at > limits.folderTrustMs) {
       this.#space = { at: performance.now(), freeBytes: (await this.space(store)).freeBytes };
     }
     if (this.#space.freeBytes < minFreeBytes) return { disk: mongoTarget, freeBytes: this.#space.freeBytes };

@@ -28,7 +28,7 @@ export function put(node, filename, producer = 'p1', body = filename) {
 }
 
 export async function tick(...nodes) {
-  for (const node of nodes) await apiOf(node).tick();
+  for (const node of nodes) await node.tick(token);
 }
 
 /** A logger, and what it has written. */

@@ -128,9 +128,9 @@ export class InProcessNode extends Api {
   }
 
   /** When a peer's status is due again depends on the machine's speed, so here it always is. */
-  async tick() {
+  async tick(token = '') {
     await this.db.collection('peerStatus').updateMany({}, { $set: { dueAt: new Date(0) } });
-    return super.tick();
+    return this.json('/sync-tick', { method: 'POST', headers: { authorization: `Bearer ${token}` } });
   }
 
   #closeDestinations() {

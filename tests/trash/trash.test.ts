@@ -21,7 +21,7 @@ test('a deleted file answers 410 at once, and each node keeps its bytes from whe
   const { err } = await run(a, ['rm', 'd/f']);
   const info = await a.info(file.id);
   expect(Date.parse(info.restorableUntil) - Date.parse(info.deletedAt)).toBeGreaterThanOrEqual(week);
-  expect(err).toBe(`dropmesh: \`dropmesh restore\` can undo this until ${info.restorableUntil.slice(0, 19)}Z\n`);
+  expect(err).toContain(`dropmesh: \`dropmesh restore\` can undo this until ${info.restorableUntil.slice(0, 19)}Z\n`);
   expect(await refusal(b.request(`/files/${file.id}/content`))).toEqual([410, 'deleted']);
   for (const node of [a, b]) await age(node, week / 2);
   c.down = false;

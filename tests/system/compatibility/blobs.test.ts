@@ -60,8 +60,10 @@ describe('a381db7, which keeps all bytes in MongoDB', () => {
 
     await a.restart(flags);
     await send(a, last);
-    expect(await runTask(a, 'move-blobs')).toMatchObject({ failed: 0, outcomes: { moved: 2 } });
-    await expectWhole(a, [large, small, later, last]);
+    // The third is in the trash, which the old release has left alone.
+    expect(await runTask(a, 'move-blobs')).toMatchObject({ failed: 0, outcomes: { moved: 3 } });
+    const { id } = await a.json(`/files/${deleted.id}/restore`, { method: 'POST' });
+    await expectWhole(a, [large, small, later, last, { ...deleted, id }]);
   });
 
   test('refuses a store of format 2, and changes nothing', async () => {

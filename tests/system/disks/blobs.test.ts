@@ -155,8 +155,8 @@ test('below --min-free the oldest files leave the trash, and only as many as it 
   await store(a, files);
   for (const { id } of files) await a.delete(id);
   leaveFree(16 * MiB);
-  await until('there is room again', async () => (await a.tick()) && !(await a.status()).full);
-  await a.tick();
+  await until('the trash has shrunk', async () => (await a.tick()) && (await a.status()).trash.files < 4);
+  for (const _ of [1, 2]) await a.tick();
   const statuses = [];
   for (const { id } of files) statuses.push((await a.json(`/files/${id}`)).restorableUntil !== null);
   expect(statuses).toEqual([false, false, true, true]);

@@ -5,6 +5,7 @@ import { Webhook } from 'standardwebhooks';
 import { afterAll, beforeAll, expect, inject, onTestFinished, test } from 'vitest';
 import { allFinished } from '../../../shared/base/arrays.ts';
 import { MiB } from '../../../shared/base/limits.ts';
+import { secretOf, token } from '../../access/support.ts';
 import { run } from '../../cli/support.ts';
 import { clientOf } from '../../functions/services/support.ts';
 import { webhookSecret } from '../../shared/events/support.ts';
@@ -73,6 +74,22 @@ test.each(['Kafka', 'the webhook'])(
     expect(await site.finds('wombat', ['notes/day_one.txt'])).toMatchObject([{ id, restoredFrom: file.id }]);
   },
 );
+
+test("a key's search has only the files in its scope, on full pages", async () => {
+  const site = await startSite(undefined, { env: { DROPMESH_TOKEN: token } });
+  const names = ['lab/1', 'lab/2', ...Array.from({ length: 10 }, (_, i) => `other/${i}`)];
+  for (const name of names) site.drop(name, 'wombat');
+  await site.finds('wombat', names);
+  const find = async (name, scope) => {
+    const { files, next } = await clientOf(site.node, await secretOf(site.node, name, ['read'], scope)).search({
+      q: 'wombat',
+      limit: 2,
+    });
+    return [files.map(({ filename }) => filename).sort(), next];
+  };
+  expect(await find('own', { producers: ['p1'], prefix: 'lab/' })).toEqual([['lab/1', 'lab/2'], null]);
+  expect(await find('none', { producers: ['p2'] })).toEqual([[], null]);
+});
 
 test('names, the start of long texts and no binary bytes are searched, and a query is only words', async () => {
   const site = await startSite();

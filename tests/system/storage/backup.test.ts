@@ -85,7 +85,7 @@ describe.each(Object.keys(targets))("the manual's backup of a node with %s", (ki
   test('gives a deleted file back under its producer and its name', async () => {
     const { mesh, a, b, operator, saved } = await afterBackup(kind);
     const [old] = await a.files({ filename: 'scans/report.pdf' });
-    await a.delete(old.id);
+    await a.purge(old.id);
     await mesh.converge(5);
 
     await operator.run(blockWith(' rescued '));
