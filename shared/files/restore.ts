@@ -1,7 +1,7 @@
 import * as v from 'valibot';
 import { idsOf } from '../base/arrays.ts';
 import { DropmeshError, hasCode } from '../base/errors.ts';
-import { grouped } from '../base/group-commit.ts';
+import { GroupCommit, grouped } from '../base/group-commit.ts';
 import { limits } from '../base/limits.ts';
 import { epochMs } from '../base/values.ts';
 import { askAll, notFound, unlessOlder } from '../mesh/ask.ts';
@@ -16,7 +16,7 @@ import { writeAudit } from '../store/audit.ts';
 import type { FileRecord } from '../store/files.ts';
 import { lookUp } from '../store/lookup.ts';
 import { peersInOrder } from '../store/peer-state.ts';
-import { readFragments } from '../store/read-fragments.ts';
+import { readFragments, readSoleFragments } from '../store/read-fragments.ts';
 import type { Claim, RestoreRecord } from '../store/restoring.ts';
 import { openRestores, readRestoreRecords } from '../store/restoring.ts';
 import type { Store } from '../store/store.ts';
@@ -37,6 +37,10 @@ function timestampsFor({ id, timestamp }: FileRecord): number[] {
   });
 }
 
+function isSmall({ total, manifest }: FileRecord): boolean {
+  return total === 1 && (manifest?.size ?? 0) <= limits.inlineBytes;
+}
+
 /** A deleted file, and the one that it becomes. */
 interface Plan {
   old: RestoreRecord;
@@ -51,7 +55,15 @@ export class Restorer {
   readonly #node: RestoreContext;
   readonly #storerFor: ReturnType<typeof partStorer>;
 
-  // Many files are restored side by side, and share each step's writes and calls.
+  // Many files are restored side by side, and share each step's writes and calls. Small ones start in groups, each
+  // after the last has ended, or they would spread over the steps and share little.
+
+  readonly #smallFiles = new GroupCommit<
+    { id: string; actor: Actor },
+    PromiseSettledResult<RestoreResult | undefined>[]
+  >();
+
+  readonly #readSmall = grouped(async (ids: string[]) => readSoleFragments(await this.#node.database.open(), ids));
 
   readonly #exchange = grouped(async (ids: string[]) => {
     const store = await this.#node.database.open();
@@ -118,7 +130,9 @@ export class Restorer {
     // The last fragment goes again if nothing is missing, since only a write gets a receipt.
     let next = firstMissing.get(id) ?? head.total;
     do {
-      const read = await readFragments(store, file.id, next, head.total);
+      const read = isSmall(file)
+        ? ((await this.#readSmall(file.id)).get(file.id) ?? [])
+        : await readFragments(store, file.id, next, head.total);
       const fragments = read.map((fragment) => forFile(id, fragment));
       if (!read[0] || read.some((fragment, i) => fragment.index !== next + i || !unpackIfIntact(file.id, fragment)))
         throw new DropmeshError('damaged', `the copy in the trash of node ${store.name} is damaged`);
@@ -134,6 +148,16 @@ export class Restorer {
 
   /** From this store's trash alone. Undefined if the file is not there. */
   async restoreHere(id: string, actor: Actor): Promise<RestoreResult | undefined> {
+    const { file } = await lookUp(this.#node.database, id);
+    if (!file || !isSmall(file)) return this.#run(id, actor);
+    const { result, position } = await this.#smallFiles.join('', { id, actor }, (all) =>
+      Promise.allSettled(all.map((one) => this.#run(one.id, one.actor))),
+    );
+    const outcome = result[position];
+    return outcome?.status === 'fulfilled' ? outcome.value : Promise.reject(outcome?.reason);
+  }
+
+  async #run(id: string, actor: Actor): Promise<RestoreResult | undefined> {
     const plan = await this.#plan(id);
     if (!('claim' in plan)) return { file: plan.info(), done: true };
     if (!plan.old.file.inTrash) return undefined;

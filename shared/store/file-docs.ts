@@ -1,4 +1,5 @@
-import type { AnyBulkWriteOperation } from 'mongodb';
+import type { AnyBulkWriteOperation, Filter, UpdateFilter } from 'mongodb';
+import { groupBy, idsOf } from '../base/arrays.ts';
 import { DropmeshError } from '../base/errors.ts';
 import { limits } from '../base/limits.ts';
 import { insertNew } from '../base/mongo-insert.ts';
@@ -9,6 +10,7 @@ import type { FileMention } from '../protocol/status.ts';
 import { core } from './collections.ts';
 import type { FileDoc } from './documents.ts';
 import { keysOfFiles } from './keys.ts';
+import { idIndex } from './setup.ts';
 import type { Store } from './store.ts';
 import { later } from './store.ts';
 
@@ -18,6 +20,16 @@ export async function findFiles(store: Store, ids: string[]): Promise<FileMap> {
   if (ids.length === 0) return new Map();
   const docs = await store[core].files.find({ _id: { $in: ids } }, { batchSize: ids.length + 1 }).toArray();
   return new Map(docs.map((doc) => [doc._id, doc]));
+}
+
+/** One operation for all the files that get the same update, which costs MongoDB far less than one for each. */
+export function groupUpdates(
+  updates: { id: string; update: UpdateFilter<FileDoc> }[],
+  filter?: Filter<FileDoc>,
+): AnyBulkWriteOperation<FileDoc>[] {
+  return [...groupBy(updates, ({ update }) => JSON.stringify(update)).values()].map((group) => ({
+    updateMany: { filter: { _id: { $in: idsOf(group) }, ...filter }, update: group[0].update, hint: idIndex },
+  }));
 }
 
 export function storeChanged(): DropmeshError {

@@ -4,6 +4,7 @@ import { unlessAway } from '../blobs/watched-place.ts';
 import { countBytes, locatedFields } from './bytes.ts';
 import { core } from './collections.ts';
 import type { FragmentDoc } from './documents.ts';
+import { groupUpdates } from './file-docs.ts';
 import { fileIdIn, keysOfFiles } from './keys.ts';
 import { confirmPlace, mongoBlobs, mongoPlace, openPlace } from './places.ts';
 import { idIndex, inTrash } from './setup.ts';
@@ -80,8 +81,8 @@ export async function purge(store: Store): Promise<boolean> {
     const update = wait
       ? { $set: { purgeAt: new Date(deletedAt.getTime() + wait) } }
       : { $unset: { purgeAt: 1 as const } };
-    return { updateOne: { filter: { _id, ...due }, update } };
+    return { id: _id, update };
   });
-  await store[core].files.bulkWrite(revisits, { ordered: false, ...store.lazily });
+  await store[core].files.bulkWrite(groupUpdates(revisits, due), { ordered: false, ...store.lazily });
   return files.length === limits.filePage;
 }

@@ -11,7 +11,7 @@ import { core } from './collections.ts';
 import { markDamaged, markMended } from './damage.ts';
 import type { FragmentDoc } from './documents.ts';
 import { findFiles, layoutOf, manifestOf } from './file-docs.ts';
-import { fileIdIn, indexIn, keysBetween, keysOfFiles } from './keys.ts';
+import { fileIdIn, fragmentKey, indexIn, keysBetween, keysOfFiles } from './keys.ts';
 import { idIndex, pendingIndex } from './setup.ts';
 import { isFresh, type Store } from './store.ts';
 
@@ -54,6 +54,14 @@ export async function readFragments(
     store,
     (await findRecords(store, { filter: { _id: keysBetween(id, first, last) }, ...size })).records,
   );
+}
+
+/** The only fragment of each of these small files, unchecked. */
+export async function readSoleFragments(store: Store, ids: string[]): Promise<Map<string, Fragment[]>> {
+  const filter = { _id: { $in: ids.map((id) => fragmentKey(id, 1)) } };
+  const records = await store[core].fragments.find(filter, { batchSize: ids.length + 1 }).toArray();
+  const fragments = await withBytes(store, records);
+  return new Map(records.map(({ _id }, i) => [fileIdIn(_id), fragments.slice(i, i + 1)]));
 }
 
 export interface Outgoing {

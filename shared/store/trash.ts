@@ -1,4 +1,3 @@
-import type { AnyBulkWriteOperation } from 'mongodb';
 import { idsOf } from '../base/arrays.ts';
 import { limits } from '../base/limits.ts';
 import { Marks } from '../protocol/mesh-service.ts';
@@ -8,7 +7,7 @@ import { auditDeletions } from './audit.ts';
 import { core } from './collections.ts';
 import type { FileDoc } from './documents.ts';
 import type { FileMap } from './file-docs.ts';
-import { findFiles } from './file-docs.ts';
+import { findFiles, groupUpdates } from './file-docs.ts';
 import { within } from './select.ts';
 import { idIndex, inTrash, trashIndex } from './setup.ts';
 import type { Store } from './store.ts';
@@ -59,12 +58,12 @@ export async function addMarks(store: Store, files: FileMap, news: MarkNews[]): 
     store,
     changed.map(({ id, file, $set }) => ({ id, head: file, deletedBy: $set.deletedBy })),
   );
-  const operations = changed.map(({ id, peer = '', $set: { keptBy, ...rest } }): AnyBulkWriteOperation<FileDoc> => {
-    // Another peer's entry may be written at the same time.
-    return { updateOne: { filter: { _id: id }, update: { $set: { ...rest, [`keptBy.${peer}`]: keptBy?.[peer] } } } };
+  const updates = changed.map(({ id, peer = '', $set: { keptBy, ...rest } }) => {
+    // Only this peer's date, since another's may be written at the same time.
+    return { id, update: { $set: { ...rest, [`keptBy.${peer}`]: keptBy?.[peer] } } };
   });
   const isBookkeeping = changed.every(({ $set }) => Object.keys($set).join() === 'keptBy');
-  await store[core].files.bulkWrite(operations, { ordered: false, ...(isBookkeeping && store.lazily) });
+  await store[core].files.bulkWrite(groupUpdates(updates), { ordered: false, ...(isBookkeeping && store.lazily) });
   for (const { id, file, $set } of changed) files.set(id, { ...file, ...$set });
   return idsOf(changed);
 }
