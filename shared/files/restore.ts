@@ -171,7 +171,10 @@ export class Restorer {
   async restore(store: Store, id: string, actor: Actor): Promise<RestoreResult> {
     let failure: DropmeshError | undefined;
     try {
-      const result = await this.restoreHere(id, actor);
+      // Once more, since another request may have finished first, and so ended the file's time in the trash.
+      const result = await this.restoreHere(id, actor).catch((error) =>
+        hasCode(error, 'damaged') ? this.restoreHere(id, actor) : Promise.reject(error),
+      );
       if (result) return result;
     } catch (error) {
       if (!hasCode(error, 'damaged', 'blobs_unavailable', 'store_full')) throw error;
