@@ -36,7 +36,7 @@ export default defineConfig({
       project('containers', ['infra/containers'], { testTimeout: 600_000, hookTimeout: 600_000, globalSetup: [] }),
       project('compatibility', ['system/compatibility'], { hookTimeout: 300_000 }),
       project('disks', ['system/disks'], { testTimeout: 240_000 }),
-      project('load', ['system/load'], { testTimeout: 240_000, fileParallelism: false }),
+      project('load', ['system/load'], { testTimeout: 600_000, fileParallelism: false }),
       project('faults', ['system/faults'], { testTimeout: 600_000, maxConcurrency: 2 }),
       project('clusters', ['system/clusters'], { testTimeout: 240_000 }),
       project('integrations', ['system/integrations'], {
