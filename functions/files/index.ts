@@ -1,5 +1,7 @@
 import type { AuditContext } from '../../shared/access/audit-log.ts';
+import { allFinished } from '../../shared/base/arrays.ts';
 import { DropmeshError } from '../../shared/base/errors.ts';
+import type { Deleted } from '../../shared/files/delete.ts';
 import { fileDeleter } from '../../shared/files/delete.ts';
 import { listMesh } from '../../shared/files/list.ts';
 import { proveEverywhere } from '../../shared/files/prove.ts';
@@ -60,11 +62,14 @@ export function createFiles(node: FilesContext): App {
       return listFragments(store, info, request.query);
     },
     async deleteFile({ c, caller, query }) {
-      const { store, head } = await findVisible(node, { c, caller });
+      const { store, head, info } = await findVisible(node, { c, caller });
       checkMember(store);
       checkDeletionAllowed(store);
       const order = { actor: access.actorOf(c, caller), purge: query.purge === 'true' };
-      const { confirmed, restorableUntil, older } = await deleteFile(head, order);
+      const others = order.purge && info.state === 'deleted' ? await restorer.toPurgeWith(info.id) : [];
+      const deletions = await allFinished([head, ...others].map((one) => deleteFile(one, order)));
+      const [{ restorableUntil, older }] = deletions as [Deleted];
+      const confirmed = deletions.every((deletion) => deletion.confirmed);
       if (older.length > 0) c.header(olderNodesHeader, older.join());
       return c.body(null, confirmed ? 204 : 202, { [restorableHeader]: restorableUntil ?? 'none' });
     },

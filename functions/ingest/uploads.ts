@@ -51,7 +51,7 @@ export function uploadHandlers(node: Uses<'database' | 'peers'>): Handlers<typeo
     },
     async report({ producer, report, from, after }, caller) {
       checkProducer(caller, producer);
-      await saveReport(await node.database.open(), producer, report, from, after);
+      await saveReport(await node.database.open(), { producer, prefix: caller.prefix }, report, from, after);
       return null;
     },
     async forget({ producer }, caller) {

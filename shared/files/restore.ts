@@ -4,10 +4,10 @@ import { DropmeshError, hasCode } from '../base/errors.ts';
 import { GroupCommit, grouped } from '../base/group-commit.ts';
 import { limits } from '../base/limits.ts';
 import { epochMs } from '../base/values.ts';
-import { askAll, notFound, unlessOlder } from '../mesh/ask.ts';
+import { askAll, askPeers, notFound, unlessOlder } from '../mesh/ask.ts';
 import type { Uses } from '../mesh/context.ts';
 import type { Actor } from '../protocol/audit.ts';
-import { fileId, headOf, sha256 } from '../protocol/file.ts';
+import { type FileHead, fileId, headOf, sha256 } from '../protocol/file.ts';
 import { forFile, unpackIfIntact } from '../protocol/fragment.ts';
 import type { RestoreResult } from '../protocol/mesh-service.ts';
 import { exchangeWithAll } from '../replication/exchange.ts';
@@ -20,6 +20,7 @@ import { readFragments, readSoleFragments } from '../store/read-fragments.ts';
 import type { Claim, RestoreRecord } from '../store/restoring.ts';
 import { openRestores, readRestoreRecords } from '../store/restoring.ts';
 import type { Store } from '../store/store.ts';
+import { majorityOf } from '../store/store.ts';
 import { markFiles } from '../store/trash.ts';
 import { failureOf, partStorer, storeLast } from './ingest.ts';
 
@@ -41,10 +42,23 @@ function isSmall({ total, manifest }: FileRecord): boolean {
   return total === 1 && (manifest?.size ?? 0) <= limits.inlineBytes;
 }
 
+function notDeleted({ name, noDelete }: Store): DropmeshError {
+  const where = noDelete ? ` on node ${name}, which runs with --no-delete and still serves it` : '';
+  return new DropmeshError('conflict', `this file is not deleted${where}`);
+}
+
 /** A deleted file, and the one that it becomes. */
 interface Plan {
   old: RestoreRecord;
   claim: Claim;
+  /** The new file's record, if an earlier request has begun it. */
+  begun?: RestoreRecord;
+}
+
+/** The file whose bytes this store can copy, if any. */
+function sourceOf({ old, begun }: Plan): string | undefined {
+  if (begun?.state === 'complete') return begun.file.id;
+  return old.file.inTrash ? old.file.id : undefined;
 }
 
 /**
@@ -71,23 +85,25 @@ export class Restorer {
     return readRestoreRecords(store, ids);
   });
 
-  readonly #open = grouped(async (claims: Claim[]) => {
+  readonly #open = grouped(async (plans: (Plan & { actor: Actor })[]) => {
     const store = await this.#node.database.open();
+    const claims = plans.map(({ claim }) => claim);
+    // Now, since ticks can finish a restore whose request has failed.
+    const rows = [...new Map(plans.filter(({ begun }) => !begun).map((plan) => [plan.claim.id, plan])).values()].map(
+      ({ old, claim, actor }): AuditEntry => ({ actor, action: 'restore', file: old.file, detail: `as ${claim.id}` }),
+    );
+    await writeAudit(store, rows);
     const firstMissing = await openRestores(store, claims);
     // Before any bytes, or a peer could take the new file for another version, and restore a second one.
     await exchangeWithAll(this.#node, store, idsOf(claims));
     return { store, firstMissing };
   });
 
-  readonly #finish = grouped(async (done: (Plan & { actor: Actor })[]) => {
+  readonly #finish = grouped(async (plans: Plan[]) => {
     const store = await this.#node.database.open();
-    const rows = [...new Map(done.map((plan) => [plan.claim.id, plan])).values()].map(
-      ({ old, claim, actor }): AuditEntry => ({ actor, action: 'restore', file: old.file, detail: `as ${claim.id}` }),
-    );
-    const news = done.map(({ old, claim }) => ({ id: old.file.id, marks: { restoredAs: claim.id } }));
-    await writeAudit(store, rows);
+    const news = plans.map(({ old, claim }) => ({ id: old.file.id, marks: { restoredAs: claim.id } }));
     await markFiles(store, news);
-    this.#node.metrics.restores.inc(rows.length);
+    this.#node.metrics.restores.inc(new Set(idsOf(news)).size);
     await exchangeWithAll(this.#node, store, idsOf(news));
   });
 
@@ -101,47 +117,75 @@ export class Restorer {
     return (await this.#exchange(id)).get(id);
   }
 
+  /** The first id that is free for the file, or that a restore of it has taken and not given up. */
+  async #claim(old: RestoreRecord): Promise<Plan | undefined> {
+    const restored = { from: old.file.id, timestamp: old.file.versionTime };
+    for (const timestamp of timestampsFor(old.file)) {
+      const head = { ...headOf(old.file), timestamp };
+      const claim = { id: fileId(head), head, manifest: old.manifest, restored };
+      const begun = await this.#read(claim.id);
+      if (!begun || (begun.restored?.from === restored.from && (begun.state !== 'deleted' || begun.wasStored)))
+        return { old, claim, begun };
+    }
+    return undefined;
+  }
+
   /** What is to be done, or the file that is back already. One that was deleted again is restored in its turn. */
   async #plan(id: string, isRestored = false): Promise<Plan | FileRecord> {
     const old = await this.#read(id);
     if (!old) throw notFound();
     if (old.state !== 'deleted' && isRestored) return old.file;
-    if (old.state !== 'deleted') throw new DropmeshError('conflict', 'this file is not deleted');
+    if (old.state !== 'deleted') throw notDeleted(await this.#node.database.open());
     if (old.restoredAs) return this.#plan(old.restoredAs, true);
-    if (old.purged) throw new DropmeshError('purged', 'this file was purged, so no node has kept its bytes');
-    for (const timestamp of timestampsFor(old.file)) {
-      const head = { ...headOf(old.file), timestamp };
-      const restored = { from: id, timestamp: old.file.versionTime };
-      const claim = { id: fileId(head), head, manifest: old.manifest, restored };
-      const taken = await this.#read(claim.id);
-      if (taken && taken.restored?.from !== id) continue;
-      if (taken?.state !== 'deleted') return { old, claim };
-      if (taken.wasStored) return this.#plan(claim.id, true);
-    }
-    throw new DropmeshError('conflict', 'every id that this file could come back under is taken');
+    const plan = await this.#claim(old);
+    if (plan?.begun?.state === 'deleted') return this.#plan(plan.claim.id, true);
+    if (old.purged && !plan?.begun?.wasStored)
+      throw new DropmeshError('purged', 'this file was purged, so no node has kept its bytes');
+    if (!plan) throw new DropmeshError('conflict', 'every id that this file could come back under is taken');
+    return plan;
   }
 
-  /** Copies for a bounded time. Resolves with whether the new file has its receipt. */
-  async #copy({ old: { file }, claim }: Plan): Promise<boolean> {
-    const { id, head, manifest } = claim;
-    const { store, firstMissing } = await this.#open(claim);
+  /** The files that restores have made of a deleted one, whole or not. Its purge takes those too, unless one is in use. */
+  async toPurgeWith(id: string): Promise<FileHead[]> {
+    const old = await this.#read(id);
+    if (old?.state !== 'deleted') return [];
+    const next = old.restoredAs ? await this.#read(old.restoredAs) : (await this.#claim(old))?.begun;
+    if (!next) return [];
+    if (next.state !== 'deleted' && (old.restoredAs || next.wasStored))
+      throw new DropmeshError('conflict', `this file was restored as ${next.file.id}: purge that one`);
+    return [headOf(next.file), ...(await this.toPurgeWith(next.file.id))];
+  }
+
+  /** A bare file gets no receipt, and an earlier request may have left some of its fragments on this store alone. */
+  async #checkCopies(store: Store, id: string): Promise<void> {
+    const { found } = await askPeers(this.#node, store, id);
+    const copies = 1 + found.filter(({ info }) => info.state === 'complete').length;
+    if (copies < majorityOf(store))
+      throw new DropmeshError('short_of_copies', `only ${copies} of ${majorityOf(store)} copies are whole so far`);
+  }
+
+  /** Copies for a bounded time. Resolves with whether a majority has the new file. */
+  async #copy(plan: Plan, source: string, actor: Actor): Promise<boolean> {
+    const { file } = plan.old;
+    const { id, head, manifest } = plan.claim;
+    const { store, firstMissing } = await this.#open({ ...plan, actor });
     const storePart = this.#storerFor(file.manifest?.size ?? 0, { copies: 'majority' });
     const deadline = performance.now() + limits.stepsMs;
     // The last fragment goes again if nothing is missing, since only a write gets a receipt.
     let next = firstMissing.get(id) ?? head.total;
     do {
       const read = isSmall(file)
-        ? ((await this.#readSmall(file.id)).get(file.id) ?? [])
-        : await readFragments(store, file.id, next, head.total);
+        ? ((await this.#readSmall(source)).get(source) ?? [])
+        : await readFragments(store, source, next, head.total);
       const fragments = read.map((fragment) => forFile(id, fragment));
-      if (!read[0] || read.some((fragment, i) => fragment.index !== next + i || !unpackIfIntact(file.id, fragment)))
+      if (!read[0] || read.some((fragment, i) => fragment.index !== next + i || !unpackIfIntact(source, fragment)))
         throw new DropmeshError('damaged', `the copy in the trash of node ${store.name} is damaged`);
       next += fragments.length;
       if (next > head.total && manifest)
         return storeLast(storePart, { id, head, fragments, manifest }).then(() => true);
       const outcome = await storePart({ id, head, fragments });
       if (outcome.error) throw failureOf(outcome);
-      if (next > head.total) return true;
+      if (next > head.total) return this.#checkCopies(store, id).then(() => true);
     } while (performance.now() < deadline);
     return false;
   }
@@ -160,9 +204,10 @@ export class Restorer {
   async #run(id: string, actor: Actor): Promise<RestoreResult | undefined> {
     const plan = await this.#plan(id);
     if (!('claim' in plan)) return { file: plan.info(), done: true };
-    if (!plan.old.file.inTrash) return undefined;
-    const done = await this.#copy(plan);
-    if (done) await this.#finish({ ...plan, actor });
+    const source = sourceOf(plan);
+    if (!source) return undefined;
+    const done = await this.#copy(plan, source, actor);
+    if (done) await this.#finish(plan);
     const { file } = await lookUp(this.#node.database, plan.claim.id);
     return file && { file: file.info(), done };
   }

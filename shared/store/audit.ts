@@ -3,6 +3,7 @@ import type { Collection, Filter } from 'mongodb';
 import { limits } from '../base/limits.ts';
 import { insertNew } from '../base/mongo-insert.ts';
 import type { Actor, AuditPart, AuditPosition, AuditRow, AuditScan } from '../protocol/audit.ts';
+import { sha256 } from '../protocol/file.ts';
 import type { FileMention } from '../protocol/status.ts';
 import { core } from './collections.ts';
 import type { AuditDoc } from './documents.ts';
@@ -37,6 +38,11 @@ function docOf(
   return { _id, at, node: store.name, key, address, action, id, producer, filename, detail };
 }
 
+/** A cursor can hold the id of a row outside its reader's scope, so an id must tell nothing. */
+function rowIdOf(...parts: unknown[]): string {
+  return sha256(JSON.stringify(parts)).slice(0, 32);
+}
+
 export async function writeAudit(store: Store, entries: AuditEntry[]): Promise<void> {
   await insertNew(
     logOf(store),
@@ -48,7 +54,7 @@ export async function writeAudit(store: Store, entries: AuditEntry[]): Promise<v
 export async function auditDeletions(store: Store, deletions: (Deletion & { id: string })[]): Promise<void> {
   const docs = deletions.flatMap(({ id, head, deletedBy: actor }) => {
     if (!actor) return [];
-    const doc = docOf(store, { actor, action: 'delete', file: { ...head, id } }, `${id} ${actor.node} ${actor.at}`);
+    const doc = docOf(store, { actor, action: 'delete', file: { ...head, id } }, rowIdOf(id, actor.node, actor.at));
     return [{ ...doc, at: new Date(actor.at), node: actor.node }];
   });
   await insertNew(logOf(store), docs);
@@ -65,7 +71,8 @@ export const hourMs = 3_600_000;
 /** A range gets no row if its reader has one for the file from this hour or the last. */
 export async function auditDownloads(store: Store, downloads: Download[]): Promise<void> {
   const hour = Math.floor(store.now.getTime() / hourMs);
-  const idIn = (hour: number, { actor, file }: Download): string => `${hour} ${file.id} ${actor.key} ${actor.address}`;
+  const idIn = (hour: number, { actor, file }: Download): string =>
+    `${hour} ${rowIdOf(file.id, actor.key, actor.address)}`;
   const docFor = (download: Download, id?: string): AuditDoc => docOf(store, { ...download, action: 'get' }, id);
   const $in = downloads.filter(({ isRange }) => isRange).map((download) => idIn(hour - 1, download));
   const earlier = new Set($in.length > 0 ? await logOf(store).distinct('_id', { _id: { $in } }) : []);

@@ -19,27 +19,30 @@ function reportsOf(producer: string): Filter<ReportDoc> {
  * A clone, and a mount point whose share is away, are in the same place too, and must not hide unsent files. So a
  * report is replaced only by a start whose state knows of it.
  */
-function predecessorsOf({ host, path }: Reporter, after: Starts): Filter<ReportDoc> {
-  const known = after.map(([startId, revision]) => ({
+function predecessorsOf({ host, path }: Reporter, after: Starts): Filter<ReportDoc>[] {
+  return after.map(([startId, revision]) => ({
     'from.host': host,
     'from.path': path,
     'from.startId': startId,
     'from.revision': { $lte: revision },
   }));
-  return { $or: [...known, { from: { $exists: false } }] };
 }
 
 export async function saveReport(
   store: Store,
-  producer: string,
+  { producer, prefix }: { producer: string; prefix?: string },
   report: Report,
   from?: Reporter,
   after: Starts = [],
 ): Promise<void> {
   const { reports } = store[core];
-  const _id = from ? JSON.stringify([producer, from.startId]) : producer;
-  if (from && !(await reports.findOne({ _id }, { projection: { _id: 1 } })))
-    await reports.deleteMany({ $and: [reportsOf(producer), predecessorsOf(from, after)] }, store.lazily);
+  // The first release does not say where a report is from. A key with a prefix must not replace another's.
+  const unsigned = prefix ? JSON.stringify([producer, null, prefix]) : producer;
+  const _id = from ? JSON.stringify([producer, from.startId]) : unsigned;
+  if (from && !(await reports.findOne({ _id }, { projection: { _id: 1 } }))) {
+    const $or = [...predecessorsOf(from, after), { _id: unsigned }];
+    await reports.deleteMany({ $and: [reportsOf(producer), { $or }] }, store.lazily);
+  }
   // A report that was slow on its way must not replace a later one, such as that of the stop.
   const notLater = from && { 'from.uptimeMs': { $lte: from.uptimeMs } };
   const save = (upsert: boolean): Promise<unknown> =>

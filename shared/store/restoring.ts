@@ -23,8 +23,8 @@ export interface RestoreRecord extends Pick<FileDoc, 'state' | 'purged' | 'resto
 
 export async function readRestoreRecords(store: Store, ids: string[]): Promise<Map<string, RestoreRecord>> {
   const recordFor = (doc: FileDoc): RestoreRecord => {
-    const { state, purged, restoredAs, restored, storedAt, keptBy } = doc;
-    const wasStored = Boolean(storedAt ?? keptBy ?? restoredAs);
+    const { state, purged, restoredAs, restored, storedAt, keptBy, holders } = doc;
+    const wasStored = Boolean(storedAt ?? keptBy ?? restoredAs ?? holders?.length);
     return { state, purged, restoredAs, restored, wasStored, file: recordOf(store, doc), manifest: manifestOf(doc) };
   };
   return new Map([...(await findFiles(store, ids))].map(([id, doc]) => [id, recordFor(doc)]));

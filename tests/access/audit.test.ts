@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { text } from 'node:stream/consumers';
-import { beforeEach, expect, test } from 'vitest';
+import { beforeEach, expect, onTestFinished, test } from 'vitest';
 import { limits } from '../../shared/base/limits.ts';
 import { pagesOf } from '../../shared/base/paging.ts';
 import { run } from '../cli/support.ts';
@@ -150,6 +150,24 @@ test('pages give each row once and in order, also behind a long run that does no
       found.push(...rows);
     expect(found.map(({ detail }) => detail).join()).toBe('a0,b1,b2,a10001,a20002,a30003,a40004,a50005,b60000');
   }
+});
+
+test('a cursor tells a key nothing of the row outside its scope at which the search has paused', async () => {
+  const secret = await secretOf(a, 'lab', ['admin'], { producers: ['p2'] });
+  const { id } = await put(a, 'f');
+  await apiOf(a, await secretOf(a, 'reader', ['read'])).content(id);
+  await rowsOf();
+  await clientOf(a).delete(id);
+  const { auditScan } = limits;
+  limits.auditScan = 1;
+  onTestFinished(() => {
+    limits.auditScan = auditScan;
+  });
+  const cursors = [];
+  for await (const { next } of pagesOf((cursor) => clientOf(a, secret).audit({ cursor })))
+    if (next) cursors.push(Buffer.from(next, 'base64url').toString());
+  expect(cursors.length).toBeGreaterThanOrEqual(4);
+  expect(cursors.join()).not.toMatch(new RegExp(`${id}|reader|127\\.0`));
 });
 
 test('ticks remove the rows that are older than --audit-retain', async () => {

@@ -138,9 +138,25 @@ test('a prefix is text, and a name outside it fails alone', async () => {
     { receipt: {} },
     { error: { code: 'forbidden', message: expect.stringContaining('prefix') } },
   ]);
+  expect((await clientOf(a).audit({ action: 'denied' })).rows).toMatchObject([
+    { key: 'lab', detail: expect.stringContaining('prefix') },
+  ]);
   await put(a, 'abc[/f');
   expect(await apiOf(b, secret).files({ scope: 'mesh' })).toMatchObject([{ filename: 'a.*[/f' }]);
   expect(await refusal(apiOf(a, secret).request('/files?within={}'))).toEqual([403, 'forbidden']);
+});
+
+test("a key with a prefix replaces no other watcher's report", async () => {
+  const secret = await secretOf(a, 'lab', ['send'], { prefix: 'mine/' });
+  const report = (secret, report, from) =>
+    apiOf(a, secret).post('/rpc/uploads/report', toMsgpack({ producer: 'p1', report, from }));
+  await report(token, { ...cleanReport, stuck: 1 });
+  const from = { host: 'h', path: '/drop', startId: crypto.randomUUID(), revision: 0, uptimeMs: 0, stopped: false };
+  for (const origin of [undefined, from]) {
+    expect((await report(secret, cleanReport, origin)).status).toBe(200);
+    expect(await a.db.collection('reports').distinct('report.stuck')).toEqual([0, 1]);
+  }
+  expect(await a.db.collection('reports').countDocuments()).toBe(2);
 });
 
 test('a key starts no task that is wider than itself, and its tasks end with it', async () => {

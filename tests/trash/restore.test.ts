@@ -7,6 +7,7 @@ import { receiver, sendTo, taskTicks } from '../shared/events/support.ts';
 import { refusal, useNodes } from '../support/in-process.ts';
 import { flipStoredBit } from '../support/mongod.ts';
 import { Sample } from '../support/sample.ts';
+import { until } from '../support/wait.ts';
 import { runTask } from '../tasks/support.ts';
 import { age, clientOf, ticks, week, withTrash } from './support.ts';
 
@@ -68,6 +69,63 @@ test('two nodes that cannot hear each other make the same file', async () => {
   await ticks(nodes);
   const { id } = await restore(c, file);
   for (const node of nodes) expect(await idsOn(node)).toEqual([id]);
+});
+
+/** The restore fails for lack of copies, and leaves the new file's first fragments on node a. */
+async function failToRestore(file) {
+  for (const node of [b, c]) node.down = true;
+  await expect(restore(a, file)).rejects.toMatchObject({ code: 'short_of_copies' });
+  for (const node of [b, c]) node.down = false;
+}
+const purge = (node, { id }) => clientOf(node).delete(id, { purge: true });
+
+test('a file without a manifest is not called restored, and stays in the trash, until a majority has all of it', async () => {
+  const file = await deleted(new Sample({ sizes: [512, 512, 7], bare: true }));
+  await failToRestore(file);
+  await expect(restore(a, file)).rejects.toMatchObject({ code: 'short_of_copies' });
+  for (const node of nodes) expect(await node.info(file.id)).toMatchObject({ restoredAs: null });
+  const { id } = await until('ticks have brought the rest', () => ticks(nodes, 1).then(() => restore(a, file)));
+  expect(await b.contentAlone(id)).toEqual(file.bytes);
+});
+
+test('a restore that ticks have finished has its audit row, and is found after the trash has gone', async () => {
+  const file = await deleted(new Sample());
+  await failToRestore(file);
+  const [id] = await idsOn(a);
+  expect((await clientOf(b).audit({ action: 'restore' })).rows).toMatchObject([{ id: file.id, detail: `as ${id}` }]);
+  await expect(purge(b, file)).rejects.toThrow(`restored as ${id}: purge that one`);
+  for (const node of nodes) await age(node, week);
+  await ticks(nodes);
+  expect(await restore(c, file)).toMatchObject({ id });
+  expect(await a.info(file.id)).toMatchObject({ restoredAs: id });
+});
+
+test('a purge by the old id is refused while the file is back, and takes it too once it is deleted again', async () => {
+  const file = await deleted(new Sample());
+  const back = await restore(a, file);
+  await expect(purge(b, file)).rejects.toMatchObject({ code: 'conflict', message: expect.stringContaining(back.id) });
+  await a.delete(back.id);
+  expect(await purge(b, file)).toEqual({ confirmed: true });
+  await ticks(nodes);
+  for (const one of [file, back]) await expect(restore(c, one)).rejects.toMatchObject({ code: 'purged' });
+  for (const node of nodes) expect(await node.db.collection('fragments').countDocuments()).toBe(0);
+});
+
+test('a purge takes what a restore that broke off has copied', async () => {
+  const file = await deleted(new Sample({ sizes: [3 * MiB, 3 * MiB, 3 * MiB] }));
+  await failToRestore(file);
+  expect(await a.files({ state: 'receiving' })).toHaveLength(1);
+  await purge(b, file);
+  await ticks(nodes);
+  for (const node of nodes) expect(await node.db.collection('fragments').countDocuments()).toBe(0);
+});
+
+test('after the trash, it names a node that has kept the file for its --no-delete', async () => {
+  await withTrash([c], { noDelete: true });
+  const file = await deleted(new Sample());
+  for (const node of [a, b]) await age(node, week);
+  await ticks(nodes);
+  await expect(restore(a, file)).rejects.toThrow('on node c, which runs with --no-delete and still serves it');
 });
 
 test('a version keeps its place, even between neighbours a millisecond away', async () => {

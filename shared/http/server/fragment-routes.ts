@@ -68,11 +68,12 @@ export function serveFragments<Options>(node: HttpContext, intake: Intake<Option
   }
 
   /** A name outside a key's prefix fails alone, as one stray file in a drop folder must not hold up the rest. */
-  function ifSendable(caller: Caller, item: Part | Rejection): Part | Rejection {
+  function ifSendable(c: RequestContext, caller: Caller, item: Part | Rejection): Part | Rejection {
     try {
       if (isPart(item)) checkSendable(caller, item.head);
       return item;
     } catch (error) {
+      noteIfRefusal(c, error as DropmeshError, node.access);
       return { id: item.id, error: error as DropmeshError };
     }
   }
@@ -90,7 +91,7 @@ export function serveFragments<Options>(node: HttpContext, intake: Intake<Option
         return storeOne(decoded, options);
       }
       reserve(heapPerFragment * sum(parts, (part) => Math.max(part.fragments.length, 1)));
-      return storeMany(caller.prefix ? decoded.map((item) => ifSendable(caller, item)) : decoded, options);
+      return storeMany(caller.prefix ? decoded.map((item) => ifSendable(c, caller, item)) : decoded, options);
     });
   }
 

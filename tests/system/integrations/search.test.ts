@@ -5,7 +5,7 @@ import { Webhook } from 'standardwebhooks';
 import { afterAll, beforeAll, expect, inject, onTestFinished, test } from 'vitest';
 import { allFinished } from '../../../shared/base/arrays.ts';
 import { MiB } from '../../../shared/base/limits.ts';
-import { secretOf, token } from '../../access/support.ts';
+import { clientOf as clientWith, secretOf, token } from '../../access/support.ts';
 import { run } from '../../cli/support.ts';
 import { clientOf } from '../../functions/services/support.ts';
 import { webhookSecret } from '../../shared/events/support.ts';
@@ -81,7 +81,7 @@ test("a key's search has only the files in its scope, on full pages", async () =
   for (const name of names) site.drop(name, 'wombat');
   await site.finds('wombat', names);
   const find = async (name, scope) => {
-    const { files, next } = await clientOf(site.node, await secretOf(site.node, name, ['read'], scope)).search({
+    const { files, next } = await clientWith(site.node, await secretOf(site.node, name, ['read'], scope)).search({
       q: 'wombat',
       limit: 2,
     });
