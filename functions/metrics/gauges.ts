@@ -3,6 +3,7 @@ import { limits } from '../../shared/base/limits.ts';
 import { type EventContext, readChannels } from '../../shared/events/channels.ts';
 import type { Uses } from '../../shared/mesh/context.ts';
 import { filesByState, type Reading, seriesOf } from '../../shared/metrics/scrape.ts';
+import { KeyInfo } from '../../shared/protocol/access-keys.ts';
 import type { Channel } from '../../shared/protocol/events.ts';
 import type { KeyScope } from '../../shared/protocol/scope.ts';
 import type { Status } from '../../shared/protocol/status.ts';
@@ -115,8 +116,13 @@ async function syncGauges(store: Store, { peers }: Status): Promise<Reading[]> {
 
 async function keyGauges(store: Store): Promise<Reading[]> {
   const byState = groupBy(await readKeys(store), (key) => stateOfKey(store, key));
+  const { options: states } = KeyInfo.entries.state;
   return [
-    ['dropmesh_keys', 'Keys that this node knows.', [...byState].map(([state, { length }]) => [{ state }, length])],
+    [
+      'dropmesh_keys',
+      'Keys that this node knows.',
+      states.map((state) => [{ state }, byState.get(state)?.length ?? 0]),
+    ],
   ];
 }
 

@@ -76,7 +76,8 @@ describe("in someone else's Hono app", () => {
     expect(await (await fetch(`${host.url}/mesh/files`)).json()).toMatchObject({ error: { code: 'unauthorized' } });
     expect(await host.run(process.execPath, 'client.mjs')).toBe('hello\nnotes/hello.txt 5\n');
     await expectRoundTrip(host);
-    expect([await host.server.stop(), host.server.output]).toEqual([0, '']);
+    expect(await host.server.stop()).toBe(0);
+    expect(JSON.parse(host.server.output)).toMatchObject({ msg: 'refused GET /mesh/files: a token is required' });
   });
 
   test("the manual's script handles each new file once", async () => {

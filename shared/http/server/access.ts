@@ -1,5 +1,4 @@
 import { isIP } from 'node:net';
-import { routePath } from 'hono/route';
 import { DropmeshError } from '../../base/errors.ts';
 import type { KeyInfo, KeyRecord } from '../../protocol/access-keys.ts';
 import type { Actor } from '../../protocol/audit.ts';
@@ -150,7 +149,8 @@ export class Access {
   noteRefusal(c: RequestContext, cause: string, file?: FileMention): void {
     const key = this.#keyNames.get(c) ?? this.#tokens.get(sha256(secretOf(c) ?? ''))?.name ?? null;
     // The route's pattern and not its path, which is the caller's own text and could make each refusal a new kind.
-    const route = routePath(c).replace(/\{.*\}/, '');
+    // Hono's routePath() fails on a request from another copy of Hono, such as that of an app that mounts our routes.
+    const route = c.req.routePath.replace(/\{.*\}/, '');
     this.#hooks?.onRefusal({ key, address: this.#addressOf(c) }, `${c.req.method} ${route}: ${cause}`, file);
   }
 }
