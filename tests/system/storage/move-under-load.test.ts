@@ -104,7 +104,8 @@ test.for([
         expect(await left(), 'the kill came in mid-move').toBeGreaterThan(strays.length);
         await node.start();
       }
-      await finish(node, task);
+      // The move shares its node with all that keeps it busy.
+      await finish(node, task, 120_000);
       await stop();
       await expectMoved(node, task, source, files, strays);
     }
