@@ -11,6 +11,7 @@ const background = [
   'tasks',
   'access',
   'trash',
+  'runs',
   'functions/{locks,members,services,task-tick,tasks}',
   'shared/{events,mesh,status}',
 ];

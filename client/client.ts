@@ -17,6 +17,14 @@ import type { Lock } from '../shared/protocol/locks-service.ts';
 import { LockName, LockRequest } from '../shared/protocol/locks-service.ts';
 import { asBuffer } from '../shared/protocol/msgpack.ts';
 import type { Proof } from '../shared/protocol/proof.ts';
+import {
+  ndjsonType,
+  type RunChangesPage,
+  type RunFilesPage,
+  type RunInfo,
+  type RunsPage,
+  toLines,
+} from '../shared/protocol/runs.ts';
 import type { Service } from '../shared/protocol/service.ts';
 import { defineService } from '../shared/protocol/service.ts';
 import type { Stats, Status } from '../shared/protocol/status.ts';
@@ -43,8 +51,10 @@ import type {
   FilesQuery,
   KeyOptions,
   LockOptions,
+  NewRun,
   PageQuery,
   PutOptions,
+  RunsQuery,
   SearchQuery,
   StatsQuery,
   UsageQuery,
@@ -174,6 +184,41 @@ export class DropmeshClient {
       if (!next) return proof;
       cursor = next;
     }
+  }
+
+  /** One page of the mesh's runs, newest first. It may be empty although `next` is not null. */
+  runs({ signal, ...query }: RunsQuery = {}): Promise<RunsPage> {
+    return this.#connection.call('listRuns', { query, signal, waitMs: limits.closeRunMs });
+  }
+
+  /** Has the node check each of the run's files. */
+  async run(id: string, { signal }: Abortable = {}): Promise<RunInfo> {
+    return this.#connection.call('getRun', { params: check(Named, { id }), signal, waitMs: limits.closeRunMs });
+  }
+
+  /** One page of a run's files and empty folders. */
+  async runFiles(id: string, { signal, cursor }: Omit<PageQuery, 'limit'> = {}): Promise<RunFilesPage> {
+    return this.#connection.call('listRunFiles', { params: check(Named, { id }), query: { cursor }, signal });
+  }
+
+  /** The run's SHA256SUMS. */
+  async runChecksums(id: string, { signal }: Abortable = {}): Promise<string> {
+    const answer = await this.#connection.open('getRunChecksums', { params: check(Named, { id }), signal });
+    return (await this.#connection.collect(answer, signal)).toString();
+  }
+
+  /** As `changes`, for the runs that the node's store gets. One may not be complete yet. */
+  runChanges({ signal, ...query }: ChangesQuery = {}): Promise<RunChangesPage> {
+    return this.#connection.call('listRunChanges', { query, signal });
+  }
+
+  /** Makes a run of stored files, or its next version. Resolves once its list has its copies. A repeat gives the same run. */
+  async closeRun({ files, folders = [], signal, ...query }: NewRun): Promise<RunInfo> {
+    const lines = files.map(({ timestamp, ...file }) => ({ ...file, timestamp: new Date(timestamp).getTime() }));
+    const body = toLines([...lines, ...folders.map((folder) => ({ folder }))]);
+    const headers = { 'content-type': ndjsonType, 'content-length': String(body.length) };
+    const call = { query, headers, body: Readable.from([body]), signal, waitMs: limits.closeRunMs };
+    return this.#connection.call('closeRun', call);
   }
 
   /** The result has the secret, which no node can show again. */

@@ -9,6 +9,7 @@ import { type Answer, collect, type Outgoing, send, unreachable } from '../share
 import { callsService } from '../shared/protocol/calls-service.ts';
 import { routes } from '../shared/protocol/routes/index.ts';
 import { jsonReplyOf, type ReplyOf, type Route } from '../shared/protocol/routes/route.ts';
+import { runRoutes } from '../shared/protocol/routes/runs.ts';
 import type { ClientOptions } from './options.ts';
 
 type Routes = typeof routes;
@@ -68,10 +69,11 @@ export class Connection {
       throw error instanceof DropmeshError ? error : unreachable(this.url, error);
     });
     if (answer.status < 300) return answer;
-    const error = refusal(this.url, answer.status, await this.#collect(answer, signal));
+    const error = refusal(this.url, answer.status, await this.collect(answer, signal));
     if (!error.message.endsWith('this process serves no such route')) throw error;
     const why = 'it runs an older release and needs an upgrade, or its --functions leave that out';
-    throw new DropmeshError('not_found', `${this.url} does not serve ${routes[id].path}: ${why}`, error);
+    const code = id in runRoutes ? 'older_release' : 'not_found';
+    throw new DropmeshError(code, `${this.url} does not serve ${routes[id].path}: ${why}`, error);
   }
 
   /** Calls a route as it is declared, and checks its JSON reply. */
@@ -80,7 +82,7 @@ export class Connection {
   }
 
   async read<Id extends keyof Routes>(id: Id, answer: Answer, signal?: AbortSignal): Promise<ReplyOf<Routes[Id]>> {
-    const body = await this.#collect(answer, signal);
+    const body = await this.collect(answer, signal);
     return readJsonReply(this.url, jsonReplyOf(routes[id]).schema ?? v.never(), body) as ReplyOf<Routes[Id]>;
   }
 
@@ -107,7 +109,7 @@ export class Connection {
     }
   }
 
-  #collect(answer: Answer, signal?: AbortSignal): Promise<Buffer> {
+  collect(answer: Answer, signal?: AbortSignal): Promise<Buffer> {
     const tooLarge = (): Error => new DropmeshError('bad_reply', `the reply of ${this.url} is too large`);
     return collect(this.chunks(answer, signal), tooLarge);
   }

@@ -3,10 +3,11 @@ export { DropmeshError, type ErrorCode } from '../shared/base/errors.ts';
 export type { CallOptions, ServiceClient } from '../shared/http/client/rpc.ts';
 export type { KeyInfo, KeyList, NewKey, RevokedKey } from '../shared/protocol/access-keys.ts';
 export type { AuditPage, AuditRow } from '../shared/protocol/audit.ts';
-export type { EventsStatus, FileEvent } from '../shared/protocol/events.ts';
+export type { EventsStatus, FileEvent, RunEvent } from '../shared/protocol/events.ts';
 export type { ChangesPage, FileInfo, FilesPage, SearchPage } from '../shared/protocol/listings.ts';
 export type { Lock } from '../shared/protocol/locks-service.ts';
 export type { Proof } from '../shared/protocol/proof.ts';
+export type { RunChangesPage, RunFilesPage, RunInfo, RunsPage } from '../shared/protocol/runs.ts';
 export { defineService, type Handlers, type Service, type ServiceCall } from '../shared/protocol/service.ts';
 export type { Stats, Status } from '../shared/protocol/status.ts';
 export type { TaskChange, TaskFailuresPage, TaskInfo, TaskRequest, TasksPage } from '../shared/protocol/tasks.ts';
@@ -23,8 +24,10 @@ export type {
   FilesQuery,
   KeyOptions,
   LockOptions,
+  NewRun,
   PageQuery,
   PutOptions,
+  RunsQuery,
   SearchQuery,
   StatsQuery,
   UsageQuery,

@@ -113,6 +113,28 @@ export interface PageQuery extends Abortable {
   cursor?: string;
 }
 
+export interface RunsQuery extends PageQuery {
+  producer?: string;
+  name?: string;
+  prefix?: string;
+  /** Closed at or after this. */
+  since?: Moment;
+  /** All but the deleted ones by default. */
+  state?: 'complete' | 'incomplete' | 'deleted';
+}
+
+export interface NewRun extends Abortable {
+  producer: string;
+  /** The folder. */
+  name: string;
+  /** Stored files, as `put` gave them. Each one's filename is the run's name, a `/` and its path. */
+  files: { path: string; timestamp: Moment; size: number; sha256: string; marker?: boolean }[];
+  /** The paths of its empty folders. */
+  folders?: string[];
+  /** A majority of the nodes by default. */
+  copies?: number;
+}
+
 export interface SearchQuery extends PageQuery {
   /** Words that a file must all have. */
   q: string;

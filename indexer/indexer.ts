@@ -5,7 +5,7 @@ import { messageOf } from '../shared/base/errors.ts';
 import { limits } from '../shared/base/limits.ts';
 import type { Logger } from '../shared/base/log.ts';
 import { check } from '../shared/base/values.ts';
-import { FileEvent, IndexName } from '../shared/protocol/events.ts';
+import { FileEvent, IndexName, RunEvent } from '../shared/protocol/events.ts';
 import { parseJson } from '../shared/protocol/json.ts';
 import { type SearchIndex, setAside } from '../shared/search/search-index.ts';
 import type { Texts } from './texts.ts';
@@ -59,7 +59,10 @@ export class Indexer {
   async #apply(message: Buffer): Promise<string | undefined> {
     let event: FileEvent;
     try {
-      event = check(FileEvent, parseJson(message));
+      const parsed = parseJson(message);
+      // A webhook gets these too, and a run has nothing to index.
+      if (v.is(RunEvent, parsed)) return undefined;
+      event = check(FileEvent, parsed);
       check(NamesAnIndex, event);
     } catch (error) {
       return messageOf(error);

@@ -32,6 +32,8 @@ export interface NodeOptions {
   /** What the configuration file has under `tasks`. */
   tasks?: Record<string, unknown>;
   events?: {
+    /** As `--events`. */
+    kinds?: ('file' | 'run')[];
     webhooks?: string[];
     webhookSecret?: string;
     kafka?: { brokers: string[]; tls?: boolean; sasl?: { mechanism: string; username: string; password: string } };

@@ -74,12 +74,12 @@ function checkTokens({ access, labels, log }: NodeRecipe): void {
     throw new DropmeshError('bad_request', 'the full, ingest and read tokens must differ');
 }
 
-function databaseFor({ database: options, labels }: NodeRecipe, emits: boolean): Database {
+function databaseFor({ database: options, labels, settings }: NodeRecipe, emits: boolean): Database {
   const { peers } = options;
   const twice = peers.find((peer, i) => peers.findIndex((other) => other.name === peer.name) < i);
   if (twice) throw new DropmeshError('bad_request', `${labels.peers} names ${twice.name} twice`);
   try {
-    return new Database({ ...options, emits });
+    return new Database({ ...options, emits, retains: settings.retainMs !== undefined });
   } catch {
     // The driver's own message can quote any part of the URI.
     const advice = 'check its options, and percent-encode its password';
@@ -108,6 +108,7 @@ export function contextAround(
     }),
     budget: new Budget(),
     search: searchIndexOf(events),
+    eventKinds: events.kinds,
     services: new Map(),
     taskTypes: new Map(),
   };

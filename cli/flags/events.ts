@@ -8,6 +8,7 @@ import {
 } from '../../shared/events/options.ts';
 import { WebhookSecret } from '../../shared/events/signature.ts';
 import { ExternalUrl } from '../../shared/http/client/external-url.ts';
+import { EventKind } from '../../shared/protocol/events.ts';
 import { type Flags, usageError, type Values } from './command.ts';
 import { listOf, Switch, spacedListOf, Text } from './flags.ts';
 
@@ -57,6 +58,13 @@ export const eventFlags = {
     secret: true,
     help: 'Post an event here when a file is safe, and when it is deleted',
   },
+  events: {
+    schema: v.pipe(spacedListOf(EventKind), v.nonEmpty('must have file or run')),
+    value: 'KIND,KIND',
+    default: 'file',
+    list: true,
+    help: 'What to send events about: file, run or both',
+  },
   ...channelFlags,
 } satisfies Flags;
 
@@ -66,6 +74,7 @@ export function eventOptionsOf(flags: Values<typeof channelFlags> & Partial<Valu
   if (!sasl && (mechanism || username || password))
     throw usageError('--kafka-sasl, --kafka-username and DROPMESH_KAFKA_PASSWORD go together');
   return {
+    kinds: flags.events ?? ['file'],
     webhooks: flags.webhook ?? [],
     webhookSecret: flags['webhook-secret'],
     kafka: brokers.length > 0 ? { brokers, tls: flags['kafka-tls'], sasl } : undefined,

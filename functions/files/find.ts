@@ -3,9 +3,10 @@ import type { Checked, HttpContext, RequestContext } from '../../shared/http/ser
 import { findBest, notFound } from '../../shared/mesh/ask.ts';
 import type { Uses } from '../../shared/mesh/context.ts';
 import { FileId } from '../../shared/protocol/file.ts';
+import type { FileInfo } from '../../shared/protocol/listings.ts';
 import type { Description } from '../../shared/protocol/mesh-service.ts';
+import { isRunList } from '../../shared/protocol/runs.ts';
 import { inScope } from '../../shared/protocol/scope.ts';
-import type { FileMention } from '../../shared/protocol/status.ts';
 import { descriptionOf } from '../../shared/store/files.ts';
 import { lookUp } from '../../shared/store/lookup.ts';
 import type { Store } from '../../shared/store/store.ts';
@@ -20,7 +21,9 @@ export function idOf(c: RequestContext): string {
 }
 
 /** Outside a key's scope a file does not exist. Only the audit says otherwise. */
-export function checkVisible(node: HttpContext, store: Store, { c, caller }: FileRequest, file: FileMention): void {
+export function checkVisible(node: HttpContext, store: Store, { c, caller }: FileRequest, file: FileInfo): void {
+  // One that was never whole can be removed like any idle upload.
+  if (isRunList(file) && (file.storedAt || file.heldBy.length > 0)) throw notFound();
   if (inScope(caller, file)) return;
   const { id, producer, filename } = file;
   node.access.noteRefusal(c, "the file is outside the key's scope", { id, producer, filename });

@@ -13,6 +13,7 @@ import type { Uses } from '../../shared/mesh/context.ts';
 import { filesService } from '../../shared/protocol/files-service.ts';
 import { olderNodesHeader, restorableHeader } from '../../shared/protocol/listings.ts';
 import type { FilesQuery } from '../../shared/protocol/queries.ts';
+import { isRunList } from '../../shared/protocol/runs.ts';
 import { covers, inScope, isLimited, scopeOf } from '../../shared/protocol/scope.ts';
 import type { Handlers } from '../../shared/protocol/service.ts';
 import { whyBehind } from '../../shared/store/behind.ts';
@@ -25,6 +26,7 @@ import { checkDeletionAllowed, deletedError } from '../../shared/store/tombstone
 import { readUsage } from '../../shared/store/usage.ts';
 import { contentServer } from './content.ts';
 import { findVisible } from './find.ts';
+import { serveRuns } from './runs.ts';
 
 type FilesContext = HttpContext & Uses<'database' | 'peers'> & AuditContext;
 
@@ -36,7 +38,7 @@ function narrowed(query: FilesQuery, caller: Caller): FilesQuery {
   return { ...query, within: query.within ?? scopeOf(caller) };
 }
 
-/** Lists, counts, serves, proves, deletes and restores files. */
+/** Lists, counts, serves, proves, deletes and restores files, and shows runs. */
 export function createFiles(node: FilesContext): App {
   const { database, access } = node;
   const deleteFile = fileDeleter(node);
@@ -90,11 +92,11 @@ export function createFiles(node: FilesContext): App {
     async read({ ids }, call) {
       const actor = actorOfCall(node, call);
       return (await readSmallFiles(database, ids)).map((found) => {
-        if (!found || !inScope(call, found.file)) return null;
+        if (!found || !inScope(call, found.file) || isRunList(found.file)) return null;
         node.audit.noteDownload({ actor, file: found.file, isRange: false });
         return found.bytes;
       });
     },
   };
-  return serveService(node, filesService, handlers, app);
+  return serveService(node, filesService, handlers, serveRuns(node, app));
 }

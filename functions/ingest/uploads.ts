@@ -3,6 +3,7 @@ import { checkProducer, checkSendable } from '../../shared/http/server/access.ts
 import { askPeers, askStates } from '../../shared/mesh/ask.ts';
 import type { Uses } from '../../shared/mesh/context.ts';
 import { type FileHead, fileId } from '../../shared/protocol/file.ts';
+import { inScope } from '../../shared/protocol/scope.ts';
 import type { Handlers } from '../../shared/protocol/service.ts';
 import type { uploadsService } from '../../shared/protocol/uploads-service.ts';
 import { exchangeWithAll } from '../../shared/replication/exchange.ts';
@@ -10,6 +11,7 @@ import { describeFile } from '../../shared/store/files.ts';
 import { checkMember } from '../../shared/store/members.ts';
 import { forgetReports, saveReport } from '../../shared/store/reports.ts';
 import { writeTombstones } from '../../shared/store/tombstones.ts';
+import { findCandidates } from './candidates.ts';
 
 /** A tombstone reaches every store, so every store must first agree that the file was never finished. */
 async function withdraw(node: Uses<'database' | 'peers'>, head: FileHead): Promise<boolean> {
@@ -59,6 +61,12 @@ export function uploadHandlers(node: Uses<'database' | 'peers'>): Handlers<typeo
       if (caller.prefix)
         throw new DropmeshError('forbidden', "a key with a prefix may not forget the producer's reports");
       return forgetReports(await node.database.open(), producer);
+    },
+    async find(question, caller) {
+      checkProducer(caller, question.producer);
+      const sendable = question.files.filter(({ filename }) => inScope(caller, { ...question, filename }));
+      const found = await findCandidates(node, { ...question, files: sendable });
+      return question.files.map((file) => found[sendable.indexOf(file)] ?? null);
     },
     async check({ producer, files, copies }, caller) {
       checkProducer(caller, producer);

@@ -29,7 +29,7 @@ function countsOf(parts: { id: string; fragments: unknown[] }[]): [string, numbe
 
 function ownHoldings(store: Store): Holdings {
   return {
-    rows: (after, through) => readRows(store, after, through),
+    rows: (after, through) => readRows(store, after, through, { runs: true }),
     completed: async (ids) => idsOf([...(await readFiles(store, ids)).values()].filter(({ layout }) => layout)),
     async read(wants, maxBytes) {
       const { parts, cut } = await loadWanted(store, wants.slice(0, limits.filePage), maxBytes);
@@ -41,7 +41,8 @@ function ownHoldings(store: Store): Holdings {
 function peerHoldings(store: Store, link: Link): Holdings {
   const { mesh, peer } = link;
   return {
-    rows: async (after, through) => (await mesh.compare({ after, through, digest: digestOfRows([]) })) ?? [],
+    rows: async (after, through) =>
+      (await mesh.compare({ after, through, digest: digestOfRows([]), runs: true })) ?? [],
     completed: async (ids) =>
       (await mesh.offers({ node: store.name, ids })).filter(({ digest }) => digest).map(({ id }) => id),
     async read(wants, maxBytes) {

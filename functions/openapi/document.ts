@@ -3,7 +3,7 @@ import * as v from 'valibot';
 import { version } from '../../shared/base/version.ts';
 import { KeyInfo, KeyList, NewKey, RevokedKey } from '../../shared/protocol/access-keys.ts';
 import { AuditPage, AuditRow } from '../../shared/protocol/audit.ts';
-import { Channel, EventsStatus, FileEvent } from '../../shared/protocol/events.ts';
+import { Channel, EventsStatus, FileEvent, RunEvent } from '../../shared/protocol/events.ts';
 import { JsonFragment } from '../../shared/protocol/json-fragment.ts';
 import {
   Change,
@@ -20,6 +20,7 @@ import { Proof } from '../../shared/protocol/proof.ts';
 import { ErrorBody, Outcome, Reply } from '../../shared/protocol/reply.ts';
 import { routeGroups } from '../../shared/protocol/routes/index.ts';
 import { type Content, json, type Parameter, type Route } from '../../shared/protocol/routes/route.ts';
+import { RunChangesPage, RunFile, RunFilesPage, RunInfo, RunsPage } from '../../shared/protocol/runs.ts';
 import type { Right } from '../../shared/protocol/service.ts';
 import {
   Finding,
@@ -37,6 +38,7 @@ export const ErrorReply = v.object({ error: ErrorBody });
 
 /** These become components, and so named types in a generated client. */
 const definitions = {
+  ...{ RunInfo, RunsPage, RunFile, RunFilesPage, RunChangesPage, RunEvent },
   ...{ FileInfo, FilesPage, FragmentInfo, FragmentsPage, Change, ChangesPage },
   ...{ Status, Finding, FolderStatus, PeerStatus, ProducerStatus, Progress, Stats, TickResult, TaskTickResult },
   ...{ Lock, LockState, TaskInfo, TasksPage, TaskFailuresPage },

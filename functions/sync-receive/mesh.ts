@@ -14,14 +14,17 @@ import type { Handlers } from '../../shared/protocol/service.ts';
 import { type MendContext, mend } from '../../shared/replication/mend.ts';
 import { digestOfIds, readAccessIds, readAccessRecords, saveAccessRecords } from '../../shared/store/access-keys.ts';
 import { scanAudit } from '../../shared/store/audit.ts';
+import { whyBehind } from '../../shared/store/behind.ts';
 import { digestOfRows, merge, readRows } from '../../shared/store/catalogue.ts';
-import { describeFile, readFiles, readStates } from '../../shared/store/files.ts';
+import { describeFile, descriptionOf, readFiles, readStates } from '../../shared/store/files.ts';
 import type { JobContext } from '../../shared/store/jobs.ts';
 import { isTicking } from '../../shared/store/lease.ts';
 import { mergeRoster } from '../../shared/store/members.ts';
 import { noteIntroduction, noteStoreId } from '../../shared/store/peer-state.ts';
 import { openTarget } from '../../shared/store/places.ts';
 import { inBacklog, listChecksums, loadWanted } from '../../shared/store/read-fragments.ts';
+import { readRunRows } from '../../shared/store/runs.ts';
+import { readNewest } from '../../shared/store/select.ts';
 import { peerNamed, type Store } from '../../shared/store/store.ts';
 import { hasUnfinished } from '../../shared/store/unfinished.ts';
 
@@ -49,8 +52,8 @@ export function meshHandlers(node: MeshContext): Handlers<typeof meshService> {
 
     describe: async ({ id }) => describeFile(await database.open(), id),
 
-    async compare({ node: name, after, through, digest, marks }) {
-      const rows = await readRows(await database.open(), after, through, name, marks);
+    async compare({ node: peer, after, through, digest, ...known }) {
+      const rows = await readRows(await database.open(), after, through, { peer, ...known });
       return digestOfRows(rows) === digest ? null : rows.map(({ holders: _, ...row }) => row);
     },
 
@@ -106,6 +109,16 @@ export function meshHandlers(node: MeshContext): Handlers<typeof meshService> {
     async audit(scan) {
       await node.audit.flush();
       return scanAudit(await database.open(), scan);
+    },
+
+    async newest(names) {
+      const { stored } = await readNewest(await database.open(), names);
+      return stored.flatMap((file) => descriptionOf(file) ?? []);
+    },
+
+    async runs(search) {
+      const store = await database.open();
+      return { storeId: store.storeId, behind: await whyBehind(store), rows: await readRunRows(store, search) };
     },
 
     mend: () => mend(node),

@@ -15,8 +15,8 @@ import { type Lease, noteTick, tickLeaseKey } from '../../shared/store/lease.ts'
 import { forgetRetired } from '../../shared/store/members.ts';
 import { isBackedOff, notePeerAnswer } from '../../shared/store/peer-state.ts';
 import { backlogFor } from '../../shared/store/read-fragments.ts';
+import { expire } from '../../shared/store/retention.ts';
 import { isFresh, type Peer, peerNames, type Store } from '../../shared/store/store.ts';
-import { expire } from '../../shared/store/tombstones.ts';
 import { hashBareFile } from './hashing.ts';
 import { purgeDeleted } from './purge.ts';
 

@@ -158,6 +158,10 @@ export class RangeProgress {
     return doc && !doc.done && doc.fence === fence ? new RangeProgress(store, doc) : null;
   }
 
+  get failed(): number {
+    return this.#doc.failed;
+  }
+
   succeed(opened: OpenItem, outcome: unknown): void {
     this.#doc.succeeded++;
     this.#finish(opened);

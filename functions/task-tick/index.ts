@@ -2,6 +2,7 @@ import { hasCode } from '../../shared/base/errors.ts';
 import { limits } from '../../shared/base/limits.ts';
 import { Alarm, pause } from '../../shared/base/time.ts';
 import { type App, type HttpContext, serveRoutes } from '../../shared/http/server/app.ts';
+import type { Uses } from '../../shared/mesh/context.ts';
 import type { TaskTickResult } from '../../shared/protocol/tick.ts';
 import { moveToCold } from '../../shared/store/cold-tier.ts';
 import { collectOrphans } from '../../shared/store/collect.ts';
@@ -12,7 +13,7 @@ import { drainOutbox, type OutboxContext } from './outbox.ts';
 import type { TaskContext } from './run.ts';
 import { taskWorker } from './tasks.ts';
 
-async function send(node: OutboxContext, store: Store): Promise<Omit<TaskTickResult, 'handled'>> {
+async function send(node: OutboxContext & Uses<'metrics'>, store: Store): Promise<Omit<TaskTickResult, 'handled'>> {
   const moreEvents = await emitEvents(node, store);
   // The new messages are due by a later reading of the clock.
   const { delivered, more } = await drainOutbox(node, store.emits ? await node.database.open() : store);

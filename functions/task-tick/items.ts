@@ -14,9 +14,12 @@ export interface Entry {
 }
 
 /** Reads the items of one range, a page at a time. */
-export type ItemReader = (cursor: unknown, signal: AbortSignal) => Promise<{ entries: Entry[]; next: unknown }>;
+export type ItemReader = (
+  cursor: unknown,
+  signal: AbortSignal,
+) => Promise<{ entries: Entry[]; next: unknown; idle?: boolean }>;
 
-function typeItems(run: Run, bounds: unknown): ItemReader {
+function typeItems(run: Run, bounds: unknown, endless = false): ItemReader {
   const { type } = run;
   const keyOf = (item: unknown): string =>
     String(type.key?.(item) ?? (typeof item === 'string' ? item : JSON.stringify(item)));
@@ -24,7 +27,11 @@ function typeItems(run: Run, bounds: unknown): ItemReader {
     const page = await run.call(signal, (context) => type.read(bounds, cursor, context));
     if (!Array.isArray(page?.items)) throw new DropmeshError('bad_request', 'read must return { items, next }');
     const next = asSaved(page.next) ?? undefined;
-    return { entries: page.items.map((item) => ({ key: keyOf(item), item })), next };
+    return {
+      entries: page.items.map((item) => ({ key: keyOf(item), item })),
+      next,
+      idle: endless && page.items.length === 0,
+    };
   };
 }
 
@@ -40,6 +47,8 @@ function failedItems(run: Run, store: Store, ranges: [number, number]): ItemRead
   };
 }
 
-export function itemsOf(run: Run, store: Store, { bounds, retries }: Span, range: number): ItemReader {
-  return retries === undefined ? typeItems(run, fromMsgpack(bounds)) : failedItems(run, store, [retries, range]);
+export function itemsOf(run: Run, store: Store, { bounds, retries, endless }: Span, range: number): ItemReader {
+  return retries === undefined
+    ? typeItems(run, fromMsgpack(bounds), endless)
+    : failedItems(run, store, [retries, range]);
 }

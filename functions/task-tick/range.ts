@@ -11,6 +11,8 @@ import { isLasting, isOutage, isWait, type Run } from './run.ts';
 
 /** One holder's work on one range: a reader, a bounded queue, a pool of workers, and a loop that saves checkpoints. */
 export class RangeWork {
+  /** It has left something for the next tick, which there is no point in trying sooner. */
+  waits = false;
   readonly #run: Run;
   readonly #store: Store;
   readonly #readItems: ItemReader;
@@ -82,9 +84,13 @@ export class RangeWork {
 
   async #read(): Promise<void> {
     const { position } = this.#progress;
-    while (await this.#waitFor(() => position.mayRead)) {
+    // An item that waits for the next tick can hold the cursor back when all else is done.
+    while (
+      (await this.#waitFor(() => position.mayRead || this.#pool.size + this.#pool.pending === 0)) &&
+      position.mayRead
+    ) {
       await this.#yield();
-      const { entries, next } = await this.#readItems(position.cursor, this.#abort.signal);
+      const { entries, next, idle = false } = await this.#readItems(position.cursor, this.#abort.signal);
       const openItems = position.add(
         entries.map(({ key }) => key),
         next,
@@ -95,7 +101,8 @@ export class RangeWork {
         if (!(await this.#waitFor(() => this.#pool.size < this.#queueLimit))) return;
         void this.#pool.add(() => this.#handle(entries[i] as Entry, opened));
       }
-      if (next === undefined) return;
+      this.waits ||= idle;
+      if (next === undefined || idle) return;
     }
   }
 
@@ -126,6 +133,8 @@ export class RangeWork {
         if (typeof outcome !== 'object' || outcome?.resume === undefined)
           return this.#progress.succeed(opened, outcome);
         headway.set(opened.keyHash, { tries, resume: asSaved(outcome.resume) });
+        this.waits ||= outcome.later ?? false;
+        if (outcome.later) return;
       } catch (error) {
         if (signal.aborted) return;
         const isLast = isLasting(error) || tries + 1 >= limits.taskItemTries;

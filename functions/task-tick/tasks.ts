@@ -33,7 +33,12 @@ interface Worked {
 const Split = v.object({
   split: v.pipe(
     v.array(
-      v.object({ bounds: v.optional(v.unknown()), total: v.optional(ByteCount), stage: v.optional(ByteCount, 0) }),
+      v.object({
+        bounds: v.optional(v.unknown()),
+        total: v.optional(ByteCount),
+        stage: v.optional(ByteCount, 0),
+        endless: v.optional(v.boolean()),
+      }),
     ),
     v.maxLength(limits.taskRanges, `must give at most ${limits.taskRanges} ranges`),
   ),
@@ -61,14 +66,17 @@ async function workOnOne(run: Run, store: Store, open: [number, Span][], worked:
     const result = await runJob(node, store, `${leaseKeyOf(task)}/${range}`, async ({ signal }, lease) => {
       const progress = await RangeProgress.open(store, task, range, lease.fence);
       if (!progress) return true;
-      const work = new RangeWork(run, store, itemsOf(run, store, span, range), progress, lease.ended).work();
-      const [settled] = await Promise.allSettled([work]);
+      const work = new RangeWork(run, store, itemsOf(run, store, span, range), progress, lease.ended);
+      const [settled] = await Promise.allSettled([work.work()]);
+      // Its failures cannot wait for the task's end to be shown.
+      if (span.endless && progress.failed > (task.failed ?? 0))
+        await tasksOf(store).updateOne({ _id: task._id, run: task.run }, { $set: { failed: progress.failed } });
       worked.handled += progress.handled;
       const fault = signal.aborted ? signal.reason : settled.status === 'rejected' && settled.reason;
       if (!fault || progress.handled > 0) await clearTrouble(store, task);
       // A lost lease or a cancellation is no fault of the task.
       if (fault && !(signal.aborted && hasCode(fault, 'busy'))) throw fault;
-      return !fault;
+      return !fault && !work.waits;
     });
     if (result !== null) return result;
   }

@@ -87,6 +87,8 @@ export async function retry(store: Store, task: TaskDoc, { key }: Caller): Promi
   // The standing scrub is the node's own, whoever retries it.
   const owner = task._id === standingScrubId ? undefined : key?._id;
   const { _id, run, state, spans = [], endedAt } = task;
+  if (spans.some(({ endless }) => endless))
+    throw new DropmeshError('conflict', 'this task has no end: cancel it, and start it anew');
   if (!endedAt) throw new DropmeshError('conflict', `the task is ${state}: retry it once it has ended`);
   const { failed } = await infoOf(store, task);
   if (state === 'done' && failed === 0) throw new DropmeshError('conflict', 'no item of this task has failed');

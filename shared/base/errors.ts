@@ -16,6 +16,7 @@ const statusByCode = {
   incomplete: 409,
   locked: 409,
   not_holder: 409,
+  older_release: 409,
   deleted: 410,
   purged: 410,
   length_required: 411,

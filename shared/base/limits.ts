@@ -24,6 +24,10 @@ export const limits = {
   /** The keys that a mesh can have, revoked ones included, and how long a line of keys that made each other can be. */
   keys: 10_000,
   keyDepth: 8,
+  /** The files and empty folders of a run, and its list as lines of JSON. */
+  runEntries: 250_000,
+  runListBytes: 64 * MiB,
+  runDepth: 16,
   taskRanges: 1024,
   taskConcurrency: 1024,
   taskQueue: 10_000,
@@ -92,6 +96,10 @@ export const limits = {
   taskFilesAtOnce: 16,
   /** The workers of an export. Those that wait together share their queries and syncs. */
   exportedAtOnce: 128,
+  /** Of an object that an export uploads in parts, unless it would then have too many. */
+  bucketPartBytes: 16 * MiB,
+  bucketParts: 10_000,
+  bucketKeyBytes: 1024,
   /** What the smallest file counts for in the bandwidth of a scrub. */
   scrubFileBytes: 32 * KiB,
   readRunBytes: 2 * MiB,
@@ -139,6 +147,11 @@ export const limits = {
 
   // Time
   requestMs: 60_000,
+  /** For closing a run, which checks each of its files. */
+  closeRunMs: 10 * 60_000,
+  /** How often `follow` asks for news, and the longest that it backs off. */
+  followPollMs: 500,
+  followBackoffMaxMs: 60_000,
   peerTimeoutMs: 3_600_000,
   /** How long a peer's other URLs are preferred to one that did not answer, and the old token to one that it refused. */
   avoidUrlMs: 30_000,

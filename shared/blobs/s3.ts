@@ -15,7 +15,7 @@ import type { BlobRange, BlobStore, NewBlob, Place } from './blob-store.ts';
 import type { BucketAddress } from './target.ts';
 
 /** Only these answers mean that the bytes are not there. Any other failure says nothing about them. */
-function unlessMissing<T>(work: Promise<T>): Promise<T | undefined> {
+export function unlessMissing<T>(work: Promise<T>): Promise<T | undefined> {
   const names = ['NoSuchKey', 'NotFound', 'InvalidRange'];
   return work.catch((error) => (names.includes(error.name) ? undefined : Promise.reject(error)));
 }
@@ -99,12 +99,17 @@ const config: S3ClientConfig = {
 };
 
 /** The endpoint, the region and the credentials are those of the AWS_* variables, or of a profile. */
-export async function openBucket({ bucket, prefix, profile }: BucketAddress): Promise<Place> {
-  let client = new S3Client({ ...config, profile });
+export async function openS3Client(profile: string | undefined): Promise<S3Client> {
+  const client = new S3Client({ ...config, profile });
   // Most servers other than AWS have no regions, and their users set none.
-  await client.config.region().catch(() => {
-    client = new S3Client({ ...config, profile, region: 'us-east-1' });
-  });
+  return client.config.region().then(
+    () => client,
+    () => new S3Client({ ...config, profile, region: 'us-east-1' }),
+  );
+}
+
+export async function openBucket({ bucket, prefix, profile }: BucketAddress): Promise<Place> {
+  const client = await openS3Client(profile);
   let server: string | undefined;
   client.middlewareStack.add(
     (next) => (call) => {

@@ -67,15 +67,18 @@ export class FolderLock {
     }, beatMs).unref();
   }
 
-  static async take(folder: string, label: string): Promise<FolderLock> {
+  /** With `file`, it locks only the file of that name in the folder. */
+  static async take(folder: string, label: string, file?: string): Promise<FolderLock> {
     const owner = `${label} on ${hostname()}`.replace(/[^\w .-]/g, '_').slice(0, 150);
-    const own = ['lock', process.pid, birthOf(process.pid), processScope(), owner].join('+');
+    const kind = file === undefined ? 'lock' : `.lock-${hash('sha256', file).slice(0, 12)}`;
+    const own = [kind, process.pid, birthOf(process.pid), processScope(), owner].join('+');
     const lock = new FolderLock(join(folder, own));
-    for (const name of readdirSync(folder).filter((name) => name.startsWith('lock+') && name !== own)) {
+    for (const name of readdirSync(folder).filter((name) => name.startsWith(`${kind}+`) && name !== own)) {
       const fields = name.split('+').slice(1);
       if (await isAlive(join(folder, name), fields)) {
         lock.release();
-        throw new DropmeshError('cannot_start', `${folder} is in use by ${fields[3]} (process ${fields[0]})`);
+        const what = file === undefined ? folder : join(folder, file);
+        throw new DropmeshError('cannot_start', `${what} is in use by ${fields[3]} (process ${fields[0]})`);
       }
       rmSync(join(folder, name), { force: true });
     }

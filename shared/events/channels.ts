@@ -3,7 +3,15 @@ import { groupBy, sum } from '../base/arrays.ts';
 import { limits } from '../base/limits.ts';
 import { type Message, outboxOf, readOutbox } from '../outbox/messages.ts';
 import type { Target } from '../outbox/target.ts';
-import { type Channel, type FileEvent, MessageType } from '../protocol/events.ts';
+import type { AnyMessageType } from '../protocol/events.ts';
+import {
+  type Channel,
+  type EventKind,
+  type FileEvent,
+  messageTypesFor,
+  type RunEvent,
+  topicOf,
+} from '../protocol/events.ts';
 import { later, outboxIndex, ownCollection, type Store } from '../store/store.ts';
 
 /** How many messages a channel has been given so far, and how far each of its readers has come. */
@@ -15,6 +23,7 @@ export interface Totals {
 export interface EventContext {
   /** By their targets in the outbox. */
   destinations: Map<string, Destination>;
+  eventKinds: EventKind[];
 }
 
 /** Where events go: one webhook, or one Kafka cluster. */
@@ -22,7 +31,7 @@ export interface Destination extends Target {
   /** Fit to show: it has no credentials and no path. */
   address: string;
   /** The topic, or the webhook, that takes the messages of a type. */
-  channelOf(type: MessageType): string;
+  channelOf(type: AnyMessageType): string;
   /** By channel. */
   measure(store: Store): Promise<Map<string, Totals>>;
   close(): Promise<void>;
@@ -48,23 +57,23 @@ export function pushed<T>(items: T[]): { $each: T[]; $position: 0; $slice: numbe
   return { $each: items, $position: 0, $slice: limits.channelHistory };
 }
 
-export function withEvent({ body }: Message): { body: Buffer; event: FileEvent } {
+export function withEvent({ body }: Message): { body: Buffer; event: FileEvent | RunEvent } {
   return { body, event: JSON.parse(body.toString()) };
 }
 
 export async function noteDelivered(
   store: Store,
   destination: Destination,
-  sent: { event: FileEvent }[],
+  sent: { event: FileEvent | RunEvent }[],
 ): Promise<void> {
   const events = sent.map(({ event }) => event);
   const at = new Date().toISOString();
   for (const [_id, group] of groupBy(events, ({ meta }) => destination.channelOf(meta.message_type))) {
-    const latest = group.slice(-limits.channelHistory).map(({ meta, value: { producer, filename } }) => ({
+    const latest = group.slice(-limits.channelHistory).map(({ meta, value }) => ({
       id: meta.id,
       type: meta.message_type,
-      producer,
-      filename,
+      producer: value.producer,
+      filename: 'name' in value ? value.name : value.filename,
       at,
     }));
     const update = { $inc: { delivered: group.length }, $push: { latest: pushed(latest.reverse()) } };
@@ -93,7 +102,7 @@ function flowOf(
 }
 
 /** Each topic and webhook, from the store alone: a broker that is away does not hold this up. */
-export async function readChannels({ destinations }: EventContext, store: Store): Promise<Channel[]> {
+export async function readChannels({ destinations, eventKinds }: EventContext, store: Store): Promise<Channel[]> {
   if (destinations.size === 0) return [];
   const [docs, outbox] = await Promise.all([channelsOf(store).find().toArray(), readOutbox(store, 1)]);
   const lists = [...destinations].map(async ([target, { address, channelOf }]) => {
@@ -104,9 +113,9 @@ export async function readChannels({ destinations }: EventContext, store: Store)
         { hint: outboxIndex },
       )
       .toArray();
-    return [...groupBy(MessageType.options, channelOf)].map(([name, types]): Channel => {
+    return [...groupBy(messageTypesFor(eventKinds), channelOf)].map(([name, types]): Channel => {
       const doc: Partial<ChannelDoc> = docs.find(({ _id }) => _id === name) ?? {};
-      const own = counts.filter(({ _id }) => types.some((type) => _id.topic === `file.${type}`));
+      const own = counts.filter(({ _id }) => types.some((type) => _id.topic === topicOf(type)));
       return {
         name,
         target,

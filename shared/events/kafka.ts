@@ -3,7 +3,8 @@ import type { Admin, BaseOptions } from '@platformatic/kafka';
 import { sum } from '../base/arrays.ts';
 import { messageOf } from '../base/errors.ts';
 import { limits } from '../base/limits.ts';
-import { MessageType } from '../protocol/events.ts';
+import type { AnyMessageType } from '../protocol/events.ts';
+import { type EventKind, messageTypesFor, topicOf } from '../protocol/events.ts';
 import type { Totals } from './channels.ts';
 import type { KafkaOptions } from './options.ts';
 
@@ -28,9 +29,9 @@ export class Kafka {
   readonly topics: string[];
   readonly #prefix: string;
 
-  constructor({ brokers, tls, sasl }: KafkaOptions, prefix: string) {
+  constructor({ brokers, tls, sasl }: KafkaOptions, prefix: string, kinds: EventKind[] = []) {
     this.#prefix = prefix;
-    this.topics = MessageType.options.map((type) => this.topicOf(type));
+    this.topics = messageTypesFor(kinds).map((type) => this.topicOf(type));
     this.options = {
       clientId: 'dropmesh',
       bootstrapBrokers: brokers,
@@ -48,8 +49,8 @@ export class Kafka {
     return loading;
   }
 
-  topicOf(type: MessageType): string {
-    return `${this.#prefix}.file.${type}`;
+  topicOf(type: AnyMessageType): string {
+    return `${this.#prefix}.${topicOf(type)}`;
   }
 
   /** With as many replicas as the cluster gives by default. */

@@ -1,6 +1,7 @@
 import * as v from 'valibot';
 import { section } from '../base/values.ts';
 import { ExternalUrl } from '../http/client/external-url.ts';
+import { EventKind } from '../protocol/events.ts';
 import { WebhookSecret } from './signature.ts';
 
 export const Broker = v.pipe(
@@ -29,6 +30,7 @@ export type KafkaOptions = v.InferOutput<typeof KafkaOptions>;
 export const defaultTopicPrefix = 'dropmesh';
 
 export const EventOptions = section({
+  kinds: v.optional(v.pipe(v.array(EventKind), v.nonEmpty('must have file or run')), ['file']),
   webhooks: v.optional(v.array(ExternalUrl), []),
   webhookSecret: v.optional(WebhookSecret),
   kafka: v.optional(KafkaOptions),

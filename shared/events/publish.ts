@@ -1,6 +1,9 @@
 import { idsOf } from '../base/arrays.ts';
 import { enqueue, outboxOf } from '../outbox/messages.ts';
-import type { FileEvent, MessageType } from '../protocol/events.ts';
+import type { AnyMessageType } from '../protocol/events.ts';
+import { topicOf } from '../protocol/events.ts';
+import type { FileInfo } from '../protocol/listings.ts';
+import { isRunList, type RunInfo } from '../protocol/runs.ts';
 import type { FileRecord } from '../store/files.ts';
 import { type EventType, type FileEventState, readEventStates } from '../store/pending-events.ts';
 import type { Store } from '../store/store.ts';
@@ -15,27 +18,27 @@ export interface Replay {
 }
 
 /** The same on every node, and without a dot, which a webhook's signature uses as a separator. */
-function eventId(fileId: string, type: MessageType, replay?: Replay): string {
+function eventId(fileId: string, type: AnyMessageType, replay?: Replay): string {
   return `${fileId}_${type}${replay ? `_${replay.tag}` : ''}`;
 }
 
-/** Saves the files' events in the outbox, once for each destination. */
+/** Saves events in the outbox, once for each destination. */
 export async function publish(
   node: EventContext,
   store: Store,
-  type: MessageType,
-  files: FileRecord[],
+  type: AnyMessageType,
+  subjects: { info(): FileInfo | RunInfo }[],
   replay?: Replay,
 ): Promise<void> {
-  if (files.length === 0) return;
-  const events = files.map((file) => {
-    const meta = { message_type: type, id: eventId(file.id, type, replay), index: replay?.index ?? null };
-    const event: FileEvent = { service: 'dropmesh', value: file.info(), meta };
-    return { id: meta.id, body: Buffer.from(JSON.stringify(event)) };
+  if (subjects.length === 0) return;
+  const events = subjects.map((subject) => {
+    const value = subject.info();
+    const meta = { message_type: type, id: eventId(value.id, type, replay), index: replay?.index ?? null };
+    return { id: meta.id, body: Buffer.from(JSON.stringify({ service: 'dropmesh', value, meta })) };
   });
   for (const [target, destination] of node.destinations) {
     if (target !== (replay?.target ?? target)) continue;
-    const messages = events.map(({ id, body }) => ({ _id: `${target}/${id}`, target, topic: `file.${type}`, body }));
+    const messages = events.map(({ id, body }) => ({ _id: `${target}/${id}`, target, topic: topicOf(type), body }));
     const $inc = { saved: await enqueue(store, messages) };
     await channelsOf(store).updateOne(
       { _id: destination.channelOf(type) },
@@ -43,6 +46,10 @@ export async function publish(
       { upsert: true, ...store.lazily },
     );
   }
+}
+
+export function isEmitted({ eventKinds }: EventContext, file: FileRecord): boolean {
+  return eventKinds.includes(isRunList(file) ? 'run' : 'file');
 }
 
 /**
@@ -57,12 +64,12 @@ export async function standingOfEvents(
 ): Promise<{ settled: string[]; sending: string[] }> {
   if (!store.emits) return { settled: [], sending: [] };
   // The records first: an event enters the outbox before it stops being pending.
-  const files = await readEventStates(store, type, ids);
-  const keysOf = (id: string): string[] =>
-    [...node.destinations.keys()].map((target) => `${target}/${eventId(id, type)}`);
-  const waiting = new Set(await outboxOf(store).distinct('_id', { _id: { $in: ids.flatMap(keysOf) } }));
-  const isSending = ({ id, event }: FileEventState): boolean =>
-    event === 'own' || keysOf(id).some((key) => waiting.has(key));
+  const files = (await readEventStates(store, type, ids)).filter((file) => isEmitted(node, file));
+  const keysOf = (file: FileRecord): string[] =>
+    [...node.destinations.keys()].map((target) => `${target}/${eventId(file.id, isRunList(file) ? 'run' : type)}`);
+  const waiting = new Set(await outboxOf(store).distinct('_id', { _id: { $in: files.flatMap(keysOf) } }));
+  const isSending = (file: FileEventState): boolean =>
+    file.event === 'own' || keysOf(file).some((key) => waiting.has(key));
   const settled = files.filter((file) => file.event === 'emitted' && !isSending(file));
   return { settled: idsOf(settled), sending: idsOf(files.filter(isSending)) };
 }

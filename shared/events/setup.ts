@@ -8,7 +8,7 @@ import { webhookDestination } from './webhook.ts';
 
 /** By their targets in the outbox. A webhook goes by its place, so that its messages follow it to a new URL. */
 export function destinationsOf(
-  { webhooks, webhookSecret, kafka, topicPrefix }: EventOptions,
+  { kinds, webhooks, webhookSecret, kafka, topicPrefix }: EventOptions,
   secretLabel: string,
 ): Map<string, Destination> {
   const destinations = new Map<string, Destination>();
@@ -17,7 +17,7 @@ export function destinationsOf(
       throw new DropmeshError('bad_request', `a webhook needs ${secretLabel}; make one with: openssl rand -base64 32`);
     destinations.set(`webhook:${i + 1}`, webhookDestination(`webhook:${i + 1}`, url, webhookSecret));
   }
-  return kafka ? destinations.set('kafka', kafkaDestination(new Kafka(kafka, topicPrefix))) : destinations;
+  return kafka ? destinations.set('kafka', kafkaDestination(new Kafka(kafka, topicPrefix, kinds))) : destinations;
 }
 
 export function searchIndexOf({ indexUrl, topicPrefix }: EventOptions): SearchIndex | undefined {

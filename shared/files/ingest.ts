@@ -4,8 +4,10 @@ import { GroupCommit } from '../base/group-commit.ts';
 import { limits } from '../base/limits.ts';
 import type { Uses } from '../mesh/context.ts';
 import type { Part } from '../protocol/fragment.ts';
+import type { Ability } from '../protocol/mesh-service.ts';
 import type { Outcome, Reply } from '../protocol/reply.ts';
 import { checkMember } from '../store/members.ts';
+import { isAble } from '../store/peer-state.ts';
 import { rescheduleEvents } from '../store/pending-events.ts';
 import { put } from '../store/put.ts';
 import { later, majorityOf } from '../store/store.ts';
@@ -15,11 +17,15 @@ export interface CopyRule {
   copies?: number | 'majority';
   /** A floor under the majority, from a producer that has seen a larger mesh. */
   atLeast?: number;
+  /** The parts go only to the peers that have this ability. */
+  needs?: Ability;
 }
 
 /** Stores the parts here, then on just enough peers. Ticks bring them to the rest. */
 export async function ingest(node: Uses<'database' | 'peers'>, parts: Part[], rule: CopyRule): Promise<Reply> {
   const store = await node.database.open();
+  const { needs } = rule;
+  if (needs) store.peers = store.peers.filter((peer) => isAble(peer, needs));
   checkMember(store);
   if (parts.some((part) => part.fragments.length > 0)) await node.database.checkRoom(store);
   // A receipt allows the producer to delete the original, so it never rests on one store unless the producer says so.

@@ -67,6 +67,8 @@ export class NodeMetrics {
     'Missing or damaged fragments that were fetched from a peer and stored.',
   );
   readonly restores = this.#counter('dropmesh_restored_files_total', 'Files brought back from the trash.');
+  readonly runs = this.#counter('dropmesh_closed_runs_total', 'Runs that producers have closed at this node.');
+  readonly deliveries = this.#counter('dropmesh_delivered_runs_total', 'Runs that an export has written whole.');
   readonly trashDrops = this.#counter(
     'dropmesh_trash_dropped_files_total',
     'Files that left the trash early, for room.',

@@ -1,6 +1,7 @@
 import * as v from 'valibot';
 import { ByteCount } from './file.ts';
 import { FileInfo } from './listings.ts';
+import { RunInfo } from './runs.ts';
 
 export const MessageType = v.picklist(['index', 'reindex', 'unindex'], 'must be index, reindex or unindex');
 export type MessageType = v.InferOutput<typeof MessageType>;
@@ -12,6 +13,30 @@ export const FileEvent = v.object({
   meta: v.object({ message_type: MessageType, id: v.string(), index: v.nullish(v.string(), null) }),
 });
 export type FileEvent = v.InferOutput<typeof FileEvent>;
+
+/** What `--events run` adds. */
+export const RunEvent = v.object({
+  service: v.literal('dropmesh'),
+  value: RunInfo,
+  meta: v.object({ message_type: v.literal('run'), id: v.string(), index: v.null() }),
+});
+export type RunEvent = v.InferOutput<typeof RunEvent>;
+
+export const EventKind = v.picklist(['file', 'run'], 'must be file or run');
+export type EventKind = v.InferOutput<typeof EventKind>;
+
+const AnyMessageType = v.picklist([...MessageType.options, 'run']);
+export type AnyMessageType = v.InferOutput<typeof AnyMessageType>;
+
+/** Files' messages are always possible, since a replay sends them. */
+export function messageTypesFor(kinds: EventKind[]): readonly AnyMessageType[] {
+  return kinds.includes('run') ? AnyMessageType.options : MessageType.options;
+}
+
+/** In the outbox, and behind the prefix in Kafka. */
+export function topicOf(type: AnyMessageType): string {
+  return type === 'run' ? 'run.complete' : `file.${type}`;
+}
 
 export const IndexName = v.pipe(
   v.string(),
@@ -35,7 +60,7 @@ export const Channel = v.object({
   lastError: v.nullable(v.string()),
   /** What this node has delivered, the last one first. */
   latest: v.array(
-    v.object({ id: v.string(), type: MessageType, producer: v.string(), filename: v.string(), at: v.string() }),
+    v.object({ id: v.string(), type: AnyMessageType, producer: v.string(), filename: v.string(), at: v.string() }),
   ),
 });
 export type Channel = v.InferOutput<typeof Channel>;

@@ -8,11 +8,11 @@ function faultOf(bytes: Uint8Array, cause: unknown): string {
   return cause instanceof SyntaxError ? 'not valid JSON' : 'not UTF-8: save the JSON in that encoding';
 }
 
-export function parseJson(bytes: Uint8Array): unknown {
+export function parseJson(bytes: Uint8Array, what = 'the body'): unknown {
   try {
     return JSON.parse(utf8.decode(bytes));
   } catch (cause) {
     // The parser's own message quotes the body.
-    throw new DropmeshError('bad_json', `the body is ${faultOf(bytes, cause)}`, cause);
+    throw new DropmeshError('bad_json', `${what} is ${faultOf(bytes, cause)}`, cause);
   }
 }

@@ -7,18 +7,22 @@ import {
   ByteCount,
   FileHead,
   FileId,
+  Filename,
   FileState,
   Index,
   Manifest,
   NodeName,
+  Producer,
   Restored,
   Sha256,
   StoreId,
 } from './file.ts';
-import { FileInfo, Layout } from './listings.ts';
+import { Behind, FileInfo, Layout } from './listings.ts';
 import { Roster } from './members-service.ts';
 import { HashState, ProofStep } from './proof.ts';
 import { ErrorBody, Holder } from './reply.ts';
+import { Delivery, RunName } from './runs.ts';
+import { KeyScope } from './scope.ts';
 import type { Service } from './service.ts';
 
 function page<S extends v.GenericSchema>(item: S): v.GenericSchema<v.InferInput<S>[], v.InferOutput<S>[]> {
@@ -76,6 +80,28 @@ export type Offer = v.InferOutput<typeof Offer>;
 export const Description = v.object({ head: FileHead, info: FileInfo, layout: v.nullable(Layout) });
 export type Description = v.InferOutput<typeof Description>;
 
+/** Which runs a store is asked for. It answers newest first, by the timestamp and then the id of their lists. */
+export const RunSearch = v.object({
+  id: v.optional(FileId),
+  producer: v.optional(Producer),
+  name: v.optional(RunName),
+  prefix: v.optional(Filename),
+  since: v.optional(epochMs),
+  within: v.optional(KeyScope),
+  before: v.optional(v.strictTuple([epochMs, FileId])),
+  limit: integer(1, limits.filePage),
+});
+export type RunSearch = v.InferOutput<typeof RunSearch>;
+
+/** What one store knows of a run. */
+export const RunRow = v.object({
+  ...Description.entries,
+  /** How many files in its folder are deleted, restored and damaged. While these stay, the last check holds. */
+  faults: v.array(ByteCount),
+  deliveredTo: v.array(Delivery),
+});
+export type RunRow = v.InferOutput<typeof RunRow>;
+
 /** The restored file. Unless it is `done`, it takes another call. */
 const RestoreResult = v.object({ file: FileInfo, done: v.boolean() });
 export type RestoreResult = v.InferOutput<typeof RestoreResult>;
@@ -84,7 +110,7 @@ export type RestoreResult = v.InferOutput<typeof RestoreResult>;
 export const protocolVersion = 2;
 
 /** The methods of this service that not every release has. */
-export const abilities = ['states', 'verify', 'trash', 'keys', 'audit', 'prove'] as const;
+export const abilities = ['states', 'verify', 'trash', 'keys', 'audit', 'prove', 'runs'] as const;
 export type Ability = (typeof abilities)[number];
 
 /** What a node says of itself, as the caller of a greeting and as the one that answers. */
@@ -132,6 +158,8 @@ export const meshService = {
         through: v.nullable(FileId),
         digest: Sha256,
         marks: v.optional(v.boolean()),
+        /** The caller knows of runs, so their lists are among the rows. */
+        runs: v.optional(v.boolean()),
       }),
       output: v.nullable(page(Row)),
     },
@@ -176,6 +204,12 @@ export const meshService = {
       output: page(AccessRecord),
     },
     audit: { input: AuditScan, output: AuditPart },
+    /** The newest stored version of each name that has one. With `timestamp`, that version alone. */
+    newest: {
+      input: v.object({ producer: Producer, filenames: page(Filename), timestamp: v.optional(epochMs) }),
+      output: page(Description),
+    },
+    runs: { input: RunSearch, output: v.object({ storeId: StoreId, behind: v.nullable(Behind), rows: page(RunRow) }) },
     /** Has a node that no scheduler calls fetch what it lacks. */
     mend: { input: v.null(), output: v.object({ mended: ByteCount, more: v.boolean() }) },
   },

@@ -2,6 +2,7 @@ import * as v from 'valibot';
 import { limits } from '../base/limits.ts';
 import { digits, duration, queryDate, queryMtime, queryTimestamp } from '../base/values.ts';
 import { FileId, Filename, FileState, Producer, StoreId } from './file.ts';
+import { RunName, RunState } from './runs.ts';
 import { KeyScope } from './scope.ts';
 
 // What each route takes beside its body. The routes check with these, and /openapi.json is made of them.
@@ -81,6 +82,18 @@ export const WholeFileQuery = v.object({
   mtime: v.optional(queryMtime),
   copies: Copies,
 });
+
+export const RunsQuery = v.object({
+  producer: v.optional(Producer),
+  name: v.optional(RunName),
+  prefix: v.optional(Filename),
+  since: v.optional(queryDate),
+  state: v.optional(RunState),
+  ...PageQuery.entries,
+});
+export type RunsQuery = v.InferOutput<typeof RunsQuery>;
+
+export const CloseRunQuery = v.object({ producer: Producer, name: RunName, copies: Copies });
 
 // The Java system's consumers have freer names than our nodes.
 export const Sender = v.object({ from: Producer, storeId: v.optional(StoreId) });

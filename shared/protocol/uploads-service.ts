@@ -1,7 +1,8 @@
 import * as v from 'valibot';
 import { limits } from '../base/limits.ts';
 import { epochMs, integer } from '../base/values.ts';
-import { ByteCount, FileHead, FileId, Filename, Producer, StoreId, text } from './file.ts';
+import { ByteCount, FileHead, FileId, Filename, Manifest, Producer, Sha256, StoreId, text } from './file.ts';
+import { FileInfo } from './listings.ts';
 import type { Service } from './service.ts';
 
 export const Problem = v.object({
@@ -23,7 +24,7 @@ export const Report = v.object({
   scanAgeMs: v.nullable(ByteCount),
   error: v.nullable(v.string()),
   problems: v.pipe(v.array(Problem), v.maxLength(limits.listedProblems)),
-  /** Skipped entries that keep the marker of their run from being sent. */
+  /** What keeps a run from being finished, until somebody helps. */
   blocking: v.optional(v.pipe(v.array(v.string()), v.maxLength(limits.listedProblems))),
 });
 export type Report = v.InferOutput<typeof Report>;
@@ -47,6 +48,22 @@ export type Starts = v.InferOutput<typeof Starts>;
 
 const FileIds = v.pipe(v.array(FileId), v.maxLength(limits.page));
 
+const LocalFile = v.object({ filename: Filename, size: ByteCount, mtime: Manifest.entries.mtime });
+export type LocalFile = v.InferOutput<typeof LocalFile>;
+
+/** A stored file of the same size and mtime, or an unfinished one of the same number of fragments. */
+const Candidate = v.object({
+  timestamp: epochMs,
+  /** The size of its fragments, and how many of them from the first on are there. */
+  fragmentBytes: integer(1, limits.fragmentBytes),
+  present: ByteCount,
+  /** The SHA-256 of their digest, with which a sender can tell its own bytes. */
+  proof: Sha256,
+  /** Set if it was stored. */
+  file: v.optional(FileInfo),
+});
+export type Candidate = v.InferOutput<typeof Candidate>;
+
 /** What a producer asks of a node, apart from storing. */
 export const uploadsService = {
   name: 'uploads',
@@ -61,6 +78,15 @@ export const uploadsService = {
     },
     /** Removes this node's reports of those of the producer's folders whose watcher is not running. */
     forget: { input: v.object({ producer: Producer }), output: ByteCount },
+    /** For each name, its newest version if that may be the sender's file. With `timestamp`, that version alone. */
+    find: {
+      input: v.object({
+        producer: Producer,
+        timestamp: v.optional(epochMs),
+        files: v.pipe(v.array(LocalFile), v.maxLength(limits.filePage)),
+      }),
+      output: v.array(v.nullable(Candidate)),
+    },
     /** Of these files, the ones that a node has deleted, and the others that fewer than `copies` stores hold now. */
     check: {
       input: v.object({

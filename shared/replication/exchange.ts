@@ -3,9 +3,10 @@ import { limits } from '../base/limits.ts';
 import type { Uses } from '../mesh/context.ts';
 import type { Link } from '../mesh/link.ts';
 import { fileId } from '../protocol/file.ts';
+import { isRunList } from '../protocol/runs.ts';
 import { merge, readEntries, readUntold } from '../store/catalogue.ts';
 import type { Job } from '../store/jobs.ts';
-import { isHanging, noteStoreId } from '../store/peer-state.ts';
+import { isAble, isHanging, noteStoreId } from '../store/peer-state.ts';
 import { isFresh, later, type Store } from '../store/store.ts';
 
 export interface Exchanged {
@@ -19,7 +20,9 @@ export interface Exchanged {
 
 /** Both stores tell each other what they know of these files. Every change of state travels this way. */
 export async function exchange(store: Store, link: Link, ids: string[]): Promise<Exchanged> {
-  const { entries, sent } = await readEntries(store, ids);
+  const { entries: all, sent } = await readEntries(store, ids);
+  // A node that knows no runs would show their lists as files. The sweep brings them once it is upgraded.
+  const entries = isAble(link.peer, 'runs') ? all : all.filter(({ head }) => !isRunList(head));
   const reply = await link.mesh.exchange({ node: store.name, storeId: store.storeId, ids, entries });
   const peer = await noteStoreId(store, { node: link.peer.name, storeId: reply.storeId });
   const { changed } = await merge(store, peer, ids, reply.entries, sent);

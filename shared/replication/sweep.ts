@@ -29,9 +29,9 @@ async function sweepPage(
   link: Link,
   { storeId, after, firstLap }: SweepCursor,
 ): Promise<{ end: string | undefined; changed: number; work: boolean }> {
-  const marks = isAble(link.peer, 'trash');
-  const ours = await readRows(store, after, null, link.peer.name, marks);
-  const question = { node: store.name, after, through: endOf(ours) ?? null, digest: digestOfRows(ours), marks };
+  const known = { marks: isAble(link.peer, 'trash'), runs: isAble(link.peer, 'runs') };
+  const ours = await readRows(store, after, null, { peer: link.peer.name, ...known });
+  const question = { node: store.name, after, through: endOf(ours) ?? null, digest: digestOfRows(ours), ...known };
   const theirs = (await link.mesh.compare(question)) ?? ours;
   // The peer may have more rows in our range than fit a page. The rest of the range is then the next page.
   const end = endOf(theirs) ?? endOf(ours);

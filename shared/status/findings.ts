@@ -153,7 +153,7 @@ function* ofOutbox({ name, outbox, parked: messages }: Status, now: number): Gen
 function* ofTasks({ name, troubledTasks = [] }: Status): Generator<Found> {
   for (const { id, type, state, failed, error } of troubledTasks) {
     const what =
-      state === 'done'
+      state === 'done' || error === null
         ? `has ${counted(failed, 'failed item')}`
         : `${state === 'failed' ? 'has failed' : 'waits'}: ${error}`;
     const advice = `On that node, see \`dropmesh task status ${id}\`; then retry it, or cancel it to dismiss this.`;
@@ -187,8 +187,9 @@ function* ofFolder(watcher: string, folder: Folder, now: number): Generator<Foun
     yield { kind: 'watcher-stuck', problem: true, message, advice: 'It keeps the originals.', details };
   }
   if (blocking.length > 0) {
-    const message = `${watcher} cannot finish a run, as it skips ${counted(blocking.length, 'file')} in it`;
-    yield { kind: 'watcher-run', problem: true, message, advice: 'Rename or remove them.', details: blocking };
+    const message = `${watcher} cannot finish a run: ${blocking[0]}`;
+    const advice = 'Rename or remove what it skips, or correct its flags.';
+    yield { kind: 'watcher-run', problem: true, message, advice, details: blocking };
   }
   if (skipped > 0) {
     const message = `${watcher} skips ${counted(skipped, 'file')}`;

@@ -8,7 +8,7 @@ import { completeFiles } from './complete.ts';
 import type { FileDoc } from './documents.ts';
 import { contradiction, type FileMap, findFiles, manifestOf, openFiles } from './file-docs.ts';
 import { recordConflicts, recordElsewhere, recordNews } from './holders.ts';
-import { pendingIndex } from './setup.ts';
+import { pendingIndex, plainFiles } from './setup.ts';
 import { isFresh, type Peer, type Store } from './store.ts';
 import { writeTombstones } from './tombstones.ts';
 import { addMarks, markLetters, marksOf } from './trash.ts';
@@ -24,14 +24,13 @@ export async function readRows(
   store: Store,
   after: string,
   through: string | null,
-  peer?: string,
-  withMarks = false,
+  { peer, marks: withMarks, runs }: { peer?: string; marks?: boolean; runs?: boolean },
 ): Promise<(Row & { holders: string[] })[]> {
   const marks = { 'deletedBy.at': 1, purged: 1, restoredAs: 1, restored: 1 };
   const projection = { state: 1, at: 1, 'manifest.digest': 1, holders: 1, pending: 1, ...marks };
   const options = { sort: { _id: 1 }, limit: limits.cataloguePage, batchSize: limits.page, projection } as const;
   const lines: Line[] = await store[core].files
-    .find({ _id: { $gt: after, $lte: through ?? undefined } }, options)
+    .find({ _id: { $gt: after, $lte: through ?? undefined }, ...(!runs && plainFiles) }, options)
     .toArray();
   return lines.map((line) => {
     const { _id: id, state, at, holders = [] } = line;

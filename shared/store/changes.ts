@@ -8,6 +8,7 @@ import { decodeCursor, encodeCursor } from '../base/paging.ts';
 import { ByteCount } from '../protocol/file.ts';
 import type { ChangesPage } from '../protocol/listings.ts';
 import type { ChangesQuery } from '../protocol/queries.ts';
+import { isRunInScope, type RunChangesPage, runKeyOf } from '../protocol/runs.ts';
 import { inScope, isLimited, type KeyScope } from '../protocol/scope.ts';
 import { core } from './collections.ts';
 import type { ChangeEntry, ChangePageDoc } from './documents.ts';
@@ -38,13 +39,14 @@ async function appendPage(store: Store, last: ChangePageDoc): Promise<void> {
     const options = {
       sort: { [time]: 1 },
       limit: limits.page,
-      projection: { [time]: 1, storedAt: 1, unloggedCompletion: 1 },
+      projection: { [time]: 1, storedAt: 1, unloggedCompletion: 1, run: 1 },
     } as const;
     const logged = new Set(entries.map((entry) => entry.id));
     for (const file of await store[core].files.find({ [flag]: true }, options).toArray()) {
       // A deletion never overtakes its file's completion.
       if (type === 'deleted' && file.unloggedCompletion && !logged.has(file._id)) continue;
-      entries.push({ id: file._id, type, at: new Date(Math.max(Number(file[time]), Number(file.storedAt ?? 0))) });
+      const at = new Date(Math.max(Number(file[time]), Number(file.storedAt ?? 0)));
+      entries.push({ id: file._id, type, at, run: file.run });
     }
   }
   if (entries.length === 0) return;
@@ -66,27 +68,33 @@ async function positionOf(store: Store, cursor?: string): Promise<{ page: Change
   throw new DropmeshError('bad_cursor', 'the cursor is from another store, or from before this one was restored');
 }
 
-/** Whether each entry is about a file in the scope. */
+/** Whether each entry is about a file, or a run, in the scope. */
 async function areWithin(store: Store, entries: ChangeEntry[], scope: KeyScope): Promise<(id: string) => boolean> {
   if (!isLimited(scope) || entries.length === 0) return () => true;
   const files = await findFiles(store, idsOf(entries));
-  return (id) => inScope(scope, fileIn(files, id));
+  return (id) => {
+    const file = fileIn(files, id);
+    return file.run ? isRunInScope(scope, runKeyOf(file)) : inScope(scope, file);
+  };
 }
 
-export async function listChanges(
+/** One page of the entries of files, or of those of runs. */
+async function readLog(
   store: Store,
   { after, limit }: ChangesQuery,
-  scope: KeyScope = {},
+  scope: KeyScope,
+  ofRuns: boolean,
 ): Promise<ChangesPage> {
   let { page, offset } = await positionOf(store, after);
   const entries: ChangeEntry[] = [];
-  const deadline = isLimited(scope) ? performance.now() + limits.stepsMs : Infinity;
+  const isOfKind = ({ run }: ChangeEntry): boolean => Boolean(run) === ofRuns;
+  const deadline = isLimited(scope) || ofRuns ? performance.now() + limits.stepsMs : Infinity;
   let more: true | undefined;
   while (!more) {
-    const isWithin = await areWithin(store, page.entries.slice(offset), scope);
+    const isWithin = await areWithin(store, page.entries.slice(offset).filter(isOfKind), scope);
     for (; offset < page.entries.length && entries.length < limit; offset++) {
       const entry = page.entries[offset] as ChangeEntry;
-      if (isWithin(entry.id)) entries.push(entry);
+      if (isOfKind(entry) && isWithin(entry.id)) entries.push(entry);
     }
     const next = entries.length < limit && (await pageAfter(store, page));
     if (!next) break;
@@ -107,4 +115,14 @@ export async function listChanges(
     next: encodeCursor([store.storeId, page._id, page.nonce, offset]),
     more,
   };
+}
+
+export function listChanges(store: Store, query: ChangesQuery, scope: KeyScope = {}): Promise<ChangesPage> {
+  return readLog(store, query, scope, false);
+}
+
+export async function listRunChanges(store: Store, query: ChangesQuery, scope: KeyScope): Promise<RunChangesPage> {
+  const { changes, ...rest } = await readLog(store, query, scope, true);
+  const stored = changes.filter(({ type }) => type === 'complete');
+  return { changes: stored.map(({ id, file, at }) => ({ id, ...runKeyOf(file), at })), ...rest };
 }

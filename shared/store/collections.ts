@@ -1,7 +1,16 @@
 import type { Collection, Db } from 'mongodb';
 import type { BlobDoc } from '../blobs/mongo.ts';
 import type { AccessRecord } from '../protocol/access-keys.ts';
-import type { ChangePageDoc, FileDoc, FragmentDoc, LeaseDoc, MetaDoc, ReportDoc, StatsDoc } from './documents.ts';
+import type {
+  ChangePageDoc,
+  FileDoc,
+  FragmentDoc,
+  LeaseDoc,
+  MetaDoc,
+  ReportDoc,
+  RunDoc,
+  StatsDoc,
+} from './documents.ts';
 
 /** The key to the core collections. The linter lets only this folder import it. */
 export const core = Symbol('core collections');
@@ -18,6 +27,7 @@ export interface Collections {
   reports: Collection<ReportDoc>;
   changes: Collection<ChangePageDoc>;
   accessKeys: Collection<AccessRecord>;
+  runs: Collection<RunDoc>;
 }
 
 export function collectionsOf(db: Db): Collections {
@@ -32,5 +42,6 @@ export function collectionsOf(db: Db): Collections {
     reports: db.collection('reports'),
     changes: db.collection('changes'),
     accessKeys: db.collection('accessKeys'),
+    runs: db.collection('runs'),
   };
 }

@@ -21,6 +21,8 @@ export interface DatabaseOptions extends MeshOptions {
   noDelete: boolean;
   trashMs?: number;
   emits: boolean;
+  /** Whether the node has --retain. */
+  retains?: boolean;
   blobs?: BlobSettings;
 }
 

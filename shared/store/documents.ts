@@ -3,6 +3,7 @@ import type { FileHead, FileState } from '../protocol/file.ts';
 import type { Fragment } from '../protocol/fragment.ts';
 import type { Member } from '../protocol/members-service.ts';
 import type { Marks } from '../protocol/mesh-service.ts';
+import type { Delivery, ListHeader } from '../protocol/runs.ts';
 import type { Report, Reporter } from '../protocol/uploads-service.ts';
 
 // The stored format. A change that an older release would misread needs a new version and a migration.
@@ -12,6 +13,10 @@ export const formatVersion = 2;
 export interface FileDoc extends FileHead, Marks {
   _id: string;
   state: FileState;
+  /** It is a run's list, which people are not shown as a file. Once stored, it is never deleted. */
+  run?: true;
+  /** Set once --retain has found that it must wait for its run: the time that counts in place of `at`. */
+  retainFrom?: Date;
   /** The list order: storedAt or deletedAt, and before either, when the file was first heard of. */
   at: Date;
   /** A bare file gets its size and digest when it completes, its sha256 from a later tick, and never an mtime. */
@@ -165,8 +170,25 @@ export interface AuditDoc extends Partial<Omit<AuditRow, 'at'>> {
   action: AuditRow['action'];
 }
 
+/** What a check of a run's files has found. */
+export interface RunCheck extends Pick<ListHeader, 'files' | 'size' | 'copies'> {
+  deleted: number;
+  missing: number;
+  /** The path of one of those. */
+  example?: string;
+}
+
+/** This store's notes on a run. `_id` is that of its list. */
+export interface RunDoc {
+  _id: string;
+  /** `basis` sums up the state of the mesh in which the check was made. */
+  check?: RunCheck & { basis: string };
+  deliveredTo?: Delivery[];
+}
+
 export interface ChangeEntry {
   id: string;
+  run?: true;
   type: 'complete' | 'deleted';
   at: Date;
 }

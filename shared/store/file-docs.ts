@@ -3,9 +3,10 @@ import { groupBy, idsOf } from '../base/arrays.ts';
 import { DropmeshError } from '../base/errors.ts';
 import { limits } from '../base/limits.ts';
 import { insertNew } from '../base/mongo-insert.ts';
-import { headOf, type Manifest } from '../protocol/file.ts';
+import { type FileHead, headOf, type Manifest } from '../protocol/file.ts';
 import type { Part } from '../protocol/fragment.ts';
 import type { FileInfo, Layout } from '../protocol/listings.ts';
+import { isRunList } from '../protocol/runs.ts';
 import type { FileMention } from '../protocol/status.ts';
 import { core } from './collections.ts';
 import type { FileDoc } from './documents.ts';
@@ -43,6 +44,12 @@ export function fileIn(files: FileMap, id: string): FileDoc {
   return file;
 }
 
+export function newRecord(store: Store, id: string, head: FileHead, manifest: Manifest | undefined): FileDoc {
+  const file: FileDoc = { _id: id, ...headOf(head), manifest, state: 'receiving', at: store.now };
+  if (isRunList(head)) file.run = true;
+  return file;
+}
+
 /** What a request says of a file. */
 type Arrival = Pick<Part, 'id' | 'head' | 'manifest'> & Pick<FileDoc, 'holders' | 'restored'>;
 
@@ -55,7 +62,7 @@ export async function openFiles(store: Store, arrivals: Arrival[], files: FileMa
   const fresh: FileDoc[] = [];
   for (const { id, head, manifest, holders, restored } of arrivals) {
     if (files.has(id)) continue;
-    const doc: FileDoc = { _id: id, ...headOf(head), manifest, holders, restored, state: 'receiving', at: store.now };
+    const doc = Object.assign(newRecord(store, id, head, manifest), { holders, restored });
     files.set(id, doc);
     fresh.push(doc);
   }

@@ -59,6 +59,12 @@ export async function rescheduleEvents(
   await store[core].files.updateMany(filter, { $set }, { hint: idIndex, ...store.lazily });
 }
 
+/** For a run that is not complete yet. It is looked at less often as it ages. */
+export async function postponeRunEvent(store: Store, { id, storedAt = store.now }: FileRecord): Promise<void> {
+  const waitMs = Math.min(Math.abs(+store.now - +storedAt) / 2 + limits.backoffMinMs, limits.eventTakeoverMs);
+  await store[core].files.updateOne({ _id: id }, { $set: { indexAt: later(store, waitMs) } }, store.lazily);
+}
+
 export async function clearEvents(store: Store, type: EventType, ids: string[]): Promise<void> {
   if (ids.length === 0) return;
   await store[core].files.updateMany(

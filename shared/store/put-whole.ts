@@ -1,12 +1,12 @@
 import { allFinished, groupBy } from '../base/arrays.ts';
 import { insertNew } from '../base/mongo-insert.ts';
 import { mongoTarget } from '../blobs/target.ts';
-import { headOf } from '../protocol/file.ts';
 import { isWhole, type Part } from '../protocol/fragment.ts';
 import { core } from './collections.ts';
 import { completion } from './complete.ts';
 import type { FileDoc } from './documents.ts';
 import type { FileMap } from './file-docs.ts';
+import { newRecord } from './file-docs.ts';
 import { gapsOf } from './gaps.ts';
 import { purgeAgain } from './purge-deleted.ts';
 import { countStored } from './stats.ts';
@@ -18,7 +18,7 @@ function completeRecord(store: Store, part: Part, { holder, forwarding }: Origin
   const { id, head, manifest } = part;
   const { layout } = gapsOf(part);
   if (!layout || layout.digest !== manifest?.digest || layout.size !== manifest.size) return undefined;
-  const file: FileDoc = { _id: id, ...headOf(head), manifest, state: 'receiving', at: store.now };
+  const file = newRecord(store, id, head, manifest);
   return Object.assign(file, completion(store, file, layout, holder), { notBefore: forwarding?.until });
 }
 

@@ -14,7 +14,8 @@ import { core } from './collections.ts';
 import type { FileDoc } from './documents.ts';
 import { infoOf, mentionOf } from './file-docs.ts';
 import type { FileRecord } from './files.ts';
-import { damagedFiles, damagedIndex, filenameIndex, inTrash } from './setup.ts';
+import { recordOf } from './files.ts';
+import { damagedFiles, damagedIndex, filenameIndex, inTrash, plainFiles } from './setup.ts';
 import type { Peer, Store } from './store.ts';
 
 function literally(text: string): string {
@@ -36,8 +37,9 @@ export interface FileSelection {
   since?: number;
   until?: number;
   /** A task leaves out what has come after its start. */
-  startedAt: Date;
+  startedAt: Date | undefined;
   withDeleted?: boolean;
+  withRunLists?: boolean;
   /** The unfinished files and the trash too, and none that is too small to have a blob. */
   withBlobs?: boolean;
 }
@@ -49,6 +51,7 @@ function filterOf({
   until,
   startedAt,
   withDeleted,
+  withRunLists,
   withBlobs,
 }: FileSelection): Filter<FileDoc> {
   // Without a time, since an upload's changes as it completes.
@@ -59,8 +62,8 @@ function filterOf({
     damagedFiles,
     ...(withDeleted ? [{ state: 'deleted' } as const] : []),
   ];
-  const [$gte, $lt] = [since, until].map((time) => (time === undefined ? undefined : new Date(time)));
-  return { $or: states, ...withPrefix(prefix), producer, at: { $gte, $lt, $lte: startedAt } };
+  const at = { $gte: new Date(since ?? 0), $lt: until === undefined ? undefined : new Date(until), $lte: startedAt };
+  return { $or: states, ...(!withRunLists && plainFiles), ...withPrefix(prefix), producer, at };
 }
 
 /** How many there are for each first digit of the id. */
@@ -87,7 +90,7 @@ export async function findMissing(
   peers: Peer[],
   { producer, prefix, startedAt }: FileSelection,
 ): Promise<string | undefined> {
-  const filter = { ...missingFiles(peers), ...withPrefix(prefix), producer, at: { $lte: startedAt } };
+  const filter = { ...missingFiles(peers), ...plainFiles, ...withPrefix(prefix), producer, at: { $lte: startedAt } };
   return (await store[core].files.findOne(filter))?.filename;
 }
 
@@ -116,6 +119,23 @@ export async function haveNewerVersions(
   );
 }
 
+/** For each name that has them: its newest version that is stored here, and its newest upload that is not. */
+export async function readNewest(
+  store: Store,
+  { producer, filenames, timestamp }: { producer: string; filenames: string[]; timestamp?: number },
+): Promise<Record<'stored' | 'unfinished', FileRecord[]>> {
+  const $match = { filename: { $in: filenames }, producer, timestamp, state: { $ne: 'deleted' } };
+  const $set = { version: { $ifNull: ['$restored.timestamp', '$timestamp'] } };
+  const $group = { _id: ['$filename', { $type: '$storedAt' }], file: { $first: '$$ROOT' } };
+  const found = await store[core].files
+    .aggregate<{ file: FileDoc }>([{ $match }, { $set }, { $sort: { version: -1 } }, { $group }], {
+      hint: filenameIndex,
+    })
+    .toArray();
+  const files = found.map(({ file }) => recordOf(store, file));
+  return { stored: files.filter(({ storedAt }) => storedAt), unfinished: files.filter(({ storedAt }) => !storedAt) };
+}
+
 export function hasOlderVersionWith(store: Store, file: FileRecord, sha256: string): Promise<boolean> {
   return hasVersion(store, file, { 'manifest.sha256': sha256, ...versionsThatAre('$lt', file) });
 }
@@ -136,7 +156,7 @@ export async function listFiles(
   { producer, filename, prefix, q, since, state, limit, cursor, within: scope = {} }: FilesQuery,
   holders: Peer[] = [],
 ): Promise<FilesPage> {
-  const conditions: Filter<FileDoc>[] = [{ producer, filename }, withPrefix(prefix), within(scope)];
+  const conditions: Filter<FileDoc>[] = [{ producer, filename, ...plainFiles }, withPrefix(prefix), within(scope)];
   if (q) conditions.push({ filename: { $regex: literally(q), $options: 'i' } });
   if (since) conditions.push({ at: { $gte: new Date(since) } });
   if (cursor) {

@@ -41,7 +41,16 @@ export const trashIndex = { keptUntil: 1, 'manifest.size': 1 } as const;
 
 export const auditIndex = { at: 1, _id: 1 } as const;
 
+/** Leaves out the lists of runs. */
+export const plainFiles = { run: { $exists: false } } as const;
+export const runIndex = { timestamp: 1, _id: 1 } as const;
+/** Of the tombstones, to count those in a run's folder. */
+export const deletedIndex = { producer: 1, filename: 1, restoredAs: 1 } as const;
+export const retainIndex = { state: 1, retainFrom: 1, at: 1 } as const;
+
 const fileIndexes: IndexDescription[] = [
+  { key: runIndex, partialFilterExpression: { run: true } },
+  { key: deletedIndex, partialFilterExpression: { state: 'deleted' } },
   { key: trashIndex, partialFilterExpression: inTrash },
   { key: damagedIndex, partialFilterExpression: damagedFiles },
   { key: missingIndex, partialFilterExpression: { state: 'receiving', holders: anyName } },
@@ -77,11 +86,13 @@ async function createBlobs(db: Db): Promise<void> {
 /** Makes an empty database a store, and adds what an existing one lacks. Several processes may do so at once. */
 export async function setUpStore(
   { [core]: collections, indexing }: OpenDatabase,
-  { emits, blobs }: { emits: boolean; blobs?: BlobSettings },
+  { emits, retains, blobs }: { emits: boolean; retains?: boolean; blobs?: BlobSettings },
 ): Promise<void> {
   const { db, files, fragments, stats, meta } = collections;
   await createBlobs(db);
-  await files.createIndexes(emits ? [...fileIndexes, ...eventIndexes] : fileIndexes, indexing);
+  // Each index slows every write, so a node has only those that it needs.
+  const optional = [...(emits ? eventIndexes : []), ...(retains ? [{ key: retainIndex }] : [])];
+  await files.createIndexes([...fileIndexes, ...optional], indexing);
   await fragments.createIndexes(fragmentIndexes, indexing);
   await stats.createIndexes(
     [{ key: { at: 1 }, expireAfterSeconds: limits.statsKeptMs / 1000 }, { key: { producer: 1, at: 1 } }],

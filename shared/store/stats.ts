@@ -3,17 +3,19 @@ import { groupBy } from '../base/arrays.ts';
 import { DropmeshError } from '../base/errors.ts';
 import { limits } from '../base/limits.ts';
 import type { StatsQuery } from '../protocol/queries.ts';
+import { isRunList } from '../protocol/runs.ts';
 import type { KeyScope } from '../protocol/scope.ts';
 import type { Stats } from '../protocol/status.ts';
 import { core } from './collections.ts';
 import { within } from './select.ts';
+import { plainFiles } from './setup.ts';
 import type { Store } from './store.ts';
 import type { Origin, Write } from './write-fragments.ts';
 
 /** Counts the new fragments. The consumer is the node that they came through. */
 export async function countStored(store: Store, writes: Write[], origin: Origin): Promise<void> {
   const consumer = origin.syncedFromConsumer ?? store.name;
-  const fresh = writes.filter((write) => write.result === 'new');
+  const fresh = writes.filter((write) => write.result === 'new' && !isRunList(write.part.head));
   const second = Math.floor(store.now.getTime() / 1000);
   const operations = [...groupBy(fresh, (write) => write.part.head.producer)].map(([producer, { length }]) => ({
     updateOne: {
@@ -39,7 +41,7 @@ function countsOf(store: Store, match: Document, scope: KeyScope): Counts {
   const { stats, files } = store[core];
   if (!scope.prefix) return (pipeline) => stats.aggregate([{ $match: match }, { $match: within(scope) }, ...pipeline]);
   const asCounts = [
-    { $match: { state: 'complete', at: match.at, ...within(scope) } },
+    { $match: { state: 'complete', at: match.at, ...plainFiles, ...within(scope) } },
     { $project: { at: 1, producer: 1, consumer: { $literal: store.name }, count: '$total' } },
   ];
   return (pipeline) => files.aggregate([...asCounts, { $match: match }, ...pipeline]);

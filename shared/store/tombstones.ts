@@ -69,15 +69,6 @@ export async function writeTombstones(
   return (await store[core].files.bulkWrite(operations, { ordered: false })).modifiedCount;
 }
 
-/** Deletes one page of the complete files that were stored here longer ago than `retainMs`. */
-export async function expire(store: Store, retainMs: number): Promise<boolean> {
-  const filter = { state: 'complete', at: { $lt: later(store, -retainMs) } } as const;
-  const files = await store[core].files.find(filter, { limit: limits.page }).toArray();
-  const deletedBy = deleterOf(store, { key: '(retain)', address: null });
-  const deletions = files.map((head) => ({ head, deletedBy }));
-  return (await writeTombstones(store, deletions, 'expired')) === limits.page;
-}
-
 export async function hasDeletionSince(store: Store, producer: string, since: Date): Promise<boolean> {
   return (await store[core].files.findOne({ producer, state: 'deleted', at: { $gte: since } })) !== null;
 }

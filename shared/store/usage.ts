@@ -10,7 +10,7 @@ import { nothing, Tally, type UsagePage, type UsageRow } from '../protocol/usage
 import { core } from './collections.ts';
 import type { FileDoc } from './documents.ts';
 import { within, withPrefix } from './select.ts';
-import { filenameIndex, inTrash, producerIndex, stateIndex, trashIndex } from './setup.ts';
+import { filenameIndex, inTrash, plainFiles, producerIndex, stateIndex, trashIndex } from './setup.ts';
 import type { Store } from './store.ts';
 
 // The records are summed in short steps along an index, and a page ends after some time. So neither a query nor a
@@ -117,7 +117,7 @@ export async function readUsage(
   const by = producer || prefix ? 'folder' : 'producer';
   const sums = sumsBy(by === 'folder' ? folderOf(prefix) : '$producer');
   const walks = walksOf(query, scope);
-  const wanted = [{ producer }, withPrefix(prefix), within(scope)];
+  const wanted = [{ producer, ...plainFiles }, withPrefix(prefix), within(scope)];
   const tally = new Tally();
   const deadline = performance.now() + limits.usagePageMs;
   let [walk, after] = positionOf(store, query, walks);

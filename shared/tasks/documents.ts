@@ -10,6 +10,7 @@ import { ownCollection } from '../store/store.ts';
 export interface Span {
   bounds: Buffer;
   stage: number;
+  endless?: boolean;
   total?: number;
   retries?: number;
 }
@@ -147,6 +148,7 @@ export async function readTroubled(store: Store): Promise<TroubledTask[]> {
   const $or = [
     { state: 'failed' },
     { state: 'done', failed: { $gt: 0 } },
+    { state: 'running', failed: { $gt: 0 } },
     { state: 'running', troubles: { $gt: 0 } },
   ] as const;
   const options = {

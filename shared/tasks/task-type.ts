@@ -26,6 +26,8 @@ export interface TaskRange<Bounds> {
   total?: number;
   /** A range starts only after all those of lower stages have ended. 0 by default. */
   stage?: number;
+  /** It never ends: after an empty page it is read again in the next tick, from that page's `next`. */
+  endless?: boolean;
 }
 
 export interface TaskPage<Item, Cursor> {
@@ -36,9 +38,9 @@ export interface TaskPage<Item, Cursor> {
 
 /**
  * Nothing; or a word under which the task counts the item, such as `repaired`; or, after one step of a long item, how
- * to go on with it, in this tick or a later one.
+ * to go on with it, in this tick or, with `later`, in the next. Other items go on meanwhile.
  */
-export type TaskOutcome = undefined | string | { resume: unknown };
+export type TaskOutcome = undefined | string | { resume: unknown; later?: boolean };
 
 /**
  * How to read a source, and what to do with an item. Bounds, cursors, `resume` and failed items are saved as

@@ -32,7 +32,7 @@ export function scrubTask(node: ScrubContext): TaskType {
     scoped: true,
     defaults: { concurrency: limits.taskFilesAtOnce },
     timeoutMs: limits.fileStepMs,
-    ...walkFiles<Params>(node, ({ producer, prefix }) => ({ producer, prefix })),
+    ...walkFiles<Params>(node, ({ producer, prefix }) => ({ producer, prefix, withRunLists: true })),
     async handle({ id }, { params, resume, signal, use }) {
       // One step of each worker is two seconds' worth, so that the waits stay short.
       const maxBytes = Math.min((2 * params.bandwidth) / limits.taskFilesAtOnce, limits.taskStepBytes);

@@ -24,9 +24,11 @@ const outside = {
       (path) => `GET ${path}`,
     ),
     ...['GET /search', 'GET /usage', 'POST /rpc/mesh-files/read', 'GET /tasks', 'GET /keys', 'GET /audit'],
+    ...['GET /runs', 'GET /changes/runs'],
   ],
   404: [
     ...['', '/content', '/fragments', '/proof'].map((end) => `GET /files/:id${end}`),
+    ...['', '/files', '/SHA256SUMS'].map((end) => `GET /runs/:id${end}`),
     ...['HEAD /files/:id/content', 'DELETE /files/:id', 'POST /files/:id/restore', 'DELETE /keys/:name'],
     ...['GET /tasks/:id', 'GET /tasks/:id/failures', 'PATCH /tasks/:id', 'POST /tasks/:id/retry', 'DELETE /tasks/:id'],
   ],
@@ -34,7 +36,8 @@ const outside = {
     ...['/ingest', '/files', '/api/consumer/fragment/:md5', '/sync-tick', '/task-tick', '/tasks', '/keys'].map(
       (path) => `POST ${path}`,
     ),
-    ...['withdraw', 'forget', 'check', 'report'].map((method) => `POST /rpc/uploads/${method}`),
+    ...['withdraw', 'forget', 'check', 'report', 'find'].map((method) => `POST /rpc/uploads/${method}`),
+    'POST /runs',
     ...['GET', 'POST', 'PUT', 'DELETE'].map((method) => `${method} /locks/:node/:key{.+}`),
     'GET /events',
   ],
@@ -71,8 +74,8 @@ describe.each([
     for (const row of routes) {
       const line = `${row[1]} ${row[2]}`;
       let status = row[0] === 'full' ? '403' : Object.keys(outside).find((status) => outside[status].includes(line));
-      // A watcher with a prefix still reports its folder.
-      if (line.endsWith('/report') && own.producer === 'p1') status = '200';
+      // A watcher with a prefix still reports its folder, and `find` answers null for a name outside it.
+      if (/\/(report|find)$/.test(line) && own.producer === 'p1') status = '200';
       const response = await callRoute(a, row, headers, task.id);
       expect(`${line} ${response.status}`).toBe(`${line} ${status}`);
       expect(`${line} ${await response.text()}`).not.toMatch(new RegExp(`theirs/secret|${file.id}|${task.id}`));

@@ -129,6 +129,14 @@ test('real replies of every operation fit what it describes', async () => {
   await call(204, `DELETE /files/${whole.id}`);
   await call(200, `POST /files/${whole.id}/restore`);
   await call(410, `GET /files/${whole.id}/content`);
+  await call(
+    201,
+    'POST /runs?producer=p1&name=r',
+    JSON.stringify({ path: 'x', timestamp: 1, size: 1, sha256: whole.sha256 }),
+  );
+  const run = `/runs/${(await a.json('/runs')).runs[0].id}`;
+  for (const path of ['/runs', run, `${run}/files`, `${run}/SHA256SUMS`, '/changes/runs'])
+    await call(200, `GET ${path}`);
   const reads = ['/files?limit=2', '/files?state=receiving', `/files/${whole.id}`, '/changes', '/status', '/stats'];
   reads.push('/stats?by=producer&top=1', `/progress?ids=${partial.id}`, '/', '/search?q=f', '/events', '/usage');
   for (const path of [...reads, '/health', '/metrics', '/openapi.json']) await call(200, `GET ${path}`);

@@ -22,6 +22,8 @@ const meshInputs = {
   compareKeys: { digest: file.sha256 },
   exchangeKeys: { records: [], wanted: [] },
   audit: { scope: {}, limit: 1 },
+  newest: { producer: 'p1', filenames: [] },
+  runs: { limit: 1 },
 };
 
 const greeting = { node: 'a', service: 'mesh', method: 'greet', input: toMsgpack(null) };
@@ -52,6 +54,15 @@ export const routes = [
     'GET',
     path,
   ]),
+  [
+    'send',
+    'POST',
+    '/rpc/uploads/find',
+    toMsgpack({ producer: 'p1', files: [{ filename: file.head.filename, size: 1, mtime: 1 }] }),
+  ],
+  ['send', 'POST', '/runs', JSON.stringify({ path: 'secret.txt', timestamp: 1, size: 1, sha256: file.sha256 })],
+  ...['/runs', '/changes/runs'].map((path) => ['read', 'GET', path]),
+  ...['', '/files', '/SHA256SUMS'].map((end) => ['read', 'GET', `/runs/:id${end}`, undefined, 404]),
   ['read', 'HEAD', '/files/:id/content'],
   ['read', 'POST', '/rpc/mesh-files/read', toMsgpack({ ids: [id] })],
   ['full', 'POST', '/sync-receive', file.json(1)],
@@ -95,6 +106,7 @@ export const routes = [
 const queries = {
   [`DELETE ${lockPath}`]: 'owner=me&fence=1',
   'GET /search': 'q=t',
+  'POST /runs': 'producer=p1&name=theirs',
   'GET /progress': `ids=${id}`,
   'GET /stats': 'by=producer',
   'POST /sync-receive': 'from=b',

@@ -12,7 +12,7 @@ const layers = [
   ['functions/files', 'tasks/scrub'],
   ['watcher', 'watcher/scan', 'indexer'],
   ['shared/status'],
-  ['shared/access', 'shared/outbox', 'shared/events', 'shared/search', 'shared/tasks'],
+  ['shared/access', 'shared/outbox', 'shared/events', 'shared/search', 'shared/tasks', 'shared/runs'],
   ['shared/files'],
   ['shared/replication'],
   ['shared/mesh'],

@@ -19,6 +19,7 @@ import { fatal, until } from './wait.ts';
 
 const collections = [
   'meta',
+  'runs',
   'files',
   'fragments',
   'blobs',

@@ -3,6 +3,7 @@ import { DropmeshError } from '../../base/errors.ts';
 import type { KeyInfo, KeyRecord } from '../../protocol/access-keys.ts';
 import type { Actor } from '../../protocol/audit.ts';
 import { type FileKey, sha256 } from '../../protocol/file.ts';
+import { isRunList } from '../../protocol/runs.ts';
 import { inScope, isLimited, type KeyScope, scopeOf } from '../../protocol/scope.ts';
 import { type Right, rights } from '../../protocol/service.ts';
 import type { FileMention } from '../../protocol/status.ts';
@@ -54,8 +55,13 @@ export function checkProducer({ producers }: KeyScope, producer: string): void {
   }
 }
 
+export function checkOwnName(file: Pick<FileKey, 'filename'>): void {
+  if (isRunList(file)) throw new DropmeshError('bad_request', 'this name is kept for the list of a run');
+}
+
 export function checkSendable(scope: KeyScope, file: Pick<FileKey, 'producer' | 'filename'>): void {
   checkProducer(scope, file.producer);
+  checkOwnName(file);
   // Without the prefix itself, since the message may have to fit a header.
   if (!inScope(scope, file)) throw new DropmeshError('forbidden', "this name does not start with the key's prefix");
 }

@@ -3,11 +3,13 @@ import { eventRoutes } from './events.ts';
 import { fileRoutes } from './files.ts';
 import { lockRoutes } from './locks.ts';
 import { nodeRoutes } from './node.ts';
+import { runRoutes } from './runs.ts';
 import { taskRoutes } from './tasks.ts';
 import { transferRoutes } from './transfer.ts';
 
 export const routeGroups = {
   files: fileRoutes,
+  runs: runRoutes,
   node: nodeRoutes,
   locks: lockRoutes,
   tasks: taskRoutes,
@@ -19,6 +21,7 @@ export const routeGroups = {
 /** Every route of a node, by its id in /openapi.json. */
 export const routes = {
   ...fileRoutes,
+  ...runRoutes,
   ...nodeRoutes,
   ...lockRoutes,
   ...taskRoutes,
