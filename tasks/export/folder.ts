@@ -1,49 +1,127 @@
-import { access, constants, mkdir, realpath, stat } from 'node:fs/promises';
-import { dirname } from 'node:path';
-import type { Collection } from 'mongodb';
-import { DropmeshError, hasCode, messageOf } from '../../shared/base/errors.ts';
-import { syncParents } from '../../shared/disk/durable.ts';
+import { access, rm } from 'node:fs/promises';
+import { join } from 'node:path';
+import { GroupCommit } from '../../shared/base/group-commit.ts';
+import { limits } from '../../shared/base/limits.ts';
+import { Draft, syncExisting, syncParents } from '../../shared/disk/durable.ts';
+import {
+  chunksAt,
+  draftPathOf,
+  entryAt,
+  entryNow,
+  inTheWay,
+  kindOf,
+  makeFolders,
+} from '../../shared/disk/safe-paths.ts';
+import { FileHash, type FileHashState } from '../../shared/files/file-hash.ts';
+import { sha256 } from '../../shared/protocol/file.ts';
+import type { FileRecord } from '../../shared/store/files.ts';
 import type { Store } from '../../shared/store/store.ts';
-import { ownCollection } from '../../shared/store/store.ts';
 import type { Chosen } from '../../shared/tasks/choice.ts';
+import { checkFolder } from './mounts.ts';
+import { checkHash, type Found, mtimeOf, sha256Of, type Target, type Write, type Written } from './target.ts';
 
-// An export folder that is missing, or is a bare mount point, is an outage. To write there would fill another disk.
-
-/** By name and path, each folder that an export has used, and where its file system was mounted then. */
-function usedFoldersOf(store: Store): Collection<{ _id: string; mountPoint: string }> {
-  return ownCollection(store, 'exportFolders');
+/** The draft with this inode has on disk the bytes that are hashed so far. */
+interface Progress {
+  inode: number;
+  pass: FileHashState;
 }
 
-async function mountPointOf(path: string): Promise<string> {
-  let folder = await realpath(path);
-  const { dev } = await stat(folder);
-  while (folder !== dirname(folder) && (await stat(dirname(folder))).dev === dev) folder = dirname(folder);
-  return folder;
-}
+export class FolderTarget implements Target {
+  readonly #folder: Chosen<string>;
+  readonly #root: string;
+  readonly #wasThere: Promise<boolean>;
+  readonly #checks = new GroupCommit<null, void>();
 
-function unavailable({ name, entry }: Chosen<string>, why: string): DropmeshError {
-  return new DropmeshError('folder_unavailable', `the folder ${name} (${entry}) ${why}`);
-}
+  constructor(folder: Chosen<string>) {
+    this.#folder = folder;
+    this.#root = folder.entry;
+    // Not awaited: a share that hangs must not keep the node from starting.
+    this.#wasThere = access(this.#root).then(
+      () => true,
+      () => false,
+    );
+  }
 
-/** Throws unless the folder can be written, on its own file system. One that is not known is made, but not its parent. */
-export async function checkFolder(store: Store, folder: Chosen<string>, wasThere: boolean): Promise<void> {
-  const { name, entry: path } = folder;
-  const _id = JSON.stringify([name, path]);
-  const used = await usedFoldersOf(store).findOne({ _id });
-  let mountPoint: string;
-  try {
-    if (!used && !wasThere) {
-      await mkdir(path).catch((error) => hasCode(error, 'EEXIST') || Promise.reject(error));
-      await syncParents(path);
+  async check(store: Store): Promise<void> {
+    await this.#checks.join('', null, async () => checkFolder(store, this.#folder, await this.#wasThere));
+  }
+
+  async use<T>(store: Store, work: () => Promise<T>): Promise<T> {
+    await this.check(store);
+    return work().catch((error) => this.check(store).then(() => Promise.reject(error)));
+  }
+
+  async makeFolder(below: string): Promise<void> {
+    await makeFolders(this.#root, `${below}/`);
+    await syncParents(join(this.#root, below), this.#root);
+  }
+
+  async look(below: string): Promise<Found | undefined> {
+    const path = join(this.#root, below);
+    await makeFolders(this.#root, below);
+    const entry = await entryAt(path);
+    if (entry && !entry.isFile()) throw inTheWay(path, kindOf(entry));
+    return (
+      entry && {
+        place: path,
+        size: entry.size,
+        mtime: Math.floor(entry.mtimeMs),
+        sha256: () => sha256Of(chunksAt(path)),
+      }
+    );
+  }
+
+  keep(below: string): Promise<void> {
+    return syncExisting(join(this.#root, below), this.#root);
+  }
+
+  /** A draft is never cut short, so two exports that meet in one only write the same bytes to the same places. */
+  async writeStep(below: string, write: Write): Promise<Written> {
+    const { file, size, reader, signal } = write;
+    const earlier = write.earlier as Progress | undefined;
+    const path = join(this.#root, below);
+    if (earlier) await makeFolders(this.#root, below);
+    const draft = await Draft.open(draftPathOf(file.id, path), size);
+    const { inode } = draft;
+    try {
+      const mayGoOn = earlier?.inode === inode && draft.size >= earlier.pass.offset;
+      const hash = await FileHash.from(mayGoOn ? earlier.pass : undefined, size);
+      await hash.step(reader, file.total, limits.taskStepBytes, (bytes, offset) => draft.write(bytes, offset));
+      await draft.sync(mtimeOf(file));
+      if (hash.next <= file.total) return { resume: { inode, pass: hash.save() } satisfies Progress };
+      checkHash(hash, write);
+      // The writing took a while.
+      const found = entryNow(path) && (await this.look(below));
+      if (found && (await write.isThere(found))) return await draft.remove().then(() => 'unchanged');
+    } catch (error) {
+      await draft.remove();
+      throw error;
+    } finally {
+      await draft.close();
     }
-    await access(path, constants.W_OK);
-    mountPoint = await mountPointOf(path);
-  } catch (error) {
-    throw unavailable(folder, `is away, or cannot be written: ${messageOf(error)}`);
+    signal.throwIfAborted();
+    await draft.publish(path, this.#root);
+    return 'written';
   }
-  if (used && used.mountPoint !== mountPoint && used.mountPoint.startsWith(mountPoint)) {
-    const cure = 'mount it again, or give the folder another name in --config';
-    throw unavailable(folder, `is away: nothing is mounted at ${used.mountPoint}; ${cure}`);
+
+  abandon(below: string, { id }: FileRecord): Promise<void> {
+    return rm(draftPathOf(id, join(this.#root, below)), { force: true });
   }
-  if (used?.mountPoint !== mountPoint) await usedFoldersOf(store).replaceOne({ _id }, { mountPoint }, { upsert: true });
+
+  async writeBytes(below: string, bytes: Buffer): Promise<void> {
+    const path = join(this.#root, below);
+    const draft = await Draft.open(draftPathOf(sha256(bytes), path), bytes.length);
+    try {
+      await draft.write(bytes, 0);
+      await draft.sync();
+    } finally {
+      await draft.close();
+    }
+    await draft.publish(path, this.#root);
+  }
+
+  async remove(below: string): Promise<void> {
+    await rm(join(this.#root, below), { force: true });
+    await syncParents(join(this.#root, below), this.#root);
+  }
 }

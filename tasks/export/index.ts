@@ -1,13 +1,13 @@
-import { access } from 'node:fs/promises';
-import { isAbsolute, join } from 'node:path';
+import { isAbsolute } from 'node:path';
 import PQueue from 'p-queue';
 import * as v from 'valibot';
 import { DropmeshError } from '../../shared/base/errors.ts';
 import { GroupCommit } from '../../shared/base/group-commit.ts';
 import { limits } from '../../shared/base/limits.ts';
 import { queryDate, section } from '../../shared/base/values.ts';
-import { syncExisting } from '../../shared/disk/durable.ts';
-import { faultOf, makeFolders, partsOf } from '../../shared/disk/safe-paths.ts';
+import type { BucketAddress } from '../../shared/blobs/target.ts';
+import { bucketAddressOf } from '../../shared/blobs/target.ts';
+import { faultOf, partsOf, versionedName } from '../../shared/disk/safe-paths.ts';
 import type { ReadContext } from '../../shared/files/reader.ts';
 import { Filename, Producer } from '../../shared/protocol/file.ts';
 import type { MendContext } from '../../shared/replication/mend.ts';
@@ -15,15 +15,32 @@ import type { FileRecord } from '../../shared/store/files.ts';
 import type { JobContext } from '../../shared/store/jobs.ts';
 import { lookUp } from '../../shared/store/lookup.ts';
 import { haveNewerVersions } from '../../shared/store/select.ts';
-import type { Store } from '../../shared/store/store.ts';
 import { catchUp } from '../../shared/tasks/catch-up.ts';
-import { type Chosen, choice, named } from '../../shared/tasks/choice.ts';
-import { defineTask, type TaskOutcome, type TaskType } from '../../shared/tasks/task-type.ts';
-import { walkFiles } from '../../shared/tasks/walk.ts';
-import { checkFolder } from './folder.ts';
-import { isThere, type Progress, writeStep } from './write.ts';
+import { Chosen, choice, named } from '../../shared/tasks/choice.ts';
+import { defineTask, type TaskOutcome, type TaskStep, type TaskType } from '../../shared/tasks/task-type.ts';
+import { type FileItem, type FileRange, walkFiles } from '../../shared/tasks/walk.ts';
+import { FolderTarget } from './folder.ts';
+import { deliverRun } from './runs.ts';
+import { readLog, readRuns } from './sources.ts';
+import type { Target } from './target.ts';
+import { pathOf, writeFile } from './write.ts';
 
-export const ExportFolders = named(v.pipe(v.string(), v.check(isAbsolute, 'must be an absolute path')));
+export const ExportFolders = named(
+  v.pipe(
+    v.string(),
+    v.check(
+      (place) => isAbsolute(place) || bucketAddressOf(place) !== undefined,
+      'must be an absolute path, or s3://BUCKET/PREFIX',
+    ),
+  ),
+);
+
+const Flag = v.optional(
+  v.pipe(
+    v.union([v.boolean(), v.picklist(['true', 'false'])], 'must be true or false'),
+    v.transform((value) => value === true || value === 'true'),
+  ),
+);
 
 const Selection = section({
   path: v.optional(
@@ -38,88 +55,106 @@ const Selection = section({
   since: v.optional(queryDate),
   until: v.optional(queryDate),
   versions: v.optional(v.picklist(['newest', 'all'], 'must be newest or all'), 'newest'),
+  follow: Flag,
+  runs: Flag,
 });
-type Selection = v.InferOutput<typeof Selection>;
+type Params = v.InferOutput<typeof Selection> & { folder: Chosen<string> };
 
-/** Below the folder, with `/`. */
-function pathOf({ producer, filename, versionTime }: FileRecord, { path = '.', versions }: Selection): string {
-  const name = `${path}/${producer}/${filename}${versions === 'all' ? `-${versionTime}` : ''}`;
-  const fault = faultOf(name);
-  if (fault) throw new DropmeshError('bad_request', `not saved, as ${fault}`);
-  return partsOf(name).join('/');
-}
-
-/** Each holds some MiB. */
-function largeWrites(): PQueue {
-  return new PQueue({ concurrency: limits.taskFilesAtOnce });
+/** The AWS SDK is loaded only for a node that writes to a bucket. */
+function opener(name: string, place: string): () => Promise<Target> {
+  const [chosen, address] = [new Chosen(name, place), bucketAddressOf(place)];
+  let target: Promise<Target> | undefined = address ? undefined : Promise.resolve(new FolderTarget(chosen));
+  return () => {
+    target ??= import('./bucket.ts').then(({ BucketTarget }) => BucketTarget.open(chosen, address as BucketAddress));
+    return target;
+  };
 }
 
 export function exportTask(
   node: MendContext & JobContext & ReadContext,
   folders: v.InferOutput<typeof ExportFolders>,
 ): TaskType {
-  const Params = section({ folder: choice(folders, 'tasks.folders'), ...Selection.entries });
-  const walk = walkFiles<v.InferOutput<typeof Params>>(node, (params) => params);
-  // Not awaited: a share that hangs must not keep the node from starting.
-  const atStart = new Map(
-    [...folders].map(([name, path]) => [
-      name,
-      access(path).then(
-        () => true,
-        () => false,
-      ),
-    ]),
+  const Params = v.pipe(
+    section({ folder: choice(folders, 'tasks.folders'), ...Selection.entries }),
+    v.forward(
+      v.check(({ follow, until }) => !follow || until === undefined, 'cannot be given with follow'),
+      ['until'],
+    ),
+    v.forward(
+      v.check(({ runs, versions }) => !runs || versions === 'newest', 'must be newest with runs'),
+      ['versions'],
+    ),
   );
-  const checks = new GroupCommit<null, void>();
-  const check = (store: Store, folder: Chosen<string>): Promise<unknown> =>
-    checks.join(folder.name, null, async () => checkFolder(store, folder, (await atStart.get(folder.name)) ?? false));
+  const targets = new Map([...folders].map(([name, place]) => [name, opener(name, place)]));
+  const targetOf = ({ folder }: Params): Promise<Target> => (targets.get(folder.name) as () => Promise<Target>)();
+  const walk = walkFiles<Params>(node, (params) => params);
   const searches = new GroupCommit<FileRecord, boolean[]>();
-  return defineTask({
+  /** Two versions of a name are never written at once, or the older could land last. */
+  const turns = new GroupCommit<null, TaskOutcome>(1);
+
+  async function exportFile(id: string, step: TaskStep<Params>): Promise<TaskOutcome> {
+    const { id: task, params, resume } = step;
+    const { store, file, only } = await lookUp(node.database, id);
+    if (!file?.storedAt && file?.inMesh !== 'deleted')
+      throw new DropmeshError('incomplete', 'no node that answers holds this file whole');
+    const target = await targetOf(params);
+    const name = params.versions === 'all' ? versionedName(file.filename, file.versionTime) : file.filename;
+    const path = (): string => pathOf(params.path ?? '.', file.producer, name);
+    const isSuperseded = async (): Promise<boolean> => {
+      if (params.versions === 'all' || (resume && !params.follow)) return false;
+      // Unless the export follows, one that came after its start is not in this run, so it supersedes nothing yet.
+      const startedAt = params.follow ? undefined : step.startedAt;
+      const search = (files: FileRecord[]): Promise<boolean[]> =>
+        haveNewerVersions(store, files, { ...params, startedAt });
+      const { result, position } = await searches.join(`${task} ${startedAt?.getTime()}`, file, search);
+      return result[position] ?? false;
+    };
+    const outcome = file.inMesh === 'deleted' ? 'deleted' : (await isSuperseded()) && 'superseded';
+    if (!outcome) return writeFile({ ...step, node, target }, { store, file, only }, path(), resume);
+    if (resume) await target.use(store, () => target.abandon(path(), file, resume));
+    return outcome;
+  }
+
+  return defineTask<Params, FileRange, FileItem, string>({
     name: 'export',
-    description: 'Writes files into a folder tree. A second run writes only what is new.',
+    description: 'Writes files, or whole runs, into a folder or a bucket. A second run writes only what is new.',
     params: Params,
     rights: ['read'],
     scoped: true,
     defaults: { concurrency: limits.exportedAtOnce },
     timeoutMs: limits.fileStepMs,
-    ...walk,
+    key: walk.key,
     async split(run) {
-      const { folder, producer, prefix, since, until } = run.params;
-      await check(await node.database.open(), folder);
+      const { path, producer, prefix, since, until, follow, runs } = run.params;
+      const target = await targetOf(run.params);
+      await target.check(await node.database.open());
       // A folder that cannot be made is one error, and not one for each file.
-      await makeFolders(folder.entry, `${run.params.path ?? '.'}/file`);
+      if (path) await target.makeFolder(path);
+      if (follow || runs) return [{ bounds: '', endless: follow }];
       const { startedAt, damaged } = await catchUp(node, run, { producer, prefix, since, until });
       const ranges = await walk.split({ ...run, startedAt });
       return damaged.length > 0 ? [...ranges, { bounds: damaged, total: damaged.length }] : ranges;
     },
-    async handle({ id }, { id: task, params, resume, signal, startedAt, use }) {
-      const { store, file, only } = await lookUp(node.database, id);
-      if (file?.inMesh === 'deleted') return 'deleted';
-      if (!file?.storedAt) throw new DropmeshError('incomplete', 'no node that answers holds this file whole');
-      if (!resume && params.versions === 'newest') {
-        // One that came after the start is not in this run, so it supersedes nothing yet.
-        const search = (files: FileRecord[]): Promise<boolean[]> =>
-          haveNewerVersions(store, files, { ...params, startedAt });
-        const { result, position } = await searches.join(`${task} ${+startedAt}`, file, search);
-        if (result[position]) return 'superseded';
-      }
-      const below = pathOf(file, params);
-      const root = params.folder.entry;
-      const path = join(root, below);
-      await check(store, params.folder);
-      try {
-        await makeFolders(root, below);
-        if (!resume && (await isThere(store, file, path)))
-          return await syncExisting(path, root).then(() => 'unchanged');
-        const write = (): Promise<TaskOutcome> =>
-          writeStep(node, store, file, { root, path, only }, resume as Progress | undefined, signal);
-        const isSmall = (file.layout?.size ?? 0) <= limits.readPieceBytes;
-        return await (isSmall ? write() : (await use(largeWrites)).add(write, { signal }));
-      } catch (error) {
-        // If the folder has gone meanwhile, that is the cause, and no fault of this file.
-        await check(store, params.folder);
-        throw error;
-      }
+    async read(range, cursor, run) {
+      const { params } = run;
+      if (params.follow) return readLog(await node.database.open(), params, cursor);
+      return params.runs ? readRuns(node, await node.database.open(), params, cursor) : walk.read(range, cursor, run);
+    },
+    async handle({ id, name }, step) {
+      const { folder, path: below = '.', follow = false, runs } = step.params;
+      const work = async (): Promise<TaskOutcome> => {
+        if (!runs) return exportFile(id, step);
+        const context = { ...step, node, database: node.database, target: await targetOf(step.params) };
+        const deliver = (): Promise<TaskOutcome> =>
+          deliverRun({ ...context, name: folder.name, below, waits: follow }, id, step.resume);
+        return (await step.use(runsAtOnce)).add(deliver, { signal: step.signal });
+      };
+      return follow || runs ? (await turns.join(JSON.stringify([folder, below, name]), null, work)).result : work();
     },
   }) as TaskType;
+}
+
+/** Each writes many files at once. */
+function runsAtOnce(): PQueue {
+  return new PQueue({ concurrency: limits.largeFilesAtOnce });
 }
