@@ -1,8 +1,10 @@
 import type { Logger } from '../shared/base/log.ts';
 import type { ServiceClient } from '../shared/http/client/rpc.ts';
 import type { Pacer } from '../shared/http/client/transport.ts';
+import type { NewRunEntry, RunInfo, RunKey } from '../shared/protocol/runs.ts';
 import type { uploadsService } from '../shared/protocol/uploads-service.ts';
 import type { Inventory } from './scan/inventory.ts';
+import type { Markers } from './scan/markers.ts';
 import type { Nodes } from './send/nodes.ts';
 import type { Window } from './send/window.ts';
 import type { Wire } from './send/wire.ts';
@@ -24,7 +26,7 @@ export interface WatcherOptions {
   pass?: number;
   bytesPerSecond?: number;
   ignore: string[];
-  marker?: string;
+  markers?: Markers;
   keep: boolean;
   once: boolean;
 }
@@ -43,6 +45,7 @@ export interface Context {
   pacer: Pacer | undefined;
   /** A producer's other calls, to the node at this URL. */
   uploads(url: string): ServiceClient<typeof uploadsService>;
+  closeRun(url: string, run: RunKey, entries: NewRunEntry[]): Promise<RunInfo>;
   /** Hears that the watcher itself has taken this file out of the drop folder. */
   onTaken(filename: string): void;
 }

@@ -1,10 +1,9 @@
 import { join } from 'node:path';
-import { groupBy } from '../shared/base/arrays.ts';
 import { limits } from '../shared/base/limits.ts';
 import type { Context } from './context.ts';
 import type { Releaser } from './release/releaser.ts';
 import type { SeenFile } from './scan/inventory.ts';
-import { isMarker, runOf } from './scan/runs.ts';
+import type { Markers, Survey } from './scan/markers.ts';
 import { isUnchanged, looksAlike, stampAt } from './scan/source.ts';
 import { inodesBeingWritten } from './scan/writers.ts';
 import type { Drop } from './state/drop.ts';
@@ -25,7 +24,8 @@ export class Plan {
   readonly #now = performance.now();
   readonly #durable: boolean;
   readonly #retries: Drop[] = [];
-  #unsafeByRun: Map<string, string[]> | undefined;
+  #survey: Survey | undefined;
+  #obstacles: Map<string | undefined, string> | undefined;
 
   constructor(context: Context, releaser: Releaser) {
     this.#context = context;
@@ -39,7 +39,7 @@ export class Plan {
     // A marker's run may have grown since its first attempt, so it is checked again, now that all drops are reviewed.
     for (const drop of this.#retries) {
       const { filename } = drop.record;
-      const isUnsentMarker = !drop.moved && !drop.record.receipt && isMarker(filename, options.marker);
+      const isUnsentMarker = !drop.moved && !drop.record.receipt && options.markers?.isMarker(filename);
       const file = isUnsentMarker && inventory.files.get(filename);
       if (!file || this.#isCleared(filename, file)) this.send.push(drop);
       else if (file.reason) drop.note({ problem: { state: 'waiting', reason: file.reason } });
@@ -131,12 +131,13 @@ export class Plan {
   /** The rules of --marker: a run waits for its marker, and the marker for its run. */
   #isCleared(filename: string, file: SeenFile): boolean {
     const { options, inventory } = this.#context;
-    const run = runOf(filename);
-    if (options.marker === undefined || run === undefined) return true;
-    const marker = `${run}/${options.marker}`;
-    if (filename !== marker) {
-      if (inventory.files.has(marker)) return true;
-      file.reason = `its folder has no ${options.marker} yet`;
+    const { markers } = options;
+    const run = markers?.runOf(filename);
+    if (!markers || run === undefined) return true;
+    if (!markers.isMarker(filename)) {
+      this.#survey ??= markers.survey(inventory.files.keys());
+      if (this.#survey.marked.has(run)) return true;
+      file.reason = this.#survey.misplaced.get(run) ?? `its folder has no ${markers.label} yet`;
       return false;
     }
     // The scan that found the marker may have listed the rest of the run before its last file was there.
@@ -144,20 +145,25 @@ export class Plan {
       this.wantsScan = this.unfinished = true;
       return false;
     }
-    if ((this.#unsafeRuns().get(run)?.length ?? 0) <= 1) return true;
-    file.reason = 'the rest of its folder is not safe yet';
-    return false;
+    this.#obstacles ??= this.#findObstacles(markers);
+    const obstacle = this.#obstacles.get(run);
+    if (obstacle) file.reason = `the rest of its folder is not safe yet: ${obstacle}`;
+    return !obstacle;
   }
 
-  #unsafeRuns(): Map<string, string[]> {
-    if (this.#unsafeByRun) return this.#unsafeByRun;
+  /** For each run, one entry that keeps its markers back. One that needs somebody's help goes first. */
+  #findObstacles(markers: Markers): Map<string | undefined, string> {
     const { state, inventory } = this.#context;
-    const unsafe = [
-      ...inventory.skipped.keys(),
-      ...[...inventory.files.keys()].filter((filename) => !state.inFolder.has(filename)),
-      ...[...state.drops].filter((drop) => !drop.record.receipt || drop.busy).map((drop) => drop.record.filename),
-    ];
-    this.#unsafeByRun = groupBy(new Set(unsafe), (filename) => runOf(filename) ?? '');
-    return this.#unsafeByRun;
+    const obstacles = new Map<string | undefined, string>();
+    const note = (filename: string, reason?: string): void => {
+      const run = markers.runOf(filename);
+      if (!obstacles.has(run)) obstacles.set(run, reason ? `${filename} (${reason})` : filename);
+    };
+    for (const [filename, reason] of inventory.skipped) note(filename, reason);
+    for (const { record, busy, problem } of state.drops)
+      if ((!record.receipt || busy) && !markers.isMarker(record.filename)) note(record.filename, problem?.reason);
+    for (const [filename, { reason }] of inventory.files)
+      if (!state.inFolder.has(filename) && !markers.isMarker(filename)) note(filename, reason);
+    return obstacles;
   }
 }

@@ -4,21 +4,27 @@ import { limits } from '../shared/base/limits.ts';
 import type { Problem, Report } from '../shared/protocol/uploads-service.ts';
 import type { Context } from './context.ts';
 import type { KeptCheck } from './release/kept.ts';
-import { runOf } from './scan/runs.ts';
+import { ignoredReason } from './scan/inventory.ts';
 import { asFailure } from './send/nodes.ts';
+import type { RunCloser } from './send/run-closer.ts';
 
-/** The skipped entries in runs whose marker is there, which cannot leave before them. */
-function blockingEntries({ inventory, state, options: { marker } }: Context): string[] {
-  if (marker === undefined) return [];
-  const isWaiting = (name: string): boolean => inventory.files.has(name) && !state.inFolder.get(name)?.record.receipt;
-  return [...inventory.skipped]
-    .filter(([filename]) => runOf(filename) !== undefined && isWaiting(`${runOf(filename)}/${marker}`))
-    .slice(0, limits.listedProblems)
-    .map(([filename, reason]) => `${filename}: ${reason}`);
+/** What keeps runs from being finished until somebody helps: skipped entries in them, and markers in the wrong place. */
+function blockingEntries({ inventory, state, options: { markers } }: Context): string[] {
+  if (!markers) return [];
+  const unsent = [...inventory.files.keys()].filter((name) => !state.inFolder.get(name)?.record.receipt);
+  const { marked, misplaced } = markers.survey(unsent);
+  const closed = markers.survey(inventory.files.keys()).marked;
+  const skipped = [...inventory.skipped].filter(
+    ([name, reason]) => marked.has(markers.runOf(name) ?? '') || (markers.isMarker(name) && reason !== ignoredReason),
+  );
+  return [
+    ...skipped.map(([filename, reason]) => `${filename}: ${reason}`),
+    ...new Set([...misplaced].flatMap(([run, reason]) => (closed.has(run) ? [] : reason))),
+  ];
 }
 
 /** Counts every file once, and lists the first few that have a reason, the stuck ones first. */
-export function reportOf(context: Context, kept: KeptCheck): Report {
+export function reportOf(context: Context, kept: KeptCheck, runs: RunCloser): Report {
   const { inventory, state, options } = context;
   const error = context.stateFolder.fault;
   const counts = { waiting: 0, sending: 0, held: 0, kept: 0, stuck: 0, skipped: inventory.skipped.size };
@@ -46,7 +52,7 @@ export function reportOf(context: Context, kept: KeptCheck): Report {
     scanAgeMs: scannedAt === -Infinity || error ? null : Math.round(performance.now() - scannedAt),
     error: error ?? null,
     problems: [...listed.stuck, ...listed.skipped, ...listed.waiting].slice(0, limits.listedProblems),
-    blocking: blockingEntries(context),
+    blocking: [...blockingEntries(context), ...runs.refusals()].slice(0, limits.listedProblems),
   };
 }
 
@@ -91,7 +97,7 @@ export class ReportSender {
   }
 
   /** Each problem is logged when it first shows, not for as long as it lasts. */
-  #logNews({ error, problems }: Report): void {
+  #logNews({ error, problems, blocking = [] }: Report): void {
     const { log } = this.#context;
     const current = new Set<string>();
     const isNew = (text: string): boolean => current.add(text) && !this.#logged.has(text);
@@ -100,6 +106,7 @@ export class ReportSender {
       if (isNew(`${filename}\0${reason}`))
         log[state === 'waiting' ? 'debug' : 'warn']({ filename }, `${state}: ${reason}`);
     }
+    for (const cause of blocking) if (isNew(cause)) log.warn(`a run cannot finish: ${cause}`);
     this.#logged = current;
   }
 }

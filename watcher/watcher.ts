@@ -3,6 +3,7 @@ import type { DropmeshError } from '../shared/base/errors.ts';
 import { limits } from '../shared/base/limits.ts';
 import { Alarm, pause } from '../shared/base/time.ts';
 import type { Client } from '../shared/http/client/client.ts';
+import { postRun } from '../shared/http/client/close-run.ts';
 import { serviceClient } from '../shared/http/client/rpc.ts';
 import { fileId } from '../shared/protocol/file.ts';
 import { type Report, uploadsService } from '../shared/protocol/uploads-service.ts';
@@ -17,6 +18,7 @@ import { Inventory } from './scan/inventory.ts';
 import { seesAllWriters } from './scan/writers.ts';
 import { Nodes } from './send/nodes.ts';
 import { createPacer } from './send/pacer.ts';
+import { RunCloser } from './send/run-closer.ts';
 import { Sender } from './send/sender.ts';
 import type { UploadResult } from './send/upload.ts';
 import { Window } from './send/window.ts';
@@ -57,6 +59,7 @@ class Watcher {
   readonly #fileEvents: FileEvents;
   readonly #releaser: Releaser;
   readonly #kept: KeptCheck;
+  readonly #runs: RunCloser;
   readonly #sender: Sender;
   readonly #reports: ReportSender;
   readonly #withdrawals: Withdrawals;
@@ -82,6 +85,7 @@ class Watcher {
       wire: options.protocol === 'hex' ? hexWire(client) : batchWire(client, state, options.copies),
       pacer: options.bytesPerSecond ? createPacer(options.bytesPerSecond) : undefined,
       uploads: (url) => serviceClient(uploadsService, (call, own) => client.call(url, call, own), { signal }),
+      closeRun: (url, run, entries) => postRun(client, url, { ...run, copies: options.copies }, entries, signal),
       onTaken: (filename) => {
         context.inventory.files.delete(filename);
         this.#fileEvents.expect(filename);
@@ -92,10 +96,15 @@ class Watcher {
     this.#fileEvents = new FileEvents(() => this.#wantScan(), log);
     this.#releaser = new Releaser(context, () => this.#alarm.ring());
     this.#kept = new KeptCheck(context);
+    this.#runs = new RunCloser(context);
     this.#sender = new Sender(context, this.#onResults.bind(this), this.#stop.bind(this));
     this.#reports = new ReportSender(context);
     this.#withdrawals = new Withdrawals(context);
-    metrics?.follow(() => reportOf(context, this.#kept));
+    metrics?.follow(() => this.#account());
+  }
+
+  #account(): Report {
+    return reportOf(this.#context, this.#kept, this.#runs);
   }
 
   /** An error that nothing expected ends the watcher: its state is safe to start again from. */
@@ -120,18 +129,22 @@ class Watcher {
       this.#repeat(0, () => this.#releaser.round()),
       this.#repeat(roundPauseMs, () => this.#report()),
       options.protocol !== 'hex' && this.#repeat(roundPauseMs, () => this.#withdrawals.round()),
+      !options.once && this.#repeat(Math.min(options.rescanMs, limits.reportEveryMs), () => this.#runs.round()),
       this.#kept.isNeeded && !options.once && this.#repeat(0, () => this.#checkKept()),
     ];
     await this.#loop().catch((error) => this.#stop(error));
     this.#stop();
     await Promise.all([...helpers, this.#sender.idle(), this.#fileEvents.close()]);
     await state.sync();
-    await this.#reports.send(reportOf(this.#context, this.#kept), true);
+    await this.#reports.send(this.#account(), true);
     if (this.#crash) throw this.#crash.error;
-    const report = reportOf(this.#context, this.#kept);
+    const report = this.#account();
     const unsent = [...inventory.files.keys()].some((filename) => !state.inFolder.has(filename));
     const stored = [...state.drops].every((drop) => drop.record.receipt && !drop.problem && !drop.keptProblem);
-    return { safe: stored && !unsent && report.skipped === 0 && report.scanAgeMs !== null, report };
+    return {
+      safe: stored && !unsent && this.#runs.isSettled && report.skipped === 0 && report.scanAgeMs !== null,
+      report,
+    };
   }
 
   /** Runs `round` until the watcher stops, with a pause before each. */
@@ -144,7 +157,7 @@ class Watcher {
   }
 
   async #report(): Promise<void> {
-    await this.#reports.send(reportOf(this.#context, this.#kept), false);
+    await this.#reports.send(this.#account(), false);
     await this.#reportAlarm.wait(performance.now() + limits.reportEveryMs, this.#end.signal);
   }
 
@@ -185,6 +198,7 @@ class Watcher {
   /** The last steps of --once. */
   async #finish(): Promise<void> {
     if (this.#kept.isNeeded) await this.#kept.lastRound();
+    await this.#runs.round();
     if (this.#context.options.protocol !== 'hex') await this.#withdrawals.round();
   }
 
@@ -193,7 +207,7 @@ class Watcher {
     await stateFolder.establish();
     this.#scanAt = performance.now() + options.rescanMs;
     const workedMs = await inventory.scan(this.#end.signal);
-    if (options.once) inventory.only ??= new Set(inventory.files.keys());
+    if (options.once) inventory.keepToPresent();
     this.#fileEvents.forgetExpected();
     return workedMs;
   }
@@ -205,6 +219,7 @@ class Watcher {
 
   async #onResults(results: Map<Drop, UploadResult>): Promise<void> {
     await this.#kept.vetoDeleted(results);
+    await this.#runs.take(results);
     for (const [drop, result] of results) {
       if (typeof result === 'number') this.#onReceipt(drop, result);
       else this.#onFailure(drop, result);

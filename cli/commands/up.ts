@@ -17,6 +17,7 @@ import { defineCommand, type Flags, usageError, type Values } from '../flags/com
 import { readConfig } from '../flags/config.ts';
 import { eventFlags, eventOptionsOf } from '../flags/events.ts';
 import {
+  checkMarkers,
   checkProtocol,
   checkRetention,
   commonFlags,
@@ -87,6 +88,7 @@ export const command = defineCommand({
   about: 'Runs a whole mesh on this machine: a mongod and a node process for each node, a scheduler and a watcher.',
   flags,
   async run(options, given) {
+    checkMarkers(options);
     checkProtocol(options);
     checkRetention(options);
     readConfig(options.config);

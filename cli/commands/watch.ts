@@ -6,9 +6,19 @@ import { Producer } from '../../shared/protocol/file.ts';
 import type { WatcherOptions } from '../../watcher/context.ts';
 import type { WatcherMetrics } from '../../watcher/metrics.ts';
 import { temporaryNames } from '../../watcher/scan/ignore.ts';
+import { Markers } from '../../watcher/scan/markers.ts';
 import { watch } from '../../watcher/watcher.ts';
 import { defineCommand, type Flags, usageError, type Values } from '../flags/command.ts';
-import { accessFlags, checkProtocol, commonFlags, nodesFlag, Switch, Text, watcherFlags } from '../flags/flags.ts';
+import {
+  accessFlags,
+  checkMarkers,
+  checkProtocol,
+  commonFlags,
+  nodesFlag,
+  Switch,
+  Text,
+  watcherFlags,
+} from '../flags/flags.ts';
 import { stopSignal } from '../signals.ts';
 
 const watchFlags = {
@@ -48,10 +58,12 @@ export const command = defineCommand({
   flags: watchFlags,
   async run(flags) {
     checkProtocol(flags);
+    checkMarkers(flags);
     const { folder, name, nodes, protocol, copies, marker, keep, once } = flags;
     const hex = protocol === 'hex';
     const options: WatcherOptions = {
-      ...{ folder, nodes, protocol, copies, marker, keep, once },
+      ...{ folder, nodes, protocol, copies, keep, once },
+      markers: marker.length > 0 ? new Markers(marker, flags['run-depth']) : undefined,
       producer: name,
       settleMs: flags.settle,
       holdMs: flags.hold,

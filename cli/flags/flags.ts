@@ -2,7 +2,7 @@ import ms from 'ms';
 import * as v from 'valibot';
 import { limits, MiB } from '../../shared/base/limits.ts';
 import { logLevels } from '../../shared/base/log.ts';
-import { digits, duration, size } from '../../shared/base/values.ts';
+import { digits, duration, queryDate, size } from '../../shared/base/values.ts';
 import { NodeUrl, Secret } from '../../shared/protocol/file.ts';
 import { IgnorePattern } from '../../watcher/scan/ignore.ts';
 import { type Flags, usageError, type Values } from './command.ts';
@@ -14,6 +14,12 @@ export const Switch = v.pipe(
 );
 
 export const Text = v.pipe(v.string(), v.nonEmpty('must not be empty'));
+
+/** A moment that has been. */
+export const PastDate: v.GenericSchema<unknown, number> = v.pipe(
+  queryDate,
+  v.check((time) => time <= Date.now(), 'must not be in the future'),
+);
 
 type List<T> = v.GenericSchema<string | undefined, T[]>;
 
@@ -106,6 +112,29 @@ export const extensionFlags = {
   config: { schema: v.optional(Text), value: 'FILE', help: 'A JSON file with settings for single peers and for tasks' },
 } satisfies Flags;
 
+export const markerFlags = {
+  marker: {
+    schema: v.pipe(
+      // An unset variable must not turn the waiting off.
+      v.optional(v.pipe(v.string(), v.regex(/[^\s,]/, 'must not be empty'))),
+      listOf(v.pipe(v.string(), v.regex(/^[^/\\]+$/, 'must be a name without a slash; see --run-depth'))),
+    ),
+    value: 'GLOB,GLOB',
+    list: true,
+    help: 'Make runs: a subfolder is held back until such a file is in it',
+  },
+  'run-depth': {
+    schema: digits(1, limits.runDepth),
+    value: 'N',
+    default: '1',
+    help: 'How deep the runs are: 2 for instrument/run/DONE',
+  },
+} satisfies Flags;
+
+export function checkMarkers({ marker, 'run-depth': depth }: Values<typeof markerFlags>): void {
+  if (marker.length === 0 && depth > 1) throw usageError('--run-depth needs a --marker');
+}
+
 export const watcherFlags = {
   copies: {
     schema: v.optional(digits(1, limits.copies)),
@@ -133,11 +162,7 @@ export const watcherFlags = {
   bandwidth: { schema: v.optional(size(1024)), value: 'SIZE', help: 'Bytes a second on the wire, at most' },
   ignore: { schema: listOf(IgnorePattern), value: 'GLOB,GLOB', list: true, help: 'More names to leave alone' },
   'no-default-ignore': { schema: Switch, help: 'Send files with temporary names, such as *.part, too' },
-  marker: {
-    schema: v.optional(v.pipe(v.string(), v.regex(/^[^/\\]+$/, 'must be a name without a slash'))),
-    value: 'NAME',
-    help: 'Hold back each top-level subfolder until this file is in it',
-  },
+  ...markerFlags,
   keep: { schema: Switch, help: 'Leave originals in place, and send only changes' },
   protocol: {
     schema: v.picklist(['batch', 'hex'], 'must be batch or hex'),

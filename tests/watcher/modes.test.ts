@@ -12,7 +12,8 @@ test('--marker holds back a subfolder, and the marker is sent last', async ({ si
   const writer = openSync(site.path('run/a'), 'a');
   const tap = await site.tap();
   site.watch({ nodes: tap.url, marker: 'DONE' });
-  await site.reportsProblem('run/deep/b', 'waiting', /no DONE yet/);
+  await site.reportsProblem('other/c', 'waiting', /no DONE yet/);
+  await site.reportsProblem('run/deep/b', 'waiting', /run.deep.DONE is too deep/);
   await site.drained(['other/c', 'run/a', 'run/deep/DONE', 'run/deep/b']);
 
   site.drop('run/DONE', '');

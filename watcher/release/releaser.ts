@@ -4,11 +4,11 @@ import { hasCode, messageOf } from '../../shared/base/errors.ts';
 import { limits } from '../../shared/base/limits.ts';
 import { Alarm, pause, TimeSlice } from '../../shared/base/time.ts';
 import type { Context } from '../context.ts';
-import { markersBehind, markersLast } from '../scan/runs.ts';
 import { isReachedWithoutLinks, looksAlike, sourceChanged, stampAt } from '../scan/source.ts';
 import { jobsOf } from '../send/sender.ts';
 import { Upload } from '../send/upload.ts';
 import type { Drop } from '../state/drop.ts';
+import { markersBehind, markersLast } from './order.ts';
 import { removeSources } from './remove-source.ts';
 import { verifyBytes, withoutWriters } from './verify.ts';
 
@@ -34,9 +34,9 @@ export async function hold(context: Context, releaser: Releaser, drops: Drop[]):
   }
   // A held source has lost its name, so it moves only once the state has that name and its receipt.
   const mayMove = (await state.sync()) && stateFolder.usable;
-  const [files, markers] = markersLast(drops, options.marker);
+  const [files, markers] = markersLast(drops, options.markers);
   for (const drop of files) start(drop, mayMove);
-  const behind = markersBehind(markers, state.inFolder.values(), options.marker);
+  const behind = markersBehind(markers, state.inFolder.values(), options.markers);
   for (const drop of markers) start(drop, mayMove && !behind.has(drop));
 }
 
@@ -97,9 +97,9 @@ export class Releaser {
   async #release(due: Drop[]): Promise<void> {
     const { state, options } = this.#context;
     for (const drop of due) drop.note({ busy: true });
-    const [files, markers] = markersLast(due, options.marker);
+    const [files, markers] = markersLast(due, options.markers);
     await this.#checkAndRemove(files);
-    const behind = markersBehind(options.keep ? [] : markers, state.drops, options.marker);
+    const behind = markersBehind(options.keep ? [] : markers, state.drops, options.markers);
     for (const drop of behind) drop.postpone('waiting', 'the rest of its folder is released first');
     await this.#checkAndRemove(markers.filter((drop) => !behind.has(drop)));
     for (const drop of due) drop.note({ busy: false });

@@ -8,6 +8,7 @@ import { Filename } from '../../shared/protocol/file.ts';
 import type { WatcherOptions } from '../context.ts';
 import { stateFolderName } from '../state/state-folder.ts';
 import { ignoreMatcher } from './ignore.ts';
+import type { Markers } from './markers.ts';
 import { isUnchanged, type Stamp, stampAt, stampOf } from './source.ts';
 
 /** A regular file in the folder. Times are on the monotonic clock. */
@@ -21,6 +22,7 @@ export interface SeenFile {
   reason?: string;
 }
 
+export const ignoredReason = 'a temporary or ignored name';
 const unreadable = 'cannot be read: ';
 
 /** What is in the drop folder, as the scans found it. */
@@ -31,16 +33,26 @@ export class Inventory {
   folders = new Set<string>();
   /** When the last scan that ran to its end began. */
   scannedAt: number | undefined;
-  /** Once set, names outside it are ignored. */
-  only: Set<string> | undefined;
+  /** Once set, all is ignored but these names, and the files of these runs. */
+  #only: { names: Set<string>; runs: Set<string | undefined> } | undefined;
   readonly #root: string;
-  readonly #marker: string | undefined;
+  readonly #markers: Markers | undefined;
   readonly #isIgnored: (filename: string, name: string) => boolean;
 
-  constructor(root: string, { folder, ignore, marker }: WatcherOptions) {
+  constructor(root: string, { folder, ignore, markers }: WatcherOptions) {
     this.#root = root;
-    this.#marker = marker;
+    this.#markers = markers;
     this.#isIgnored = ignoreMatcher(ignore, [root, folder]);
+  }
+
+  /** Later files are left for another time, unless their run has its marker and would be closed without them. */
+  keepToPresent(): void {
+    const names = this.files.keys.bind(this.files);
+    this.#only ??= { names: new Set(names()), runs: new Set(this.#markers?.survey(names()).marked) };
+  }
+
+  #isWanted(filename: string): boolean {
+    return !this.#only || this.#only.names.has(filename) || this.#only.runs.has(this.#markers?.runOf(filename));
   }
 
   #see(filename: string, stamp: Stamp): void {
@@ -110,13 +122,13 @@ export class Inventory {
     const filename = prefix + name;
     if (name === stateFolderName) return prefix ? "another watcher's state" : undefined;
     const known = this.files.has(filename);
-    if (!known && name !== this.#marker && this.#isIgnored(filename, name)) return 'a temporary or ignored name';
+    if (!known && this.#isIgnored(filename, name) && !this.#markers?.isSpeltOut(name)) return ignoredReason;
     const stats = lstatSync(`${this.#root}/${filename}`);
     if (stats.isDirectory()) queue.push(`${filename}/`);
     else if (stats.isSymbolicLink()) return 'a link, which is never followed';
     else if (!stats.isFile()) return 'not a regular file';
     else if (!known && !v.is(Filename, filename)) return 'its name is too long, or not valid Unicode';
-    else if (this.only?.has(filename) !== false) this.#see(filename, stampOf(stats));
+    else if (this.#isWanted(filename)) this.#see(filename, stampOf(stats));
     return undefined;
   }
 }

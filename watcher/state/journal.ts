@@ -55,6 +55,8 @@ export class Journal {
 
   set(key: string, value: unknown): void {
     this.values.set(key, value);
+    // Lines are written in the order of their last changes, so a torn write never has the later one alone.
+    this.#dirty.delete(key);
     this.#dirty.add(key);
   }
 

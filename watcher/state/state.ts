@@ -11,6 +11,7 @@ import { removeEmptied } from '../release/remove-source.ts';
 import { type Stamp, stampAt } from '../scan/source.ts';
 import { Drop, DropRecord, identityOf } from './drop.ts';
 import { Journal } from './journal.ts';
+import { OpenRuns } from './open-runs.ts';
 import { isRemnant } from './remnant.ts';
 import type { StateFolder } from './state-folder.ts';
 
@@ -21,6 +22,7 @@ export class WatcherState {
   readonly inFolder = new Map<string, Drop>();
   /** Unfinished uploads that will never be finished, by id. */
   readonly withdrawals = new Map<string, FileHead>();
+  readonly runs: OpenRuns;
   readonly #journal: Journal;
   readonly #stateFolder: StateFolder;
   readonly #options: WatcherOptions;
@@ -33,6 +35,7 @@ export class WatcherState {
     this.#options = options;
     this.#log = log;
     this.#journal = new Journal(stateFolder, log);
+    this.runs = new OpenRuns(this.#journal);
     const held = new Set(existsSync(stateFolder.heldPath) ? readdirSync(stateFolder.heldPath) : []);
     for (const [name, value] of this.#journal.values) {
       const [kind, key = ''] = name.split(':');
