@@ -6,9 +6,10 @@ import { counted } from '../../shared/base/text.ts';
 import { formatSize } from '../../shared/base/values.ts';
 import { usageError } from '../flags/command.ts';
 import { Switch } from '../flags/flags.ts';
-import { defineRemoteCommand, prefixFlag, producerFlag } from '../remote/command.ts';
+import { defineRemoteCommand, prefixFlag, producerFlag, runFlag } from '../remote/command.ts';
 import { safe } from '../remote/output.ts';
 import { Results } from '../remote/results.ts';
+import { filesOfRuns, findRuns } from '../remote/runs.ts';
 import { checkSelection, Finder, producersOf } from '../remote/select.ts';
 
 async function confirm(files: FileInfo[], purge: boolean): Promise<void> {
@@ -32,16 +33,17 @@ function* notesOn(deletions: Deletion[], purge: boolean): Generator<string> {
 }
 
 export const command = defineRemoteCommand({
-  usage: 'rm ID|NAME...\n       dropmesh rm --prefix TEXT',
+  usage: 'rm ID|NAME...\n       dropmesh rm --prefix TEXT\n       dropmesh rm --run NAME|ID',
   about: 'Deletes files on every node. They stay in the trash for a while. A name must stand for exactly one file.',
   operands: true,
   flags: {
     ...prefixFlag('Delete every version of each name that starts with this'),
+    ...runFlag('Delete the files of this run; a name stands for all its versions'),
     ...producerFlag,
     'all-versions': { schema: Switch, help: 'Let a name stand for all of its versions' },
     purge: { schema: Switch, flagOnly: true, help: 'Skip the trash, and take matching files out of it' },
     'only-trash': { schema: Switch, help: 'With --purge: leave the files alone that are not deleted' },
-    yes: { schema: Switch, flagOnly: true, help: 'Do not ask before a --prefix is deleted' },
+    yes: { schema: Switch, flagOnly: true, help: 'Do not ask before a --prefix or a --run is deleted' },
     'dry-run': { schema: Switch, help: 'Only list what would be deleted' },
   },
   examples: [
@@ -51,8 +53,8 @@ export const command = defineRemoteCommand({
   ],
   exits: { 0: 'Every file is deleted', 1: 'Some file was not deleted', 3: 'No such file' },
   async run(client, flags, names) {
-    const { prefix, producer, purge, yes, json, 'only-trash': onlyTrash, 'dry-run': dryRun } = flags;
-    checkSelection(names, prefix);
+    const { prefix, run, producer, purge, yes, json, 'only-trash': onlyTrash, 'dry-run': dryRun } = flags;
+    checkSelection(names, prefix, run);
     if (onlyTrash && !purge) throw usageError('--only-trash needs --purge');
     const deleted = purge ? (file: FileInfo) => Boolean(file.restorableUntil) : undefined;
     const finder = new Finder(client, producer, 'mesh', { stored: !onlyTrash, deleted });
@@ -63,8 +65,13 @@ export const command = defineRemoteCommand({
         throw new DropmeshError('conflict', `it has ${versions.length} versions: give an id, or --all-versions`);
     };
     return Results.of(json, async (results) => {
-      const files = await finder.selected(results, names, prefix, checkName);
-      if (prefix !== undefined && !yes && !dryRun) await confirm(files, purge);
+      const isWanted = (file: FileInfo): boolean => (file.state === 'deleted' ? Boolean(deleted?.(file)) : !onlyTrash);
+      const ofRun = run && (await filesOfRuns(client, results, await findRuns(client, run, producer)));
+      const markers = ofRun ? ofRun.markers.filter(isWanted) : [];
+      const files = ofRun ? ofRun.files.filter(isWanted) : await finder.selected(results, names, prefix, checkName);
+      if (run && markers.length + files.length === 0)
+        throw new DropmeshError('deleted', `the run ${run} has nothing left to delete`);
+      if (names.length === 0 && !yes && !dryRun) await confirm([...markers, ...files], purge);
       const deletions: Deletion[] = [];
       const remove = async (file: FileInfo): Promise<void> => {
         const { id, producer, filename, timestamp } = file;
@@ -83,9 +90,12 @@ export const command = defineRemoteCommand({
           `${result} ${id} ${filename}`,
         );
       };
-      await results.each(files, remove).finally(() => {
+      try {
+        // The markers first, so that none stands beside half a run.
+        for (const some of [markers, files]) await results.each(some, remove);
+      } finally {
         for (const note of notesOn(deletions, purge)) results.note(note);
-      });
+      }
     });
   },
 });

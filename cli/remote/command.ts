@@ -5,12 +5,13 @@ import { limits } from '../../shared/base/limits.ts';
 import { digits, duration } from '../../shared/base/values.ts';
 import { NodeUrl, Producer } from '../../shared/protocol/file.ts';
 import { Scope } from '../../shared/protocol/queries.ts';
+import { RunName } from '../../shared/protocol/runs.ts';
 import type { Flag } from '../flags/command.ts';
 import { type Command, type Definition, defineCommand, type Flags, type Values } from '../flags/command.ts';
 import { commonFlags, Switch, Text } from '../flags/flags.ts';
 import { exitCodeOf, exitCodes, warn } from './output.ts';
 
-const nodeFlags = {
+export const nodeFlags = {
   url: { schema: NodeUrl, value: 'URL', default: 'http://127.0.0.1:7400', help: 'The node to ask' },
   token: commonFlags.token,
   timeout: {
@@ -28,6 +29,10 @@ export const producerFlag = {
 
 export function prefixFlag(help: string): { prefix: Flag & { schema: v.GenericSchema<string | undefined> } } {
   return { prefix: { schema: v.optional(Text), value: 'TEXT', exact: true, help } };
+}
+
+export function runFlag(help: string): { run: Flag & { schema: v.GenericSchema<string | undefined> } } {
+  return { run: { schema: v.optional(RunName), value: 'NAME|ID', exact: true, flagOnly: true, help } };
 }
 
 export const scopeFlag = {

@@ -1,5 +1,5 @@
 import type { Stats } from 'node:fs';
-import { mkdir } from 'node:fs/promises';
+import { mkdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { FileInfo } from '../../client/index.ts';
 import { syncExisting, syncParents } from '../../shared/disk/durable.ts';
@@ -22,6 +22,8 @@ export class OutFolder {
   readonly #written = new Set<string>();
   /** Made once: a folder that goes away in mid-run may be a share, and is not made anew. */
   #made: Promise<void> | undefined;
+  #prepare: (() => Promise<void>) | undefined;
+  #prepared: Promise<void> | undefined;
 
   constructor(root: string, remote: Remote, force: boolean) {
     this.#root = root;
@@ -29,12 +31,37 @@ export class OutFolder {
     this.#force = force;
   }
 
-  /** `below` is a path with `/` that cannot leave the folder. */
-  async save(file: FileInfo, below: string, meter: Meter): Promise<'saved' | 'unchanged'> {
-    const path = join(this.#root, below);
+  /** Has `prepare` run before the first file is written, and not at all if every file is there already. */
+  beforeFirstChange(prepare: () => Promise<void>): void {
+    this.#prepare = prepare;
+  }
+
+  async #makeParents(below: string): Promise<void> {
     this.#made ??= mkdir(this.#root, { recursive: true }).then(() => syncParents(this.#root));
     await this.#made;
     await makeFolders(this.#root, below);
+  }
+
+  async makeFolder(below: string): Promise<void> {
+    await this.#makeParents(`${below}/`);
+    await syncParents(join(this.#root, below), this.#root);
+  }
+
+  /** Removes a file that is to be saved again later. It throws where `save` would. */
+  async takeBack(file: FileInfo, below: string): Promise<void> {
+    const path = join(this.#root, below);
+    await this.#makeParents(below);
+    const old = entryNow(path);
+    if (!old) return;
+    if (!old.isFile() || !(await holds(path, file, () => undefined))) this.#checkFree(path, file);
+    await rm(path);
+    await syncParents(path, this.#root);
+  }
+
+  /** `below` is a path with `/` that cannot leave the folder. */
+  async save(file: FileInfo, below: string, meter: Meter): Promise<'saved' | 'unchanged'> {
+    const path = join(this.#root, below);
+    await this.#makeParents(below);
     const old = entryNow(path);
     if (old?.isFile() && old.size === file.size && (await holds(path, file, meter))) {
       this.#noteWritten(path);
@@ -42,6 +69,8 @@ export class OutFolder {
       return 'unchanged';
     }
     if (old) this.#checkFree(path, file);
+    this.#prepared ??= this.#prepare?.();
+    await this.#prepared;
     const draft = await fillDraft(this.#remote, file, draftPathOf(file.id, path), meter);
     // A download takes a while, so the checks are made again, with nothing awaited between the last ones and the rename.
     await makeFolders(this.#root, below);

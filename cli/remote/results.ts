@@ -2,11 +2,12 @@ import type { FileInfo } from '../../client/index.ts';
 import { allFinished, groupBy, sum } from '../../shared/base/arrays.ts';
 import { hasCode, messageOf } from '../../shared/base/errors.ts';
 import { limits } from '../../shared/base/limits.ts';
+import type { RunInfo } from '../../shared/protocol/runs.ts';
 import { exitCodeOf, exitCodes, JsonList, print, warn } from './output.ts';
 import { type Meter, Progress } from './progress.ts';
 
 /** What a failure is about: a stored file, a name that was asked for, or a local path. */
-export type Subject = Partial<FileInfo> & { filename: string; path?: string };
+export type Subject = Partial<FileInfo> & { filename: string; path?: string; sent?: string; run?: RunInfo };
 
 /** The node's trouble, and not one file's: the files after it would fail in the same way. */
 function stopsAll(error: unknown): boolean {
@@ -39,6 +40,10 @@ export class Results {
     const total = results.#succeeded + results.#failures.length;
     if (first !== exitCodes.done && total > 1) warn(`${results.#failures.length} of ${total} failed`);
     return others.every((code) => code === first) ? first : exitCodes.failed;
+  }
+
+  get allWell(): boolean {
+    return this.#failures.length === 0;
   }
 
   /** The work on a file has ended. With `isGood` false, its outcome counts as a failure all the same. */

@@ -11,8 +11,9 @@ import type { Results } from './results.ts';
 
 const olderRelease = 'this node runs an older release, and lists only its own files';
 
-export function checkSelection(operands: string[], prefix: string | undefined): void {
-  if (operands.length > 0 === (prefix !== undefined)) throw usageError('give either ids and names, or --prefix');
+export function checkSelection(operands: string[], prefix: string | undefined, run: string | undefined): void {
+  if ([operands[0], prefix, run].filter((given) => given !== undefined).length !== 1)
+    throw usageError('give either ids and names, or --prefix, or --run');
   // To a node, an empty name is no filter at all.
   if (operands.includes('')) throw usageError('a name must not be empty');
 }
@@ -158,6 +159,13 @@ export class Finder {
     if (files.length === 0) throw this.#nothing(`a name that starts with "${prefix}"`);
     return files.sort((a, b) => (a.filename < b.filename ? -1 : Number(a.filename > b.filename)));
   }
+}
+
+/** Those of the files that had been sent by then, and not yet deleted. */
+export function asOf(files: FileInfo[], at: number): FileInfo[] {
+  const isThere = ({ timestamp, deletedAt }: FileInfo): boolean =>
+    Date.parse(timestamp) <= at && (deletedAt === null || Date.parse(deletedAt) > at);
+  return files.filter(isThere);
 }
 
 /** The latest version of each name of each producer, by the producer's clock: a node may get them in any order. */

@@ -15,6 +15,13 @@ export interface LocalFile {
   size: number;
 }
 
+export interface Sources {
+  files: LocalFile[];
+  /** By the names that they would have: the folders, and what cannot be sent. */
+  folders: string[];
+  skipped: string[];
+}
+
 function unsendable(reason: string): DropmeshError {
   return new DropmeshError('source_stuck', `not sent, as ${reason}`);
 }
@@ -25,13 +32,15 @@ export function nameOf(path: string): string {
 }
 
 /** The regular files at or below the paths. A link is followed only if it is one of the paths itself. */
-export async function findSources(roots: Omit<LocalFile, 'size'>[], results: Results): Promise<LocalFile[]> {
+export async function findSources(roots: Omit<LocalFile, 'size'>[], results: Results): Promise<Sources> {
   const sources = new Map<string, LocalFile>();
+  const [folders, skipped]: [string[], string[]] = [[], []];
   async function visit(path: string, filename: string, look: (path: string) => Promise<Stats>): Promise<void> {
     try {
       const entry = await look(path);
       if (entry.isDirectory()) {
         const folder = filename.replace(/[^/]$/, '$&/');
+        folders.push(folder.slice(0, -1));
         for (const name of (await readdir(path)).sort()) await visit(join(path, name), folder + name, lstat);
         return;
       }
@@ -40,12 +49,13 @@ export async function findSources(roots: Omit<LocalFile, 'size'>[], results: Res
       if (twin && twin.path !== path) throw unsendable(`${twin.path} gets the name ${filename} too`);
       sources.set(filename, { path, filename, size: entry.size });
     } catch (error) {
+      skipped.push(filename);
       const garbled = hasCode(error, 'ENOENT') && path.includes('\uFFFD');
       await results.failed({ filename: path }, garbled ? unsendable('its name is not UTF-8') : error);
     }
   }
   for (const { path, filename } of roots) await visit(path, filename, stat);
-  return [...sources.values()];
+  return { files: [...sources.values()], folders, skipped };
 }
 
 /** A node needs a file's size first, and a retry needs its bytes again. The copy has no name, so none is left behind. */
@@ -69,8 +79,15 @@ export async function* readSteady(handle: FileHandle, before: Stats, meter: Mete
     yield room.subarray(0, bytesRead);
     meter(position, bytesRead);
   }
+  if (position !== before.size) throw changedMeanwhile();
+  await checkSteady(handle, before);
+}
+
+export function changedMeanwhile(): DropmeshError {
+  return new DropmeshError('source_changed', 'not stored, as it changed while it was being sent');
+}
+
+export async function checkSteady(handle: FileHandle, before: Stats): Promise<void> {
   const after = await handle.stat();
-  if (position !== before.size || after.mtimeMs !== before.mtimeMs) {
-    throw new DropmeshError('source_changed', 'not stored, as it changed while it was being sent');
-  }
+  if (after.size !== before.size || after.mtimeMs !== before.mtimeMs) throw changedMeanwhile();
 }

@@ -38,12 +38,12 @@ test('put names each thing that it leaves out, and sends the rest', async () => 
 
 test('put reads standard input, and sends it again after a cut', async () => {
   let cuts = 1;
-  a.gate = () => {
-    a.down = cuts-- > 0;
+  a.gate = (path) => {
+    a.down = path === '/files' && cuts-- > 0;
   };
   const { json } = await runJson(a, ['put', '-', '--filename', 'piped'], { input: 'through a pipe' });
   expect(String(await b.content(json[0].id))).toBe('through a pipe');
-  expect(a.calls).toEqual(['/files', '/files']);
+  expect(a.calls.filter((path) => path === '/files')).toHaveLength(2);
 });
 
 test('put fails for a file that changes on its way, or lacks its copies', async () => {

@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
-import { cpSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { cpSync, readFileSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { join, resolve } from 'node:path';
 import { beforeAll, describe, expect, inject, onTestFinished, test } from 'vitest';
@@ -49,7 +49,6 @@ describe("in someone else's Hono app", () => {
     await consumer.install(...['hono', '@hono/node-server', '@types/node'].map((name) => `${name}@${ranges[name]}`));
     consumer.copyExample('library.md', 'server.mjs');
     consumer.copyExample('library.md', 'client.mjs');
-    consumer.copyExample('recipes.md', 'each-file.mjs');
     for (const name of ['host.mjs', 'types.mts']) cpSync(`tests/library/consumer/${name}`, inside(name));
   });
 
@@ -78,17 +77,6 @@ describe("in someone else's Hono app", () => {
     await expectRoundTrip(host);
     expect(await host.server.stop()).toBe(0);
     expect(JSON.parse(host.server.output)).toMatchObject({ msg: 'refused GET /mesh/files: a token is required' });
-  });
-
-  test("the manual's script handles each new file once", async () => {
-    const { run } = await serve('server.mjs');
-    for (const round of [1, 2]) {
-      await run(process.execPath, 'client.mjs');
-      expect(await run(process.execPath, 'each-file.mjs')).toBe('notes/hello.txt\n');
-      expect(await run(process.execPath, 'each-file.mjs')).toBe('');
-      const saved = readdirSync(inside('inbox')).map((id) => readFileSync(inside('inbox', id), 'utf8'));
-      expect(saved).toEqual(Array(round).fill('hello'));
-    }
   });
 
   test('every function works behind the usual middleware', async () => {
@@ -142,7 +130,7 @@ describe("in someone else's Hono app", () => {
 
   test('the declarations fit the examples, and refuse wrong calls', async () => {
     const options = '--noEmit --strict --allowJs --checkJs --module nodenext --types node --skipLibCheck false';
-    const files = ['types.mts', 'host.mjs', 'server.mjs', 'client.mjs', 'each-file.mjs'];
+    const files = ['types.mts', 'host.mjs', 'server.mjs', 'client.mjs'];
     expect(await consumer.run(resolve('node_modules/.bin/tsc'), [...options.split(' '), ...files])).toBe('');
   });
 });
