@@ -9,7 +9,7 @@ import { Switch } from '../flags/flags.ts';
 import { defineRemoteCommand, prefixFlag, producerFlag, runFlag } from '../remote/command.ts';
 import { safe } from '../remote/output.ts';
 import { Results } from '../remote/results.ts';
-import { filesOfRuns, findRuns } from '../remote/runs.ts';
+import { filesToRemove, findRuns } from '../remote/runs.ts';
 import { checkSelection, Finder, producersOf } from '../remote/select.ts';
 
 async function confirm(files: FileInfo[], purge: boolean): Promise<void> {
@@ -66,9 +66,9 @@ export const command = defineRemoteCommand({
     };
     return Results.of(json, async (results) => {
       const isWanted = (file: FileInfo): boolean => (file.state === 'deleted' ? Boolean(deleted?.(file)) : !onlyTrash);
-      const ofRun = run && (await filesOfRuns(client, results, await findRuns(client, run, producer)));
-      const markers = ofRun ? ofRun.markers.filter(isWanted) : [];
-      const files = ofRun ? ofRun.files.filter(isWanted) : await finder.selected(results, names, prefix, checkName);
+      const { markers, files } = run
+        ? await filesToRemove(client, results, await findRuns(client, run, producer), isWanted)
+        : { markers: [], files: await finder.selected(results, names, prefix, checkName) };
       if (run && markers.length + files.length === 0)
         throw new DropmeshError('deleted', `the run ${run} has nothing left to delete`);
       if (names.length === 0 && !yes && !dryRun) await confirm([...markers, ...files], purge);

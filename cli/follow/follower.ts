@@ -73,7 +73,7 @@ export class Follower {
             rounds = 1;
             await pause(limits.followPollMs, this.#signal);
           }
-          return;
+          return await this.#state.saveCursor(connection.storeId);
         } catch (error) {
           if (this.#signal.aborted) return;
           // A peer's own address may mean something else here.
@@ -143,7 +143,7 @@ export class Follower {
       if (this.#trouble) warn(`following ${connection.url}`);
       this.#trouble = undefined;
       for (const id of page.ids) if (!state.done.has(id) && !state.waiting.has(id)) await this.#handle(connection, id);
-      if (page.next !== after) await state.save(['store', connection.storeId, page.next]);
+      if (page.next !== after) await state.advance(connection.storeId, page.next);
       more = page.more;
     }
   }
@@ -169,7 +169,7 @@ export class Follower {
       const failure = subject.state !== 'deleted' && (await runCommand(command, subject, settings, this.#signal));
       if (!failure) {
         this.#looks.delete(id);
-        return this.#state.save(['done', [id]]);
+        return this.#state.save(subject.state === 'deleted' ? ['gone', id] : ['done', [id]]);
       }
       this.#signal.throwIfAborted();
       const message = `the command ${failure} for ${nameOf(subject)}`;

@@ -14,6 +14,7 @@ import { basename, dirname, join } from 'node:path';
 import { crc32 } from 'node:zlib';
 import * as v from 'valibot';
 import { DropmeshError, messageOf } from '../../shared/base/errors.ts';
+import { limits } from '../../shared/base/limits.ts';
 import { syncFolder } from '../../shared/disk/durable.ts';
 import { FolderLock } from '../../shared/disk/folder-lock.ts';
 
@@ -27,6 +28,8 @@ const Line = v.union([
   v.tuple([v.literal('done'), v.array(v.string())]),
   /** A run that was not complete when its turn came. */
   v.tuple([v.literal('waits'), v.string()]),
+  /** It waits no more. If it is restored, the log brings it again. */
+  v.tuple([v.literal('gone'), v.string()]),
   /** Where another node of the mesh is. */
   v.tuple([v.literal('url'), v.string()]),
   /** A store of the mesh, and how far its log has been read. */
@@ -56,6 +59,7 @@ export class FollowState {
   readonly #lock: FolderLock;
   #length = 0;
   #crc = 0;
+  #cursorSavedAt = -Infinity;
 
   private constructor(path: string, lock: FolderLock) {
     this.path = path;
@@ -92,6 +96,7 @@ export class FollowState {
     if (line[0] === 'of') this.subject = line[1];
     if (line[0] === 'url') this.urls.add(line[1]);
     if (line[0] === 'waits') this.waiting.add(line[1]);
+    if (line[0] === 'gone') this.waiting.delete(line[1]);
     if (line[0] === 'store') this.cursors.set(line[1], line[2]);
     if (line[0] !== 'done') return;
     for (const id of line[1]) {
@@ -127,6 +132,17 @@ export class FollowState {
     }
     [this.#length, this.#crc] = [length, crc];
     for (const line of lines) this.#apply(line);
+  }
+
+  /** A cursor moves with every file of the mesh. It is seldom saved, since an old one only has the log read again. */
+  async advance(storeId: string, cursor: string): Promise<void> {
+    this.cursors.set(storeId, cursor);
+    if (performance.now() - this.#cursorSavedAt >= limits.followCursorMs) await this.saveCursor(storeId);
+  }
+
+  async saveCursor(storeId: string): Promise<void> {
+    await this.save(['store', storeId, this.cursors.get(storeId) ?? '']);
+    this.#cursorSavedAt = performance.now();
   }
 
   close(): void {

@@ -1,7 +1,9 @@
 import * as v from 'valibot';
 import type { DropmeshClient, RunsQuery } from '../../client/index.ts';
+import { idsOf } from '../../shared/base/arrays.ts';
 import { DropmeshError, hasCode } from '../../shared/base/errors.ts';
 import { pagesOf } from '../../shared/base/paging.ts';
+import { counted } from '../../shared/base/text.ts';
 import { FileId } from '../../shared/protocol/file.ts';
 import type { FileInfo } from '../../shared/protocol/listings.ts';
 import type { RunFile, RunInfo } from '../../shared/protocol/runs.ts';
@@ -72,4 +74,22 @@ export async function filesOfRuns(
     }
   }
   return { files: [...found.files.values()], markers: [...found.markers.values()] };
+}
+
+/** As `filesOfRuns`, but for those that a version which stays needs too. One that has lost files already needs none. */
+export async function filesToRemove(
+  client: DropmeshClient,
+  results: Results,
+  runs: [RunInfo, ...RunInfo[]],
+  isWanted: (file: FileInfo) => boolean,
+): ReturnType<typeof filesOfRuns> {
+  const { files, markers } = await filesOfRuns(client, results, runs);
+  const ids = new Set(idsOf([...files, ...markers].filter(isWanted)));
+  for (const other of await findRuns(client, runs[0].name, runs[0].producer)) {
+    if (other.deleted > 0 || idsOf(runs).includes(other.id)) continue;
+    const shared = (await contentsOf(client, other)).files.filter(({ file }) => file && ids.delete(file.id));
+    if (shared.length > 0)
+      results.note(`left alone: ${counted(shared.length, 'file')} that version ${other.id} has too`);
+  }
+  return { files: files.filter(({ id }) => ids.has(id)), markers: markers.filter(({ id }) => ids.has(id)) };
 }

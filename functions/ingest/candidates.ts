@@ -43,7 +43,7 @@ async function ofUnfinished(
 
 /** What a sender may go on with, in place of storing each of its files anew. */
 export async function findCandidates(
-  node: Uses<'database' | 'peers'>,
+  node: Uses<'database' | 'peers'> & { retainMs?: number },
   { producer, timestamp, files }: { producer: string; timestamp?: number; files: LocalFile[] },
 ): Promise<(Candidate | null)[]> {
   const store = await node.database.open();
@@ -53,13 +53,20 @@ export async function findCandidates(
     askRecent(node, store, 'runs', ({ mesh }) => mesh.newest(names)),
   ]);
   const timeOf = ({ info }: Description): number => Date.parse(info.timestamp);
-  const versions = [...found.flat(), ...own.stored.flatMap((file) => descriptionOf(file) ?? [])];
+  const versions = [
+    ...found.flatMap(({ versions }) => versions),
+    ...own.stored.flatMap((file) => descriptionOf(file) ?? []),
+  ];
+  // The sender may remove its file next, so a version that --retain is soon to delete will not do.
+  const termMs = Math.min(...[node, ...found].map(({ retainMs }) => retainMs ?? Infinity));
+  const isFresh = ({ info }: Description): boolean =>
+    store.now.getTime() - Date.parse(info.storedAt ?? info.timestamp) < termMs * limits.unchangedShareOfTerm;
   const newest = new Map(versions.sort((a, b) => timeOf(a) - timeOf(b)).map((one) => [one.head.filename, one]));
   const candidates: (Candidate | null)[] = [];
   for (const file of files) {
     const stored = newest.get(file.filename);
     const upload = own.unfinished.find(({ filename }) => filename === file.filename);
-    const same = stored ? ofStored(stored, file) : null;
+    const same = stored && isFresh(stored) ? ofStored(stored, file) : null;
     const mayGoOn = upload && upload.versionTime > (stored ? timeOf(stored) : -1);
     candidates.push(same ?? (mayGoOn ? await ofUnfinished(store, upload, file.size) : null));
   }

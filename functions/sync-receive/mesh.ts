@@ -36,7 +36,7 @@ async function owedTo(store: Store, name: string, ids: string[]): Promise<Set<st
   return willSend && (await unlessAway(openTarget(store, store.hotTarget))) ? inBacklog(store, name, ids) : new Set();
 }
 
-export type MeshContext = MendContext & JobContext & EventContext & Uses<'log'> & AuditContext;
+export type MeshContext = { retainMs?: number } & MendContext & JobContext & EventContext & Uses<'log'> & AuditContext;
 
 export function meshHandlers(node: MeshContext): Handlers<typeof meshService> {
   const { database } = node;
@@ -113,7 +113,7 @@ export function meshHandlers(node: MeshContext): Handlers<typeof meshService> {
 
     async newest(names) {
       const { stored } = await readNewest(await database.open(), names);
-      return stored.flatMap((file) => descriptionOf(file) ?? []);
+      return { versions: stored.flatMap((file) => descriptionOf(file) ?? []), retainMs: node.retainMs ?? null };
     },
 
     async runs(search) {

@@ -152,6 +152,9 @@ export const limits = {
   /** How often `follow` asks for news, and the longest that it backs off. */
   followPollMs: 500,
   followBackoffMaxMs: 60_000,
+  followCursorMs: 10 * 60_000,
+  /** Under --retain, a stored version stands for an unchanged file only in this first part of its term. */
+  unchangedShareOfTerm: 0.1,
   peerTimeoutMs: 3_600_000,
   /** How long a peer's other URLs are preferred to one that did not answer, and the old token to one that it refused. */
   avoidUrlMs: 30_000,

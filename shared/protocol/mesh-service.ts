@@ -207,7 +207,7 @@ export const meshService = {
     /** The newest stored version of each name that has one. With `timestamp`, that version alone. */
     newest: {
       input: v.object({ producer: Producer, filenames: page(Filename), timestamp: v.optional(epochMs) }),
-      output: page(Description),
+      output: v.object({ versions: page(Description), retainMs: v.nullable(v.number()) }),
     },
     runs: { input: RunSearch, output: v.object({ storeId: StoreId, behind: v.nullable(Behind), rows: page(RunRow) }) },
     /** Has a node that no scheduler calls fetch what it lacks. */

@@ -13,6 +13,7 @@ import { inScope, isLimited, type KeyScope } from '../protocol/scope.ts';
 import { core } from './collections.ts';
 import type { ChangeEntry, ChangePageDoc } from './documents.ts';
 import { fileIn, findFiles, infoOf } from './file-docs.ts';
+import { readListsAbove } from './runs.ts';
 import type { Store } from './store.ts';
 
 // Writes become visible in no particular order, so a cursor over times or counters can step over one. Instead, each
@@ -39,14 +40,14 @@ async function appendPage(store: Store, last: ChangePageDoc): Promise<void> {
     const options = {
       sort: { [time]: 1 },
       limit: limits.page,
-      projection: { [time]: 1, storedAt: 1, unloggedCompletion: 1, run: 1 },
+      projection: { [time]: 1, storedAt: 1, unloggedCompletion: 1, run: 1, restored: 1 },
     } as const;
     const logged = new Set(entries.map((entry) => entry.id));
     for (const file of await store[core].files.find({ [flag]: true }, options).toArray()) {
       // A deletion never overtakes its file's completion.
       if (type === 'deleted' && file.unloggedCompletion && !logged.has(file._id)) continue;
       const at = new Date(Math.max(Number(file[time]), Number(file.storedAt ?? 0)));
-      entries.push({ id: file._id, type, at, run: file.run });
+      entries.push({ id: file._id, type, at, run: file.run, restored: file.restored && true });
     }
   }
   if (entries.length === 0) return;
@@ -72,13 +73,10 @@ async function positionOf(store: Store, cursor?: string): Promise<{ page: Change
 async function areWithin(store: Store, entries: ChangeEntry[], scope: KeyScope): Promise<(id: string) => boolean> {
   if (!isLimited(scope) || entries.length === 0) return () => true;
   const files = await findFiles(store, idsOf(entries));
-  return (id) => {
-    const file = fileIn(files, id);
-    return file.run ? isRunInScope(scope, runKeyOf(file)) : inScope(scope, file);
-  };
+  return (id) => inScope(scope, fileIn(files, id));
 }
 
-/** One page of the entries of files, or of those of runs. */
+/** One page of the entries of files, or of those that bear on runs. */
 async function readLog(
   store: Store,
   { after, limit }: ChangesQuery,
@@ -87,7 +85,7 @@ async function readLog(
 ): Promise<ChangesPage> {
   let { page, offset } = await positionOf(store, after);
   const entries: ChangeEntry[] = [];
-  const isOfKind = ({ run }: ChangeEntry): boolean => Boolean(run) === ofRuns;
+  const isOfKind = ({ run, restored }: ChangeEntry): boolean => (ofRuns ? Boolean(run ?? restored) : !run);
   const deadline = isLimited(scope) || ofRuns ? performance.now() + limits.stepsMs : Infinity;
   let more: true | undefined;
   while (!more) {
@@ -121,8 +119,18 @@ export function listChanges(store: Store, query: ChangesQuery, scope: KeyScope =
   return readLog(store, query, scope, false);
 }
 
+/** A run comes when its list does, and again when a file in its folder is restored. */
 export async function listRunChanges(store: Store, query: ChangesQuery, scope: KeyScope): Promise<RunChangesPage> {
-  const { changes, ...rest } = await readLog(store, query, scope, true);
+  const { changes, next, more } = await readLog(store, query, scope, true);
   const stored = changes.filter(({ type }) => type === 'complete');
-  return { changes: stored.map(({ id, file, at }) => ({ id, ...runKeyOf(file), at })), ...rest };
+  const restored = stored.flatMap(({ file }) => (file.restoredFrom ? file : []));
+  const lists = await readListsAbove(store, restored);
+  const runs = stored.flatMap(({ id, file, at }) => {
+    if (!file.restoredFrom) return { id, ...runKeyOf(file), at };
+    return lists
+      .map((list) => ({ id: list._id, ...runKeyOf(list), at }))
+      .filter(({ producer, name }) => producer === file.producer && file.filename.startsWith(`${name}/`));
+  });
+  const once = new Map(runs.filter((run) => isRunInScope(scope, run)).map((run) => [run.id, run]));
+  return { changes: [...once.values()], next, more: more ?? (changes.length === query.limit || undefined) };
 }

@@ -189,6 +189,8 @@ export interface RunDoc {
 export interface ChangeEntry {
   id: string;
   run?: true;
+  /** The file may make a run whole again. */
+  restored?: true;
   type: 'complete' | 'deleted';
   at: Date;
 }

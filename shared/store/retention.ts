@@ -4,7 +4,7 @@ import { limits } from '../base/limits.ts';
 import { foldersAbove, listNameOf, runKeyOf } from '../protocol/runs.ts';
 import { core } from './collections.ts';
 import type { FileDoc } from './documents.ts';
-import { inFolderOf } from './runs.ts';
+import { inFolderOf, readListsAbove } from './runs.ts';
 import { filenameIndex, plainFiles } from './setup.ts';
 import { later, type Store } from './store.ts';
 import { deleterOf, writeTombstones } from './tombstones.ts';
@@ -21,16 +21,8 @@ function expireFiles(store: Store, files: FileDoc[]): Promise<number> {
 
 /** Groups the records by the newest list of the outermost run that they belong to, if any. */
 async function groupByRun(store: Store, due: FileDoc[]): Promise<Map<FileDoc | undefined, FileDoc[]>> {
-  const names = new Set(due.flatMap(({ filename }) => foldersAbove(filename)));
-  const lists = await store[core].files
-    .find(
-      { filename: { $in: [...names].map(listNameOf) }, run: true, state: { $ne: 'deleted' } },
-      { hint: filenameIndex },
-    )
-    .toArray();
-  const newest = new Map(
-    lists.sort((a, b) => a.timestamp - b.timestamp).map((list) => [`${list.producer}\0${list.filename}`, list]),
-  );
+  const lists = await readListsAbove(store, due);
+  const newest = new Map(lists.map((list) => [`${list.producer}\0${list.filename}`, list]));
   return groupBy(due, ({ producer, filename, timestamp, restored }) =>
     foldersAbove(filename)
       .map((name) => newest.get(`${producer}\0${listNameOf(name)}`))
@@ -42,10 +34,11 @@ async function groupByRun(store: Store, due: FileDoc[]): Promise<Map<FileDoc | u
 async function expireRun(store: Store, list: FileDoc, due: FileDoc[], limit: Date): Promise<void> {
   const { files } = store[core];
   const closed = { $lte: list.timestamp };
+  // A later list, as of a run inside this one, may have some of these files.
   const parts: Filter<FileDoc> = {
     ...inFolderOf(runKeyOf(list)),
     state: { $ne: 'deleted' },
-    $or: [{ timestamp: closed }, { 'restored.timestamp': closed }],
+    $or: [{ timestamp: closed }, { 'restored.timestamp': closed }, { run: true }],
   };
   const wait = (retainFrom: Date): Promise<unknown> =>
     files.updateMany({ _id: { $in: due.map(({ _id }) => _id) } }, { $set: { retainFrom } }, store.lazily);

@@ -1,7 +1,7 @@
 import type { Filter } from 'mongodb';
 import { headOf } from '../protocol/file.ts';
 import type { RunRow, RunSearch } from '../protocol/mesh-service.ts';
-import { type Delivery, listNameOf, type RunKey, runKeyOf } from '../protocol/runs.ts';
+import { type Delivery, foldersAbove, listNameOf, type RunKey, runKeyOf } from '../protocol/runs.ts';
 import { core } from './collections.ts';
 import type { FileDoc, RunCheck } from './documents.ts';
 import { infoOf, layoutOf } from './file-docs.ts';
@@ -13,6 +13,15 @@ export type { RunCheck };
 
 export function inFolderOf({ producer, name }: RunKey): Filter<FileDoc> {
   return { producer, ...withPrefix(`${name}/`) };
+}
+
+/** The lists of the runs that these names lie in, whoever produced them. Oldest first. */
+export async function readListsAbove(store: Store, files: { filename: string }[]): Promise<FileDoc[]> {
+  const names = [...new Set(files.flatMap(({ filename }) => foldersAbove(filename)))].map(listNameOf);
+  if (names.length === 0) return [];
+  const filter = { filename: { $in: names }, run: true, state: { $ne: 'deleted' } } as const;
+  const lists = await store[core].files.find(filter, { hint: filenameIndex }).toArray();
+  return lists.sort((a, b) => a.timestamp - b.timestamp);
 }
 
 /** Each count walks an index that holds only such files, so it costs next to nothing for a sound run. */
@@ -68,17 +77,17 @@ export async function saveRunCheck(store: Store, id: string, check: RunCheck, ba
   await store[core].runs.updateOne({ _id: id }, update, { upsert: true, ...store.lazily });
 }
 
-/** The first delivery to a place stands, unless the run has been written there `again`. */
-export async function noteDelivery(
-  store: Store,
-  id: string,
-  { target, path }: Pick<Delivery, 'target' | 'path'>,
-  again: boolean,
-): Promise<void> {
+type Place = Pick<Delivery, 'target' | 'path'>;
+
+/** For the versions of a run, before anything in the place changes. */
+export async function withdrawDeliveries(store: Store, ids: string[], place: Place): Promise<void> {
+  await store[core].runs.updateMany({ _id: { $in: ids } }, { $pull: { deliveredTo: place } });
+}
+
+/** The first delivery to a place stands. */
+export async function noteDelivery(store: Store, id: string, { target, path }: Place): Promise<void> {
   const { runs } = store[core];
-  await runs.updateOne({ _id: id }, again ? { $pull: { deliveredTo: { target, path } } } : { $set: {} }, {
-    upsert: true,
-  });
+  await runs.updateOne({ _id: id }, { $set: {} }, { upsert: true });
   await runs.updateOne(
     { _id: id, deliveredTo: { $not: { $elemMatch: { target, path } } } },
     { $push: { deliveredTo: { target, path, node: store.name, at: store.now.toISOString() } } },

@@ -21,7 +21,7 @@ import { defineTask, type TaskOutcome, type TaskStep, type TaskType } from '../.
 import { type FileItem, type FileRange, walkFiles } from '../../shared/tasks/walk.ts';
 import { FolderTarget } from './folder.ts';
 import { deliverRun } from './runs.ts';
-import { readLog, readRuns } from './sources.ts';
+import { readLog, readRunLog, readRuns } from './sources.ts';
 import type { Target } from './target.ts';
 import { pathOf, writeFile } from './write.ts';
 
@@ -137,6 +137,7 @@ export function exportTask(
     },
     async read(range, cursor, run) {
       const { params } = run;
+      if (params.follow && params.runs) return readRunLog(node, await node.database.open(), params, cursor);
       if (params.follow) return readLog(await node.database.open(), params, cursor);
       return params.runs ? readRuns(node, await node.database.open(), params, cursor) : walk.read(range, cursor, run);
     },

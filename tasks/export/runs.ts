@@ -1,16 +1,17 @@
-import { allFinished } from '../../shared/base/arrays.ts';
+import { allFinished, idsOf } from '../../shared/base/arrays.ts';
 import { DropmeshError } from '../../shared/base/errors.ts';
 import { limits } from '../../shared/base/limits.ts';
 import { inTheWay } from '../../shared/disk/safe-paths.ts';
+import type { ReadContext } from '../../shared/files/reader.ts';
 import { sha256 } from '../../shared/protocol/file.ts';
-import type { FileEntry } from '../../shared/protocol/runs.ts';
+import type { FileEntry, RunInfo } from '../../shared/protocol/runs.ts';
 import { checkRun, traceFiles } from '../../shared/runs/check.ts';
 import { findRun, type Run, versionsOf } from '../../shared/runs/find.ts';
 import { checksumsOf, pagesOfList, readListPage } from '../../shared/runs/list.ts';
 import type { Database } from '../../shared/store/database.ts';
 import type { FileRecord } from '../../shared/store/files.ts';
 import { type Lookup, lookUp } from '../../shared/store/lookup.ts';
-import { noteDelivery } from '../../shared/store/runs.ts';
+import { noteDelivery, withdrawDeliveries } from '../../shared/store/runs.ts';
 import type { Store } from '../../shared/store/store.ts';
 import type { TaskOutcome } from '../../shared/tasks/task-type.ts';
 import { isThere, pathOf, type Step, writeFile } from './write.ts';
@@ -31,7 +32,7 @@ export interface RunStep extends Step {
   /** The target's name, and the folder in it that has the producers. */
   name: string;
   below: string;
-  /** Whether a run that is short of copies is waited for. */
+  /** Whether a run that is not whole is waited for. */
   waits: boolean;
 }
 
@@ -64,17 +65,38 @@ class RunWriter {
     );
   }
 
-  async #markers(): Promise<FileEntry[]> {
+  async #markers(run = this.#run): Promise<FileEntry[]> {
     const markers: FileEntry[] = [];
-    for await (const { files } of pagesOfList(this.#step.node, this.#store, this.#run)) {
+    for await (const { files } of pagesOfList(this.#step.node, this.#store, run)) {
       markers.push(...files.filter(({ marker }) => marker));
       if (!files.at(-1)?.marker) break;
     }
     return markers;
   }
 
+  /** Those of other versions that this one has no file for. */
+  async #takeOtherMarkersAway(versions: Run[]): Promise<void> {
+    const { node, target } = this.#step;
+    const others: FileEntry[] = [];
+    for (const version of versions) if (version.id !== this.#run.id) others.push(...(await this.#markers(version)));
+    const paths = new Set(others.map(({ path }) => path));
+    for await (const { files } of pagesOfList(node, this.#store, this.#run)) {
+      for (const { path } of files) paths.delete(path);
+      if (paths.size === 0) return;
+    }
+    for (const { path, sha256 } of others.filter(({ path }) => paths.has(path))) {
+      const place = pathOf(this.#folder, path);
+      if ((await (await target.look(place))?.sha256()) === sha256) await target.remove(place);
+    }
+  }
+
+  /** Takes back all that says that the folder has a whole run. */
   async #takeMarkersAway(): Promise<void> {
-    const { target } = this.#step;
+    const { node, target, name } = this.#step;
+    const versions: Run[] = [];
+    for await (const version of versionsOf(node, this.#store, this.#run)) versions.push(version);
+    await withdrawDeliveries(this.#store, idsOf(versions), { target: name, path: this.#folder });
+    await this.#takeOtherMarkersAway(versions);
     const markers = await this.#markers();
     for (const [i, marker] of (await this.#lookUp(markers)).entries()) {
       const path = pathOf(this.#folder, (markers[i] as FileEntry).path);
@@ -102,6 +124,7 @@ class RunWriter {
     const steps = open.map(async (one, i) => {
       const [lookup, { path, size }] = [found[i], one.entry];
       if (!lookup || (size > limits.batchBytes && ++large > limits.largeFilesAtOnce)) return one;
+      if (!one.resume) await this.#makeRoomFor(one.entry);
       const written = await writeFile(this.#step, lookup, pathOf(this.#folder, path), one.resume, () =>
         this.#beforeChange(),
       );
@@ -109,6 +132,18 @@ class RunWriter {
     });
     this.#progress.open = (await allFinished(steps)).flat();
     return open.length === 0 || found.some(Boolean);
+  }
+
+  /** The checksums that an earlier version got may stand where this one has a file of its own. */
+  async #makeRoomFor(entry: FileEntry): Promise<void> {
+    if (!/^SHA256SUMS(\.dropmesh)*$/.test(entry.path)) return;
+    const [{ target }, path] = [this.#step, pathOf(this.#folder, entry.path)];
+    await target.use(this.#store, async () => {
+      const hash = await (await target.look(path))?.sha256();
+      if (!hash || hash === entry.sha256 || !(await this.#isEarlierChecksums(hash))) return;
+      await this.#beforeChange();
+      await target.remove(path);
+    });
   }
 
   /** A run's own file of that name keeps it. */
@@ -160,27 +195,37 @@ class RunWriter {
     }
     const gotOn = await this.#writeOpen();
     if (progress.open.length > 0 || !progress.closing) return { resume: progress, later: !gotOn };
-    await noteDelivery(store, this.#run.id, { target: name, path: this.#folder }, progress.changed);
+    await noteDelivery(store, this.#run.id, { target: name, path: this.#folder });
     if (progress.changed) node.metrics.deliveries.inc();
     return progress.changed ? 'delivered' : 'unchanged';
   }
 }
 
+/** What is to become of a run. One that is `short` of copies can be expected to get them. */
+export async function judgeRun(
+  node: ReadContext,
+  store: Store,
+  id: string,
+): Promise<{ run: Run; verdict: RunInfo['state'] | 'superseded' | 'short'; reason: string | null }> {
+  const run = await findRun(node, store, id);
+  const { state, reason, deleted } = await checkRun(node, store, run);
+  for await (const version of versionsOf(node, store, run)) {
+    if (version.id === id || state === 'deleted') break;
+    if ((await checkRun(node, store, version)).state === 'complete') return { run, verdict: 'superseded', reason };
+  }
+  return { run, verdict: state === 'incomplete' && deleted === 0 ? 'short' : state, reason };
+}
+
 /** One step of a run's delivery. Each begins with a look at whether the run is still whole, and the newest. */
 export async function deliverRun(step: RunStep, id: string, earlier: unknown): Promise<TaskOutcome> {
-  const { node, database, waits } = step;
-  const store = await database.open();
+  const store = await step.database.open();
   const progress = structuredClone(
     (earlier as Progress | undefined) ?? { offset: 0, open: [], changed: false, closing: false },
   );
-  const run = await findRun(node, store, id);
-  const { state, reason, deleted } = await checkRun(node, store, run);
-  if (state === 'deleted') return state;
-  for await (const version of versionsOf(node, store, run)) {
-    if (version.id === id) break;
-    if ((await checkRun(node, store, version)).state === 'complete') return 'superseded';
-  }
-  if (state === 'complete') return new RunWriter(step, store, run, progress).step();
-  if (waits && deleted === 0) return { resume: progress, later: true };
-  throw new DropmeshError('incomplete', `the run is incomplete: ${reason}`);
+  const { run, verdict, reason } = await judgeRun(step.node, store, id);
+  if (verdict === 'complete') return new RunWriter(step, store, run, progress).step();
+  if (verdict === 'deleted' || verdict === 'superseded') return verdict;
+  if (!step.waits) throw new DropmeshError('incomplete', `the run is incomplete: ${reason}`);
+  // The log brings a run again when a file of it is restored.
+  return verdict === 'short' ? { resume: progress, later: true } : verdict;
 }

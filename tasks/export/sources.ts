@@ -1,3 +1,4 @@
+import { hasCode } from '../../shared/base/errors.ts';
 import { limits } from '../../shared/base/limits.ts';
 import type { ReadContext } from '../../shared/files/reader.ts';
 import { findRuns } from '../../shared/runs/find.ts';
@@ -5,6 +6,7 @@ import { listChanges, listRunChanges } from '../../shared/store/changes.ts';
 import type { Store } from '../../shared/store/store.ts';
 import type { TaskPage } from '../../shared/tasks/task-type.ts';
 import { type FileItem, itemOf } from '../../shared/tasks/walk.ts';
+import { judgeRun } from './runs.ts';
 
 interface Selection {
   producer?: string;
@@ -34,6 +36,28 @@ export async function readLog(
     if (items.length > 0 || changes.length === 0 || performance.now() > deadline) return { items, next };
     after = next;
   }
+}
+
+/** The runs in the log. One that is short of copies waits in the cursor, so that the log is read on meanwhile. */
+export async function readRunLog(
+  node: ReadContext,
+  store: Store,
+  selection: Selection,
+  cursor: string | undefined,
+): Promise<TaskPage<FileItem, string>> {
+  const [after, waiting]: [string?, FileItem[]?] = JSON.parse(cursor ?? '[]');
+  const news = await readLog(store, selection, after);
+  const queue = [...new Map([...(waiting ?? []), ...news.items].map((item) => [item.id, item])).values()];
+  const [items, short]: [FileItem[], FileItem[]] = [[], []];
+  const deadline = performance.now() + limits.briefMs;
+  for (let item = queue.shift(); item; item = performance.now() < deadline ? queue.shift() : undefined) {
+    const judged = await judgeRun(node, store, item.id).catch((error) => {
+      // Its delivery will fail, and say so.
+      if (!hasCode(error, 'not_found')) throw error;
+    });
+    (judged?.verdict === 'short' ? short : items).push(item);
+  }
+  return { items, next: JSON.stringify([news.next, [...queue, ...short]]) };
 }
 
 /** The runs of the whole mesh. */

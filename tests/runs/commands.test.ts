@@ -142,3 +142,13 @@ test('rm, restore and verify take a run whole, with all its versions and nothing
   expect((await run(a, ['rm', '--run', id, '--yes', '--purge'])).code).toBe(0);
   expect((await run(a, ['restore', '--run', id])).code).toBe(1);
 });
+
+test('rm of one version leaves the files that another needs', async () => {
+  const first = await makeRun(a, 'r', { x: 'one', shared: 'both', DONE: '' });
+  const second = await makeRun(a, 'r', { x: 'two', DONE: '' });
+  const { code, err } = await run(a, ['rm', '--run', first.id, '--yes', '--purge']);
+  expect([code, err]).toEqual([0, expect.stringContaining(`1 file that version ${second.id} has too`)]);
+  expect(await runsOn(a)).toMatchObject([{ id: second.id, state: 'complete' }, { deleted: 2 }]);
+  await run(a, ['rm', '--run', second.id, '--yes']);
+  expect(await a.files()).toEqual([]);
+});

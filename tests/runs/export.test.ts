@@ -156,3 +156,51 @@ test.each([
 ])('%j is refused', (params, message) =>
   expect(clientOf(a).startTask({ type: 'export', params })).rejects.toThrow(message),
 );
+
+test('a run that waits does not hold the place in the log', async () => {
+  const files = [{ path: 'x', timestamp: 1, size: 3, sha256: sha256('own') }];
+  await clientOf(a).closeRun({ producer: 'p1', name: 'late', files });
+  await follow({ runs: true });
+  await makeRun(a, 'first', { DONE: '' });
+  await ticksUntil(() => expect(treeOf(out)).toHaveProperty(['p1/first/DONE']));
+  await makeRun(a, 'second', { DONE: '' });
+  await ticksUntil(() => expect(treeOf(out)).toHaveProperty(['p1/second/DONE']));
+  // A reader that went back to the run would no longer find it.
+  await a.db.collection('changes').updateOne({ _id: 1 }, { $set: { entries: [] } });
+  await clientOf(a).put('own', { producer: 'p1', filename: 'late/x', timestamp: 1 });
+  await ticksUntil(() => expect(treeOf(out)).toHaveProperty(['p1/late/SHA256SUMS']));
+});
+
+test.each([
+  ['deleted', ['--run', 'r', '--yes'], ['--run', 'r']],
+  ['incomplete', ['r/x'], ['r/x']],
+])('a run that was %s at its turn is delivered once it is restored', async (outcome, rm, restore) => {
+  await configure({ trashMs: 3_600_000 });
+  await makeRun(a, 'r', { x: 'one', DONE: '' });
+  await run(a, ['rm', ...rm]);
+  const { id } = await follow({ runs: true });
+  await ticksUntil(async () => expect((await clientOf(a).task(id)).outcomes).toEqual({ [outcome]: 1 }));
+  expect(await run(a, ['restore', ...restore])).toMatchObject({ code: 0 });
+  await ticksUntil(() => expect(treeOf(out)).toHaveProperty(['p1/r/DONE']));
+  checkSums(join(out, 'p1/r'));
+});
+
+test('a version that is partly written over counts as neither delivered nor marked', async () => {
+  const first = await makeRun(a, 'r', { x: 'one', DONE: '' });
+  await runTask(a, 'export', { runs: true });
+  writeFileSync(join(out, 'p1/r/y'), 'mine');
+  await clientOf(a).delete(first.stored.DONE.id);
+  await makeRun(a, 'r', { x: 'two', y: 'two' });
+  expect(await runTask(a, 'export', { runs: true })).toMatchObject({ failed: 1 });
+  expect(treeOf(join(out, 'p1/r'))).toEqual({ SHA256SUMS: expect.any(String), x: 'two', y: 'mine' });
+  expect((await clientOf(a).run(first.id)).deliveredTo).toEqual([]);
+});
+
+test("a new version's own SHA256SUMS takes the place of ours", async () => {
+  await makeRun(a, 'r', { x: 'one', DONE: '' });
+  await runTask(a, 'export', { runs: true });
+  await makeRun(a, 'r', { SHA256SUMS: 'own', DONE: '' });
+  expect((await runTask(a, 'export', { runs: true })).outcomes).toEqual({ delivered: 1, superseded: 1 });
+  expect(treeOf(join(out, 'p1/r'))).toMatchObject({ SHA256SUMS: 'own', DONE: '' });
+  checkSums(join(out, 'p1/r'), treeOf(out)['p1/r/SHA256SUMS.dropmesh']);
+});

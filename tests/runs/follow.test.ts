@@ -145,3 +145,13 @@ test.each([
   expect(await run(a, ['follow', ...args], { cwd })).toMatchObject({ code, err: expect.stringContaining(message) });
   expect(existsSync(join(cwd, 'state'))).toBe(false);
 });
+
+test('a run that was deleted before its turn is handed over once it is restored', async () => {
+  for (const node of [a, b]) await node.configure({ trashMs: 3_600_000 });
+  const { id } = await makeRun(a, 'r', { x: 'one', DONE: '' });
+  await run(a, ['rm', '--run', 'r', '--yes']);
+  expect((await once(a, '--runs', '--from', 'beginning')).err).toContain('deleted before its turn');
+  await run(a, ['restore', '--run', 'r']);
+  for (const _ of [1, 2]) await once(a, '--runs');
+  expect(calls()).toMatchObject([{ id }]);
+});

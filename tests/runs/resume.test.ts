@@ -75,3 +75,13 @@ test('a key that may only send needs no more for it', async () => {
   const env = { DROPMESH_TOKEN: await secretOf(a, 'site', ['send'], { producers: ['p1'] }) };
   expect([...(await put(a, { env })), ...(await put(a, { env }))]).toMatchObject([{ sent: 'all' }, { sent: 'none' }]);
 });
+
+test("a file is stored anew when some node's --retain has used up part of its term", async () => {
+  writeFileSync(path, 'small');
+  await b.configure({ retainMs: 3_600_000 });
+  const [first] = await put(a);
+  expect(await put(a)).toMatchObject([{ id: first.id, sent: 'none' }]);
+  const storedAt = new Date(Date.now() - 600_000);
+  for (const { db } of [a, b]) await db.collection('files').updateMany({}, { $set: { storedAt } });
+  expect(await put(a)).toMatchObject([{ id: expect.not.stringMatching(first.id), sent: 'all' }]);
+});

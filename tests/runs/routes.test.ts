@@ -229,20 +229,34 @@ test('a key has the runs whose whole folder is in its scope, and no others', asy
   expect((await seenBy('part', { prefix: 'mine/r1/.d' })).ids).toEqual([[], []]);
 });
 
+async function age(ms) {
+  const older = (field) => ({ $subtract: [`$${field}`, ms] });
+  for (const { db } of nodes) {
+    await db.collection('files').updateMany({}, [{ $set: { at: older('at') } }]);
+    await db
+      .collection('files')
+      .updateMany({ retainFrom: { $exists: true } }, [{ $set: { retainFrom: older('retainFrom') } }]);
+  }
+}
+
+test('--retain leaves a run whole that lies in an older one', async () => {
+  await withTrash({ retainMs: 3_600_000 });
+  await makeRun(a, 'outer/inner', { x: 'one', DONE: '' });
+  await makeRun(a, 'outer', { DONE: '' });
+  await age(3_000_000);
+  const { id } = await makeRun(a, 'outer/inner', { y: 'two', DONE: '' });
+  await age(1_000_000);
+  await a.tick();
+  expect(await clientOf(a).run(id)).toMatchObject({ state: 'complete', files: 3 });
+  await age(3_000_000);
+  await tickUntil([a], async () => expect(await a.files()).toEqual([]));
+});
+
 test('--retain takes a run whole, when its last part is due', async () => {
   await withTrash({ retainMs: 3_600_000 });
   const first = await makeRun(a, 'r1', tree);
   const loose = await clientOf(a).put('x', { producer: 'p1', filename: 'r1.txt' });
   await onAll(4);
-  const age = async (ms) => {
-    const older = (field) => ({ $subtract: [`$${field}`, ms] });
-    for (const { db } of nodes) {
-      await db.collection('files').updateMany({}, [{ $set: { at: older('at') } }]);
-      await db
-        .collection('files')
-        .updateMany({ retainFrom: { $exists: true } }, [{ $set: { retainFrom: older('retainFrom') } }]);
-    }
-  };
   await age(3_000_000);
   const second = await makeRun(a, 'r1', { 'x.txt': 'two', DONE: '' });
   await onAll(6);

@@ -52,10 +52,13 @@ export class RunCloser {
   async take(results: Map<Drop, UploadResult>): Promise<void> {
     const markers = this.#markers;
     if (!markers) return;
-    const { state } = this.#context;
+    const { state, log } = this.#context;
     const stored = [...results.keys()].filter((drop) => typeof results.get(drop) === 'number' && !drop.record.receipt);
     const closing = stored.filter(({ record }) => markers.isMarker(record.filename));
     this.#remember(stored.filter((drop) => !closing.includes(drop)));
+    for (const { filename } of stored.flatMap(({ moved, record }) => (moved ? record : [])))
+      if (markers.runOf(filename) !== undefined)
+        log.warn({ filename }, 'it was written to after its receipt, and its run gets it only with the next marker');
     for (const [name = '', drops] of groupBy(closing, ({ record }) => markers.runOf(record.filename))) {
       const run = { producer: drops[0].record.producer, name };
       // What --keep has left in the folder belongs to the run, whenever it was sent.
