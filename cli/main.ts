@@ -16,6 +16,7 @@ const commands: Record<string, { summary: string; load(): Promise<{ command: Com
   du: { summary: 'Count files and bytes by producer or folder', load: () => import('./commands/du.ts') },
   search: { summary: 'Find files by their words', load: () => import('./commands/search.ts') },
   get: { summary: 'Fetch files, a whole tree or a run', load: () => import('./commands/get.ts') },
+  share: { summary: 'Print a link to a file or a run', load: () => import('./commands/share.ts') },
   follow: { summary: 'Run a command for each new file or run', load: () => import('./commands/follow.ts') },
   put: { summary: 'Store files and folders, and keep the originals', load: () => import('./commands/put.ts') },
   rm: { summary: 'Delete files on every node', load: () => import('./commands/rm.ts') },

@@ -16,6 +16,7 @@ import { olderNodesHeader, restorableHeader } from '../shared/protocol/listings.
 import type { Lock } from '../shared/protocol/locks-service.ts';
 import { LockName, LockRequest } from '../shared/protocol/locks-service.ts';
 import { asBuffer } from '../shared/protocol/msgpack.ts';
+import { hasDotPart, type TreePage } from '../shared/protocol/names.ts';
 import type { Proof } from '../shared/protocol/proof.ts';
 import {
   ndjsonType,
@@ -50,6 +51,7 @@ import type {
   Deletion,
   FilesQuery,
   KeyOptions,
+  LinkOptions,
   LockOptions,
   NewRun,
   PageQuery,
@@ -57,6 +59,7 @@ import type {
   RunsQuery,
   SearchQuery,
   StatsQuery,
+  TreeQuery,
   UsageQuery,
 } from './options.ts';
 import { SmallFiles } from './small-files.ts';
@@ -184,6 +187,23 @@ export class DropmeshClient {
       if (!next) return proof;
       cursor = next;
     }
+  }
+
+  /** One page of one level of a folder, as the whole mesh has it. It may be empty although `next` is not null. */
+  async tree({ signal, producer, folder = '', ...query }: TreeQuery = {}): Promise<TreePage> {
+    if (folder && !producer) throw new DropmeshError('bad_request', 'a folder needs its producer');
+    if (!producer) return this.#connection.call('listProducers', { query, signal });
+    const path = folder === '' || folder.endsWith('/') ? folder : `${folder}/`;
+    if (hasDotPart(`${producer}/${path}`))
+      throw new DropmeshError('bad_request', 'a path cannot have . or .. as a part');
+    return this.#connection.call('getTree', { params: { producer, path }, query, signal });
+  }
+
+  /** Makes a link that needs no token. It has this client's URL, and works with that of any other node. */
+  async share({ signal, expires, ...subject }: LinkOptions): Promise<{ url: string; expiresAt: string }> {
+    const body = { ...subject, expires: expires instanceof Date ? expires.getTime() : expires };
+    const { path, expiresAt } = await this.#connection.call('addLink', { body, signal, waitMs: limits.closeRunMs });
+    return { url: this.#connection.url + path, expiresAt };
   }
 
   /** One page of the mesh's runs, newest first. It may be empty although `next` is not null. */

@@ -8,6 +8,7 @@ import { serviceClient } from '../shared/http/client/rpc.ts';
 import { type Answer, collect, type Outgoing, send, unreachable } from '../shared/http/client/transport.ts';
 import { callsService } from '../shared/protocol/calls-service.ts';
 import { routes } from '../shared/protocol/routes/index.ts';
+import { nameRoutes } from '../shared/protocol/routes/names.ts';
 import { jsonReplyOf, type ReplyOf, type Route } from '../shared/protocol/routes/route.ts';
 import { runRoutes } from '../shared/protocol/routes/runs.ts';
 import type { ClientOptions } from './options.ts';
@@ -72,7 +73,7 @@ export class Connection {
     const error = refusal(this.url, answer.status, await this.collect(answer, signal));
     if (!error.message.endsWith('this process serves no such route')) throw error;
     const why = 'it runs an older release and needs an upgrade, or its --functions leave that out';
-    const code = id in runRoutes ? 'older_release' : 'not_found';
+    const code = id in runRoutes || id in nameRoutes ? 'older_release' : 'not_found';
     throw new DropmeshError(code, `${this.url} does not serve ${routes[id].path}: ${why}`, error);
   }
 

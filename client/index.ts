@@ -6,6 +6,7 @@ export type { AuditPage, AuditRow } from '../shared/protocol/audit.ts';
 export type { EventsStatus, FileEvent, RunEvent } from '../shared/protocol/events.ts';
 export type { ChangesPage, FileInfo, FilesPage, SearchPage } from '../shared/protocol/listings.ts';
 export type { Lock } from '../shared/protocol/locks-service.ts';
+export type { TreePage } from '../shared/protocol/names.ts';
 export type { Proof } from '../shared/protocol/proof.ts';
 export type { RunChangesPage, RunFilesPage, RunInfo, RunsPage } from '../shared/protocol/runs.ts';
 export { defineService, type Handlers, type Service, type ServiceCall } from '../shared/protocol/service.ts';
@@ -23,6 +24,7 @@ export type {
   Deletion,
   FilesQuery,
   KeyOptions,
+  LinkOptions,
   LockOptions,
   NewRun,
   PageQuery,
@@ -30,6 +32,7 @@ export type {
   RunsQuery,
   SearchQuery,
   StatsQuery,
+  TreeQuery,
   UsageQuery,
 } from './options.ts';
 export type { Plugin, PluginHost } from './plugin.ts';

@@ -113,6 +113,21 @@ export interface PageQuery extends Abortable {
   cursor?: string;
 }
 
+export interface TreeQuery extends PageQuery {
+  /** Without one, the folders are the producers. */
+  producer?: string;
+  /** Below the producer. The final `/` may be left out. */
+  folder?: string;
+}
+
+/** Either `file` or `run`, by its id. */
+export interface LinkOptions extends Abortable {
+  file?: string;
+  run?: string;
+  /** A duration such as `'12h'`, or a date. A week by default. */
+  expires?: string | Date;
+}
+
 export interface RunsQuery extends PageQuery {
   producer?: string;
   name?: string;

@@ -103,6 +103,7 @@ export function contextAround(
     ...{ ...settings, url, log, stopping, database, destinations, metrics, peers, audit },
     access: new Access(access, {
       findKey: (secret) => keyring.find(secret),
+      findKeysNamed: (name) => keyring.findNamed(name),
       onRefusal: (...refusal) => audit.noteRefusal(...refusal),
       onOldToken: () => metrics.oldTokenUses.inc(),
     }),

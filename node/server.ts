@@ -26,7 +26,12 @@ export async function listen(server: NetServer, { host, port, flag = '--port' }:
 
 function serverFor(listener: RequestListener, { tls }: Address): Server {
   // Node's defaults drop a gateway's idle connections and end a slow upload. The body reader has its own idle limit.
-  const options = { keepAliveTimeout: limits.keepAliveMs, requestTimeout: 0, headersTimeout: limits.bodyIdleMs };
+  const options = {
+    keepAliveTimeout: limits.keepAliveMs,
+    requestTimeout: 0,
+    headersTimeout: limits.bodyIdleMs,
+    maxHeaderSize: limits.requestHeadBytes,
+  };
   if (!tls) return createServer(options, listener);
   try {
     return createTlsServer({ ...options, cert: readFileSync(tls.cert), key: readFileSync(tls.key) }, listener);

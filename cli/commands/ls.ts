@@ -2,9 +2,12 @@ import * as v from 'valibot';
 import type { FileInfo } from '../../client/index.ts';
 import { digits, formatSize, queryDate } from '../../shared/base/values.ts';
 import { Filename, FileState } from '../../shared/protocol/file.ts';
+import { usageError } from '../flags/command.ts';
+import { Switch } from '../flags/flags.ts';
 import { defineRemoteCommand, producerFlag, scopeFlag } from '../remote/command.ts';
 import { exitCodes, JsonList, print, table, warn } from '../remote/output.ts';
 import { Finder } from '../remote/select.ts';
+import { printLevel } from '../remote/tree.ts';
 
 const heading = ['ID', 'SIZE', 'TIMESTAMP', 'HELD BY', 'PRODUCER', 'NAME'];
 
@@ -14,7 +17,7 @@ function rowOf({ id, size, timestamp, heldBy, producer, filename }: FileInfo): s
 }
 
 export const command = defineRemoteCommand({
-  usage: 'ls [PREFIX]',
+  usage: 'ls [PREFIX]\n       dropmesh ls --tree [PRODUCER/FOLDER]',
   about: 'Lists the files of the mesh with all their versions, the last one stored first.',
   positional: 'prefix',
   flags: {
@@ -26,6 +29,7 @@ export const command = defineRemoteCommand({
       exact: true,
       help: 'Only names that contain this, in any case',
     },
+    tree: { schema: Switch, flagOnly: true, help: 'List one level of a folder, with the newest version of each name' },
     ...producerFlag,
     ...scopeFlag,
     since: { schema: v.optional(queryDate), value: 'DATE', help: 'Only files stored since then, such as 2026-01-31' },
@@ -39,11 +43,15 @@ export const command = defineRemoteCommand({
   },
   examples: [
     ['ls scans/ --since 2026-01-31', 'What has arrived in one folder'],
+    ['ls --tree p1/scans', "What is directly in p1's folder scans"],
     ['ls --state receiving', 'Unfinished uploads'],
     ['ls --limit 1 --json', 'The latest file, for a script'],
   ],
-  exits: { 0: 'Listed, even if there was nothing' },
-  async run(client, { prefix, filename, search: q, producer, since, state, scope, limit, json }) {
+  exits: { 0: 'Listed, even if there was nothing', 3: 'With --tree: no such folder' },
+  async run(client, { prefix, filename, search: q, producer, since, state, scope, limit, json, tree }) {
+    if (tree && (filename || q || since || state !== 'complete' || scope !== 'mesh'))
+      throw usageError('--tree takes only a folder, --producer and --limit');
+    if (tree) return printLevel(client, { prefix, producer, limit, json }).then(() => exitCodes.done);
     const query = { prefix, filename, q, state, since: since && new Date(since).toISOString() };
     const list = new JsonList();
     let listed = 0;

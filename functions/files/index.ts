@@ -1,6 +1,7 @@
 import type { AuditContext } from '../../shared/access/audit-log.ts';
 import { allFinished } from '../../shared/base/arrays.ts';
 import { DropmeshError } from '../../shared/base/errors.ts';
+import { findContent } from '../../shared/files/content.ts';
 import type { Deleted } from '../../shared/files/delete.ts';
 import { fileDeleter } from '../../shared/files/delete.ts';
 import { listMesh } from '../../shared/files/list.ts';
@@ -24,9 +25,11 @@ import { checkMember } from '../../shared/store/members.ts';
 import { listFiles } from '../../shared/store/select.ts';
 import { checkDeletionAllowed, deletedError } from '../../shared/store/tombstones.ts';
 import { readUsage } from '../../shared/store/usage.ts';
-import { contentServer } from './content.ts';
-import { findVisible } from './find.ts';
+import { sendContent } from './content.ts';
+import { checkVisible, findVisible, idOf } from './find.ts';
+import { serveLinks } from './links.ts';
 import { serveRuns } from './runs.ts';
+import { serveTree } from './tree.ts';
 
 type FilesContext = HttpContext & Uses<'database' | 'peers'> & AuditContext;
 
@@ -38,7 +41,7 @@ function narrowed(query: FilesQuery, caller: Caller): FilesQuery {
   return { ...query, within: query.within ?? scopeOf(caller) };
 }
 
-/** Lists, counts, serves, proves, deletes and restores files, and shows runs. */
+/** Lists, counts, serves, proves, deletes and restores files, shows runs and the tree, and makes and opens links. */
 export function createFiles(node: FilesContext): App {
   const { database, access } = node;
   const deleteFile = fileDeleter(node);
@@ -53,7 +56,12 @@ export function createFiles(node: FilesContext): App {
       return { ...(await listFiles(store, query)), behind };
     },
     getFile: async (request) => (await findVisible(node, request)).info,
-    getContent: contentServer(node),
+    async getContent(request) {
+      const content = await findContent(node, idOf(request.c), (store, file) =>
+        checkVisible(node, store, request, file),
+      );
+      return sendContent(node, request, content);
+    },
     async getProof(request) {
       const { store, info } = await findVisible(node, request);
       if (info.state === 'deleted') throw deletedError();
@@ -98,5 +106,6 @@ export function createFiles(node: FilesContext): App {
       });
     },
   };
-  return serveService(node, filesService, handlers, serveRuns(node, app));
+  for (const serve of [serveRuns, serveTree, serveLinks]) serve(node, app);
+  return serveService(node, filesService, handlers, app);
 }

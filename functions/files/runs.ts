@@ -4,6 +4,7 @@ import { limits } from '../../shared/base/limits.ts';
 import { decodeCursor, encodeCursor } from '../../shared/base/paging.ts';
 import { epochMs, integer } from '../../shared/base/values.ts';
 import type { ReadContext } from '../../shared/files/reader.ts';
+import type { RequestContext } from '../../shared/http/server/app.ts';
 import { type App, type Checked, type HttpContext, serveRoutes } from '../../shared/http/server/app.ts';
 import type { Uses } from '../../shared/mesh/context.ts';
 import { FileId } from '../../shared/protocol/file.ts';
@@ -47,6 +48,14 @@ async function findVisible(node: RunsContext, { c, caller }: FileRequest): Promi
   return { store, run: await findRun(node, store, id, scopeOf(caller)) };
 }
 
+export function sendChecksums(c: RequestContext, checksums: Buffer): Response {
+  return c.body(new Uint8Array(checksums), 200, {
+    'content-type': 'text/plain; charset=utf-8',
+    'content-length': String(checksums.length),
+    'x-content-type-options': 'nosniff',
+  });
+}
+
 export function serveRuns(node: RunsContext, app: App): App {
   return serveRoutes(
     node,
@@ -74,8 +83,7 @@ export function serveRuns(node: RunsContext, app: App): App {
       },
       async getRunChecksums(request) {
         const { store, run } = await findVisible(node, request);
-        const headers = { 'content-type': 'text/plain; charset=utf-8', 'x-content-type-options': 'nosniff' };
-        return request.c.body(new Uint8Array(await checksumsOf(node, store, run)), 200, headers);
+        return sendChecksums(request.c, await checksumsOf(node, store, run));
       },
       listRunChanges: async ({ query, caller }) => listRunChanges(await node.database.open(), query, caller),
     },

@@ -20,6 +20,7 @@ import { describeFile, descriptionOf, readFiles, readStates } from '../../shared
 import type { JobContext } from '../../shared/store/jobs.ts';
 import { isTicking } from '../../shared/store/lease.ts';
 import { mergeRoster } from '../../shared/store/members.ts';
+import { readNames } from '../../shared/store/names.ts';
 import { noteIntroduction, noteStoreId } from '../../shared/store/peer-state.ts';
 import { openTarget } from '../../shared/store/places.ts';
 import { inBacklog, listChecksums, loadWanted } from '../../shared/store/read-fragments.ts';
@@ -119,6 +120,11 @@ export function meshHandlers(node: MeshContext): Handlers<typeof meshService> {
     async runs(search) {
       const store = await database.open();
       return { storeId: store.storeId, behind: await whyBehind(store), rows: await readRunRows(store, search) };
+    },
+
+    async names({ withBehind, ...search }) {
+      const store = await database.open();
+      return { behind: withBehind ? await whyBehind(store) : undefined, rows: await readNames(store, search) };
     },
 
     mend: () => mend(node),

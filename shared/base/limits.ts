@@ -12,6 +12,8 @@ export const limits = {
   rpcValues: 200_000,
   jsonPunctuation: 20_000,
   filenameBytes: 4096,
+  /** A name takes up to three times its bytes in a URL, and a cursor beside it has it again. */
+  requestHeadBytes: 32 * KiB,
   producerBytes: 256,
   fileFragments: 100_000_000,
   copies: 99,
@@ -119,6 +121,13 @@ export const limits = {
   page: 1000,
   cataloguePage: 500,
   filePage: 200,
+  /** The records that a listing by name reads first, and again behind a large folder. */
+  firstNames: 4,
+  /** After so many requests by name with no such pause, a node reads so many names ahead, and trusts them so long. */
+  namesInARow: 100,
+  namesPauseMs: 250,
+  namesAhead: 200,
+  namesAheadMs: 1000,
   missingRanges: 1000,
   gapScan: 50_000,
   listedProblems: 100,
@@ -169,6 +178,7 @@ export const limits = {
   stepsMs: 10_000,
   /** How long a process honours keys without asking its peers for revocations. */
   keysTrustMs: 5000,
+  namedKeyMs: 250,
   /** How long the audit's rows of downloads and refusals gather for one write. */
   auditGatherMs: 50,
   /** Between two lines in the log about the same refusal. */
@@ -259,6 +269,9 @@ export const limits = {
   maxTrashMs: 3650 * 24 * 3_600_000,
   /** The default of --audit-retain. */
   auditRetainMs: 400 * 24 * 3_600_000,
+  /** As on AWS: how far the date of a signed S3 request may be off, and how long a presigned URL may last. */
+  signatureSkewMs: 15 * 60_000,
+  presignedLifeMs: 7 * 24 * 3_600_000,
   keyLifeMs: 36_500 * 24 * 3_600_000,
   minRetainMs: 24 * 3_600_000,
   statsKeptMs: 90 * 24 * 3_600_000,

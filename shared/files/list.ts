@@ -35,11 +35,12 @@ export async function askForPage(link: Link, { scope: _, since, within, ...rest 
  */
 export async function checkEnough(store: Store, { found, silent }: Answers<{ behind?: Behind | null }>): Promise<void> {
   const peers = found.map(({ behind }) => behind);
-  const own = silent.length > 0 ? await whyBehind(store) : null;
+  // One that is joining may not know of any peer yet.
+  const own = silent.length > 0 || (store.outside && store.peers.length === 0) ? await whyBehind(store) : null;
   if (!own || own.cause === 'missing' || peers.includes(null)) return;
   const settled = [own, ...peers].filter((behind) => behind?.cause !== 'new').length;
   if (settled + majorityOf(store) > store.peers.length + 1) return;
-  throw new DropmeshError('behind', `${own.message}, and there is no answer from ${silent.join(', ')}`);
+  throw new DropmeshError('behind', `${own.message}, and there is no answer from ${silent.join(', ') || 'a peer'}`);
 }
 
 /** Those of the peers' files that this node's own pages may lack, as this node describes them if it can. */

@@ -62,6 +62,14 @@ export class NodeMetrics {
     registers: [this.registry],
   });
 
+  readonly s3Requests = new Counter({
+    name: 'dropmesh_s3_requests_total',
+    help: "Requests at --s3-port. The outcome is ok or S3's error code.",
+    labelNames: ['operation', 'outcome'],
+    registers: [this.registry],
+  });
+
+  readonly links = this.#counter('dropmesh_shared_links_total', 'Links that were made to a file or a run.');
   readonly repairs = this.#counter(
     'dropmesh_repaired_fragments_total',
     'Missing or damaged fragments that were fetched from a peer and stored.',

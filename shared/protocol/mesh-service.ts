@@ -19,6 +19,7 @@ import {
 } from './file.ts';
 import { Behind, FileInfo, Layout } from './listings.ts';
 import { Roster } from './members-service.ts';
+import { NameRow, NameSearch } from './names.ts';
 import { HashState, ProofStep } from './proof.ts';
 import { ErrorBody, Holder } from './reply.ts';
 import { Delivery, RunName } from './runs.ts';
@@ -110,7 +111,7 @@ export type RestoreResult = v.InferOutput<typeof RestoreResult>;
 export const protocolVersion = 2;
 
 /** The methods of this service that not every release has. */
-export const abilities = ['states', 'verify', 'trash', 'keys', 'audit', 'prove', 'runs'] as const;
+export const abilities = ['states', 'verify', 'trash', 'keys', 'audit', 'prove', 'runs', 'names'] as const;
 export type Ability = (typeof abilities)[number];
 
 /** What a node says of itself, as the caller of a greeting and as the one that answers. */
@@ -210,6 +211,11 @@ export const meshService = {
       output: v.object({ versions: page(Description), retainMs: v.nullable(v.number()) }),
     },
     runs: { input: RunSearch, output: v.object({ storeId: StoreId, behind: v.nullable(Behind), rows: page(RunRow) }) },
+    /** `behind` costs further queries, so it is there only if asked for. */
+    names: {
+      input: v.object({ ...NameSearch.entries, withBehind: v.boolean() }),
+      output: v.object({ behind: v.optional(v.nullable(Behind)), rows: v.array(NameRow) }),
+    },
     /** Has a node that no scheduler calls fetch what it lacks. */
     mend: { input: v.null(), output: v.object({ mended: ByteCount, more: v.boolean() }) },
   },

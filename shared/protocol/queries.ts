@@ -14,6 +14,8 @@ export const TaskTickQuery = v.object({ waitMs: v.optional(digits(0, limits.tick
 export const PageQuery = v.object({ limit: Limit, cursor: v.optional(v.string()) });
 export type PageQuery = v.InferOutput<typeof PageQuery>;
 
+export const TreeQuery = v.object({ ...PageQuery.entries, limit: v.optional(digits(1, limits.page), limits.page) });
+
 export const Scope = v.picklist(['node', 'mesh'], 'must be node or mesh');
 
 export const FilesQuery = v.object({

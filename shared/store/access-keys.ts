@@ -24,8 +24,12 @@ export async function readAccessRecords(store: Store, ids: string[]): Promise<Ac
   return ids.length > 0 ? store[core].accessKeys.find({ _id: { $in: ids } }, { sort: { _id: -1 } }).toArray() : [];
 }
 
+/** Rises whenever this process has saved a key or a revocation. */
+export let accessChanges = 0;
+
 export async function saveAccessRecords(store: Store, records: AccessRecord[]): Promise<void> {
   await insertNew(store[core].accessKeys, records);
+  accessChanges += records.length;
 }
 
 function keysAmong(records: AccessRecord[]): StoredKey[] {
@@ -40,8 +44,11 @@ export async function readKeys(store: Store): Promise<StoredKey[]> {
   return keysAmong(await store[core].accessKeys.find().toArray()).sort((a, b) => a.createdAt - b.createdAt);
 }
 
-export async function findKeys(store: Store, hashes: string[]): Promise<StoredKey[]> {
-  const keys = await readAccessRecords(store, hashes);
+/** Those that have one of these as their name, or as the hash of their secret. */
+export async function findKeys(store: Store, wanted: string[]): Promise<StoredKey[]> {
+  const keys = await store[core].accessKeys
+    .find({ $or: [{ _id: { $in: wanted } }, { name: { $in: wanted } }] })
+    .toArray();
   const ends = keysAmong(keys).flatMap(({ endedBy }) => endedBy);
   return keysAmong([...keys, ...(await readAccessRecords(store, ends))]);
 }

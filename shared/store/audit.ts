@@ -60,7 +60,7 @@ export async function auditDeletions(store: Store, deletions: (Deletion & { id: 
   await insertNew(logOf(store), docs);
 }
 
-export interface Download extends Pick<AuditEntry, 'notedAt'> {
+export interface Download extends Pick<AuditEntry, 'notedAt' | 'detail'> {
   actor: Actor;
   file: FileMention;
   isRange: boolean;
@@ -71,8 +71,8 @@ export const hourMs = 3_600_000;
 /** A range gets no row if its reader has one for the file from this hour or the last. */
 export async function auditDownloads(store: Store, downloads: Download[]): Promise<void> {
   const hour = Math.floor(store.now.getTime() / hourMs);
-  const idIn = (hour: number, { actor, file }: Download): string =>
-    `${hour} ${rowIdOf(file.id, actor.key, actor.address)}`;
+  const idIn = (hour: number, { actor, file, detail }: Download): string =>
+    `${hour} ${rowIdOf(file.id, actor.key, actor.address, detail)}`;
   const docFor = (download: Download, id?: string): AuditDoc => docOf(store, { ...download, action: 'get' }, id);
   const $in = downloads.filter(({ isRange }) => isRange).map((download) => idIn(hour - 1, download));
   const earlier = new Set($in.length > 0 ? await logOf(store).distinct('_id', { _id: { $in } }) : []);

@@ -3,7 +3,7 @@ import type { Behind } from '../protocol/listings.ts';
 import { core } from './collections.ts';
 import type { FileDoc } from './documents.ts';
 import { tickLeaseKey } from './lease.ts';
-import { idIndex, missingIndex, pendingIndex } from './setup.ts';
+import { anyName, idIndex, missingIndex, pendingIndex } from './setup.ts';
 import { majorityOf, type Peer, type Store } from './store.ts';
 
 // Whether a store can speak for the mesh. It cannot while it may lack records, or lacks the bytes that they name.
@@ -28,7 +28,7 @@ export async function sweptWith(store: Store, { name }: Peer): Promise<string | 
 }
 
 export async function isEmpty(store: Store): Promise<boolean> {
-  return (await store[core].files.findOne({}, { hint: idIndex, projection: { _id: 1 } })) === null;
+  return (await store[core].files.findOne({ _id: anyName }, { hint: idIndex, projection: { _id: 1 } })) === null;
 }
 
 /** Whether there is a completion or a deletion that the peer has yet to be told of. */

@@ -9,7 +9,7 @@ import { findFiles, mentionOf } from './file-docs.ts';
 import { keysBetween } from './keys.ts';
 import { listRecords } from './read-fragments.ts';
 import { within } from './select.ts';
-import { anyName, damagedFiles, damagedIndex, missingIndex, pendingIndex } from './setup.ts';
+import { anyName, anyTime, damagedFiles, damagedIndex, missingIndex, pendingIndex } from './setup.ts';
 import { later, majorityOf, type Store } from './store.ts';
 
 /** Among the oldest unfinished files, the uploads that nobody is adding to. */
@@ -37,7 +37,7 @@ async function findDamaged({ [core]: { files } }: Store, own: Filter<FileDoc>, l
   const mismatch = { $match: { mismatch: true, storedAt: { $exists: false }, ...own } };
   const mismatched = [...oldestUnfinished(), mismatch, { $limit: limit }];
   const found = await Promise.all([
-    files.find({ ...damagedFiles, ...own }, { hint: damagedIndex, limit }).toArray(),
+    files.find({ ...damagedFiles, ...anyTime, ...own }, { hint: damagedIndex, limit }).toArray(),
     files.aggregate<FileDoc>(mismatched).toArray(),
   ]);
   return found.flat().slice(0, limit);

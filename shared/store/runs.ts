@@ -6,7 +6,7 @@ import { core } from './collections.ts';
 import type { FileDoc, RunCheck } from './documents.ts';
 import { infoOf, layoutOf } from './file-docs.ts';
 import { within, withPrefix } from './select.ts';
-import { damagedFiles, damagedIndex, deletedIndex, filenameIndex, idIndex, runIndex } from './setup.ts';
+import { anyTime, damagedFiles, damagedIndex, deletedIndex, filenameIndex, idIndex, runIndex } from './setup.ts';
 import type { Store } from './store.ts';
 
 export type { RunCheck };
@@ -30,7 +30,7 @@ async function countFaults({ [core]: { files } }: Store, run: RunKey): Promise<n
   return Promise.all([
     files.countDocuments(deleted, { hint: deletedIndex }),
     files.countDocuments({ ...deleted, restoredAs: { $gt: '' } }, { hint: deletedIndex }),
-    files.countDocuments({ ...damagedFiles, ...inFolderOf(run) }, { hint: damagedIndex }),
+    files.countDocuments({ ...damagedFiles, ...anyTime, ...inFolderOf(run) }, { hint: damagedIndex }),
   ]);
 }
 

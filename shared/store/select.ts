@@ -15,7 +15,7 @@ import type { FileDoc } from './documents.ts';
 import { infoOf, mentionOf } from './file-docs.ts';
 import type { FileRecord } from './files.ts';
 import { recordOf } from './files.ts';
-import { damagedFiles, damagedIndex, filenameIndex, inTrash, plainFiles } from './setup.ts';
+import { anyTime, damagedFiles, damagedIndex, filenameIndex, inTrash, plainFiles } from './setup.ts';
 import type { Peer, Store } from './store.ts';
 
 function literally(text: string): string {
@@ -169,7 +169,8 @@ export async function listFiles(
       .find({ $and: [kind, ...conditions] }, { sort: { at: -1, _id: -1 }, limit: limit + 1, hint })
       .toArray();
   // One after the other, and the damaged ones twice: a file that is damaged or repaired meanwhile is still seen.
-  const damaged = async (): Promise<FileDoc[]> => (state === 'complete' ? find(damagedFiles, damagedIndex) : []);
+  const damaged = async (): Promise<FileDoc[]> =>
+    state === 'complete' ? find({ ...damagedFiles, ...anyTime }, damagedIndex) : [];
   const elsewhere = holders.length > 0 && state === 'complete' ? await find(missingFiles(holders)) : [];
   const all = [elsewhere, await damaged(), await find({ state }), await damaged()].flat();
   const found = [...new Map(all.map((file) => [file._id, file])).values()].sort(

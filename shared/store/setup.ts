@@ -19,6 +19,8 @@ export const pendingIndex = { pending: 1, _id: 1 } as const;
 /** Files that were complete here, until damage was found. They would be slow to pick out during a refill. */
 export const damagedFiles = { state: 'receiving', storedAt: { $exists: true } } as const;
 export const damagedIndex = { at: 1, _id: 1 } as const;
+/** For a query with that index. Without a bound on it, mongod logs a warning each time. */
+export const anyTime = { at: { $gte: new Date(0) } } as const;
 
 /** Of the unfinished files that a peer holds whole. */
 export const missingIndex = { holders: 1, at: 1 } as const;
@@ -34,6 +36,8 @@ const fragmentIndexes: IndexDescription[] = [
 export const stateIndex = { state: 1, at: 1, _id: 1 } as const;
 export const producerIndex = { producer: 1, ...stateIndex } as const;
 export const filenameIndex = { filename: 1 } as const;
+/** With the state, so that a folder's tombstones cost its listing nothing. */
+export const nameIndex = { producer: 1, state: 1, filename: 1 } as const;
 
 export const inTrash = { keptUntil: { $gt: new Date(0) } } as const;
 /** With the size, so that the trash is summed without reading a record. */
@@ -57,6 +61,7 @@ const fileIndexes: IndexDescription[] = [
   { key: stateIndex },
   { key: producerIndex },
   { key: filenameIndex },
+  { key: nameIndex },
   { key: pendingIndex, partialFilterExpression: { pending: anyName } },
   { key: { conflicts: 1 }, partialFilterExpression: { conflicts: anyName } },
   { key: { copies: 1 }, sparse: true },
@@ -99,6 +104,7 @@ export async function setUpStore(
     indexing,
   );
   await db.collection('outbox').createIndexes([{ key: outboxIndex }], indexing);
+  await collections.accessKeys.createIndexes([{ key: { name: 1 } }], indexing);
   await db.collection('audit').createIndexes([{ key: auditIndex }], indexing);
   // Last, so that a crash before it has the next request start over.
   await insertNew(meta, [{ _id: 'store', format: 1, blobsIfNew: blobs?.targetIfNew ? true : undefined }]);

@@ -24,11 +24,12 @@ const outside = {
       (path) => `GET ${path}`,
     ),
     ...['GET /search', 'GET /usage', 'POST /rpc/mesh-files/read', 'GET /tasks', 'GET /keys', 'GET /audit'],
-    ...['GET /runs', 'GET /changes/runs'],
+    ...['GET /runs', 'GET /changes/runs', 'GET /tree/'],
   ],
   404: [
     ...['', '/content', '/fragments', '/proof'].map((end) => `GET /files/:id${end}`),
     ...['', '/files', '/SHA256SUMS'].map((end) => `GET /runs/:id${end}`),
+    ...['GET /tree/*', 'POST /links'],
     ...['HEAD /files/:id/content', 'DELETE /files/:id', 'POST /files/:id/restore', 'DELETE /keys/:name'],
     ...['GET /tasks/:id', 'GET /tasks/:id/failures', 'PATCH /tasks/:id', 'POST /tasks/:id/retry', 'DELETE /tasks/:id'],
   ],

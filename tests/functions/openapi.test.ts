@@ -39,7 +39,13 @@ test('the document is valid OpenAPI 3.1, and each path declares its parameters',
 test('it has every route that a node serves, and no other', async () => {
   const described = operationsOf(await a.json('/openapi.json')).flatMap(({ method, path, parameters }) => {
     const calls = parameters?.find(({ name }) => name === 'method')?.schema.enum ?? [''];
-    return calls.map((call) => `${method} ${path.replace('{method}', call).replace(/\{(\w+)\}/g, ':$1')}`);
+    return calls.map(
+      (call) =>
+        `${method} ${path
+          .replace('{method}', call)
+          .replace(/\{\w+\}\/\{path\}/, '*')
+          .replace(/\{(\w+)\}/g, ':$1')}`,
+    );
   });
   const served = a.app.routes
     .filter(({ method }) => method !== 'ALL')
@@ -68,13 +74,17 @@ test('real replies of every operation fit what it describes', async () => {
   const untried = new Set(operations);
   async function call(status, line, body, headers) {
     const [method, url] = line.split(' ');
-    const takes = ({ path }) => new RegExp(`^${path.replace(/\{\w+\}/g, '[^/]+')}(\\?|$)`).test(url);
+    const takes = ({ path }) =>
+      new RegExp(`^${path.replace('{path}', '.*').replace(/\{\w+\}/g, '[^/]+')}(\\?|$)`).test(url);
     const operation = operations.find((candidate) => candidate.method === method && takes(candidate));
     const response = await a.request(url, { method, body, headers });
     expect(response.status, line).toBe(status);
     const { content = {} } = operation.responses[response.ok ? status : 'default'];
     const type = response.headers.get('content-type')?.split(';')[0];
-    expect(Object.keys(content), line).toEqual(type ? [type] : []);
+    expect(
+      Object.keys(content).filter((one) => !type || one === type),
+      line,
+    ).toEqual(type ? [type] : []);
     if (type === 'application/json') expect(misfits(content[type].schema, await response.json())).toEqual([]);
     if (response.ok) untried.delete(operation);
   }
@@ -126,6 +136,9 @@ test('real replies of every operation fit what it describes', async () => {
   await call(206, `GET /files/${whole.id}/content`, undefined, { range: 'bytes=0-1' });
   await call(200, `GET /files/${whole.id}/fragments?limit=1`);
   await call(200, `GET /files/${whole.id}/proof`);
+  for (const path of ['', 'p1/', 'curl/f']) await call(200, `GET /tree/${path}`);
+  await call(201, 'POST /links', JSON.stringify({ file: whole.id }));
+  await call(200, `GET ${(await a.json('/links', { method: 'POST', body: JSON.stringify({ file: whole.id }) })).path}`);
   await call(204, `DELETE /files/${whole.id}`);
   await call(200, `POST /files/${whole.id}/restore`);
   await call(410, `GET /files/${whole.id}/content`);

@@ -24,6 +24,7 @@ const meshInputs = {
   audit: { scope: {}, limit: 1 },
   newest: { producer: 'p1', filenames: [] },
   runs: { limit: 1 },
+  names: { limit: 1, withBehind: true },
 };
 
 const greeting = { node: 'a', service: 'mesh', method: 'greet', input: toMsgpack(null) };
@@ -64,6 +65,9 @@ export const routes = [
   ...['/runs', '/changes/runs'].map((path) => ['read', 'GET', path]),
   ...['', '/files', '/SHA256SUMS'].map((end) => ['read', 'GET', `/runs/:id${end}`, undefined, 404]),
   ['read', 'HEAD', '/files/:id/content'],
+  ['read', 'GET', '/tree/'],
+  ['read', 'GET', '/tree/*'],
+  ['read', 'POST', '/links', JSON.stringify({ file: id })],
   ['read', 'POST', '/rpc/mesh-files/read', toMsgpack({ ids: [id] })],
   ['full', 'POST', '/sync-receive', file.json(1)],
   ['full', 'POST', '/api/consumer/fragment/sync/:from/:md5', hex],
@@ -116,7 +120,10 @@ const queries = {
 /** Makes the request of one row. */
 export function callRoute(node, [, method, pattern, body], headers, taskId = id) {
   const values = { id: pattern.startsWith('/tasks') ? taskId : id, md5: checksum, from: 'b', name: 'theirs' };
-  const path = pattern.replace(lockPath, '/locks/a/k').replace(/:(\w+)/g, (_, name) => values[name]);
+  const path = pattern
+    .replace(lockPath, '/locks/a/k')
+    .replace('*', `p1/${file.head.filename}`)
+    .replace(/:(\w+)/g, (_, name) => values[name]);
   const length = body === 'whole' && { 'content-length': String(body.length) };
   const query = queries[`${method} ${pattern}`] ?? '';
   return node.request(`${path}?${query}`, { method, body, headers: { ...headers, ...length } });

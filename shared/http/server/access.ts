@@ -1,3 +1,4 @@
+import { scryptSync } from 'node:crypto';
 import { isIP } from 'node:net';
 import { DropmeshError } from '../../base/errors.ts';
 import type { KeyInfo, KeyRecord } from '../../protocol/access-keys.ts';
@@ -22,9 +23,12 @@ export interface AccessOptions {
   trustProxy?: boolean;
 }
 
+type Key = KeyRecord & Pick<KeyInfo, 'state'>;
+
 /** What a node adds to the tokens. */
 export interface AccessHooks {
-  findKey(secret: string): Promise<(KeyRecord & Pick<KeyInfo, 'state'>) | undefined>;
+  findKey(secret: string): Promise<Key | undefined>;
+  findKeysNamed(name: string): Promise<Key[]>;
   onRefusal(actor: Actor, cause: string, file?: FileMention): void;
   onOldToken(): void;
 }
@@ -84,6 +88,7 @@ function secretOf(c: RequestContext): string | undefined {
 export class Access {
   /** Keyed by hash, so that the time a lookup takes says nothing about a secret. */
   readonly #tokens = new Map<string, Caller>();
+  readonly #signingKeys = new Map<Caller, Buffer>();
   readonly #keyNames = new WeakMap<RequestContext, string>();
   readonly #options: AccessOptions;
   readonly #hooks: AccessHooks | undefined;
@@ -128,9 +133,42 @@ export class Access {
     return caller;
   }
 
-  async #admitKey(c: RequestContext, secret: string, { right, scoped }: Demand): Promise<Caller> {
+  async #admitKey(c: RequestContext, secret: string, demand: Demand): Promise<Caller> {
     const key = await this.#hooks?.findKey(secret);
     if (!key) throw new DropmeshError('unauthorized', 'the token is not valid');
+    return this.#callerOf(c, key, demand);
+  }
+
+  /** What signs for the caller. Every node can work it out, for as long as it honours that key or token. */
+  signingKeyOf(caller: Caller): Buffer {
+    if (caller.key) return Buffer.from(caller.key._id, 'hex');
+    const [hash = ''] = [...this.#tokens].find(([, known]) => known === caller) ?? [];
+    // Slow on purpose: a token may be guessable, and whoever has a link can try guesses against its signature.
+    const key = this.#signingKeys.get(caller) ?? scryptSync(hash, 'dropmesh link', 32);
+    this.#signingKeys.set(caller, key);
+    return key;
+  }
+
+  /** For a request that has a signature in place of a secret. `keyName` is null if a token has made that. */
+  async admitSigned(
+    c: RequestContext,
+    demand: Demand,
+    keyName: string | null,
+    isSignedWith: (signingKey: Buffer) => boolean,
+  ): Promise<Caller | 'unknown' | 'mismatch'> {
+    if (keyName === null) {
+      const signers = this.isOpen ? [await this.admit(c, demand)] : [...this.#tokens.values()];
+      return (
+        signers.find((one) => one.can.includes(demand.right) && isSignedWith(this.signingKeyOf(one))) ?? 'mismatch'
+      );
+    }
+    const keys = (await this.#hooks?.findKeysNamed(keyName)) ?? [];
+    const key = keys.find(({ _id }) => isSignedWith(Buffer.from(_id, 'hex')));
+    if (key) return this.#callerOf(c, key, demand);
+    return keys.length > 0 ? 'mismatch' : 'unknown';
+  }
+
+  #callerOf(c: RequestContext, key: Key, { right, scoped }: Demand): Caller {
     this.#keyNames.set(c, key.name);
     if (key.state !== 'active') throw new DropmeshError('unauthorized', `the key ${key.name} is ${key.state}`);
     const caller = { name: key.name, can: key.can, ...scopeOf(key), key };

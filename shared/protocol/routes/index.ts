@@ -2,6 +2,7 @@ import { accessRoutes } from './access.ts';
 import { eventRoutes } from './events.ts';
 import { fileRoutes } from './files.ts';
 import { lockRoutes } from './locks.ts';
+import { nameRoutes } from './names.ts';
 import { nodeRoutes } from './node.ts';
 import { runRoutes } from './runs.ts';
 import { taskRoutes } from './tasks.ts';
@@ -10,6 +11,7 @@ import { transferRoutes } from './transfer.ts';
 export const routeGroups = {
   files: fileRoutes,
   runs: runRoutes,
+  names: nameRoutes,
   node: nodeRoutes,
   locks: lockRoutes,
   tasks: taskRoutes,
@@ -22,6 +24,7 @@ export const routeGroups = {
 export const routes = {
   ...fileRoutes,
   ...runRoutes,
+  ...nameRoutes,
   ...nodeRoutes,
   ...lockRoutes,
   ...taskRoutes,

@@ -6,7 +6,7 @@ import { expect, inject, onTestFinished, test } from 'vitest';
 import { fileId } from '../../../shared/protocol/file.ts';
 import { encodeJsonFragment } from '../../../shared/protocol/json-fragment.ts';
 import { formatVersion } from '../../../shared/store/documents.ts';
-import { heldIn, sourcesIn } from '../../support/files.ts';
+import { sha256 as hashOf, heldIn, sourcesIn } from '../../support/files.ts';
 import { freshDatabase, Mesh } from '../../support/mesh.ts';
 import { withMongo } from '../../support/mongod.ts';
 import { runTask } from '../../tasks/support.ts';
@@ -49,6 +49,11 @@ test.for(formats)("%s: a store and a watcher's state open whole", async (format)
   const [a, b] = mesh.nodes;
   expect(await a.status()).toMatchObject({ storeId: expected.storeId, backlog: expected.backlog });
   const before = await a.files();
+  expect((await a.json('/tree/')).folders).toEqual([...new Set(before.map(({ producer }) => producer))].sort());
+  for (const file of expected.files) {
+    const response = await a.request(`/tree/${encodeURIComponent(file.producer)}/${encodeURIComponent(file.filename)}`);
+    expect(hashOf(Buffer.from(await response.arrayBuffer()))).toBe(file.sha256);
+  }
 
   // The held original is known by its state alone, and must be released, not sent again.
   const folder = mesh.folder();

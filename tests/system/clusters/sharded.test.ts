@@ -74,6 +74,19 @@ test("a watcher's files land on both shards, and read back identical from both p
   await until('the originals are gone', () => sourcesIn(folder).length + heldIn(folder).length === 0, 120_000);
   await watcher.stop();
 
+  expect((await first.json('/tree/')).folders).toEqual(['p1']);
+  expect(await first.json('/tree/p1/')).toMatchObject({
+    folders: ['small'],
+    files: [{ name: 'empty' }, { name: 'large.bin' }],
+  });
+  const small = [...dropped.keys()].filter((name) => name.startsWith('small/')).sort();
+  expect((await second.json('/tree/p1/small/?limit=30')).files.map(({ filename }) => filename)).toEqual(
+    small.slice(0, 30),
+  );
+  expect(Buffer.from(await (await first.request('/tree/p1/small/7.bin')).arrayBuffer())).toEqual(
+    dropped.get('small/7.bin'),
+  );
+
   for (const node of [first, second]) {
     const files = await node.files();
     expect(files.map(({ filename }) => filename).sort()).toEqual([...dropped.keys()].sort());

@@ -28,6 +28,7 @@ async function everydayWork(old) {
   const since = new Date().toISOString();
   const lists = [`cursor=${next}`, 'producer=p1', `filename=${old.head.filename}`, 'prefix=none', `since=${since}`];
   const pages = [...lists, 'state=receiving', 'state=deleted'].map((query) => `/files?${query}`);
+  pages.push('/tree/', '/tree/p1/', `/tree/p1/${old.head.filename}`);
   for (const path of [...pages, `/files/${large.id}/fragments`, '/changes', '/status', '/stats', '/metrics']) {
     expect((await a.request(path)).status, path).toBe(200);
   }

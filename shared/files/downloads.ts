@@ -1,7 +1,7 @@
 import type { Writable } from 'node:stream';
 import PQueue from 'p-queue';
-import { limits } from '../../shared/base/limits.ts';
-import type { Reader } from '../../shared/files/reader.ts';
+import { limits } from '../base/limits.ts';
+import type { Reader } from './reader.ts';
 
 /** Resolves once the sink takes more or has closed, or else after `ms`. */
 function drained(sink: Writable, ms?: number): Promise<void> {

@@ -1,0 +1,65 @@
+import * as v from 'valibot';
+import { LinkRequest, NewLink, TreePage } from '../names.ts';
+import { TreeQuery } from '../queries.ts';
+import { json, parameters, query, type Route } from './route.ts';
+
+const paging = query(TreeQuery, { limit: 'The most that a page has.', cursor: "The previous page's `next`." });
+const page = { ...json(TreePage), 'text/html': null };
+const bytes = { 'application/octet-stream': null };
+
+export const nameRoutes = {
+  listProducers: {
+    method: 'get',
+    path: '/tree/',
+    summary: 'List the producers that have files, as folders',
+    right: 'read',
+    scoped: true,
+    query: paging,
+    replies: { 200: ['One page. A browser, rclone and wget get all as a page of links.', page] },
+  },
+  getTree: {
+    method: 'get',
+    path: '/tree/{producer}/{path}',
+    pattern: '/tree/*',
+    summary: "Read a name's newest version as `/content` does, or with a final `/` list one level of a folder",
+    right: 'read',
+    scoped: true,
+    parameters: parameters(
+      'path',
+      { producer: v.string(), path: v.string() },
+      { producer: 'Who has sent the file.', path: 'Its name. A `/` in it may be escaped.' },
+    ),
+    query: paging,
+    replies: {
+      200: ['The bytes, or a folder as `/tree/` gives it. A page may be short or empty.', { ...page, ...bytes }],
+      206: ['The range.', bytes],
+      304: ['The ETag matches.'],
+    },
+  },
+  addLink: {
+    method: 'post',
+    path: '/links',
+    summary: 'Make a link to one file, or one complete run, that needs no token',
+    right: 'read',
+    scoped: true,
+    body: json(LinkRequest),
+    replies: { 201: ['It ends at `expiresAt`, or with the key or token that made it.', json(NewLink)] },
+  },
+  openLink: {
+    method: 'get',
+    path: '/links/{link}/{path}',
+    pattern: '/links/*',
+    summary: 'Read what a link is for',
+    right: null,
+    parameters: parameters(
+      'path',
+      { link: v.string(), path: v.string() },
+      { link: 'The signed part.', path: "The file's own name, or a file or folder in the run." },
+    ),
+    replies: {
+      200: ['The bytes, or a page of links.', { ...bytes, 'text/html': null, 'text/plain': null }],
+      206: ['The range.', bytes],
+      304: ['The ETag matches.'],
+    },
+  },
+} satisfies Record<string, Route>;
