@@ -12,6 +12,7 @@ const background = [
   'access',
   'trash',
   'runs',
+  'names',
   'functions/{locks,members,services,task-tick,tasks}',
   'shared/{events,mesh,status}',
 ];

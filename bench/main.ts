@@ -15,7 +15,7 @@ import { distance } from './workloads/distance.ts';
 import { growFile, growFolder } from './workloads/growth.ts';
 import { hex } from './workloads/hex.ts';
 import { latency } from './workloads/latency.ts';
-import { read, readSmall } from './workloads/read.ts';
+import { read, readSmall, s3Large, s3Small } from './workloads/read.ts';
 import { refill, refillSmall } from './workloads/refill.ts';
 import { searchable } from './workloads/searchable.ts';
 import { reconcile, scrubAndExport, tuning } from './workloads/tasks.ts';
@@ -25,6 +25,8 @@ import { type PeerName, peerNames, release, type Scale, type Workload } from './
 const workloads: Record<string, Workload> = {
   ...{ small, medium, text, random, latency, hex, read, refill, calls, tuning, reconcile, searchable, distance },
   'read-small': readSmall,
+  's3-large': s3Large,
+  's3-small': s3Small,
   'scrub-export': scrubAndExport,
   'refill-small': refillSmall,
   bandwidth,
@@ -32,6 +34,9 @@ const workloads: Record<string, Workload> = {
   'grow-folder': growFolder,
   'grow-catalogue': growCatalogue,
 };
+
+/** These use what the last release lacks. */
+const newer = ['s3-large', 's3-small', 'grow-catalogue'];
 
 /** GridFS and dropmesh fetch their mongod themselves, and Hono is among the packages. */
 function isInstalled(peer: PeerName): boolean {
@@ -43,7 +48,7 @@ async function measure(lab: Lab, workload: string, scale: Scale, turns: PeerName
   const measurements = workloads[workload]?.(lab.folder('corpus'), scale) ?? {};
   const results: Result[] = [];
   const today = lab.program;
-  for (const peer of turns) {
+  for (const peer of turns.filter((peer) => peer !== release || !newer.includes(workload))) {
     const measurement = measurements[peer === release ? 'dropmesh' : peer];
     lab.program = peer === release ? await buildRelease(release) : today;
     for (const figure of measurement ? await lab.nested(measurement) : []) {

@@ -32,15 +32,21 @@ const watcherFlags = ['--settle=0s', '--copies=3'];
 export class Dropmesh implements HttpRig {
   readonly nodes: [MeshNode, MeshNode, MeshNode];
   readonly up: ChildProcess;
+  readonly token: string | undefined;
   readonly #lab: Lab;
   readonly #log = new EventEmitter();
   /** The id of the newest file of each name, from the watcher's log. */
   readonly #ids = new Map<string, string>();
   #drop = 'drop';
 
-  private constructor(lab: Lab, port: number, extraFlags: string[]) {
+  private constructor(lab: Lab, port: number, extraFlags: string[], token?: string) {
     const places = ['--dir', lab.folder('data'), '--drop', lab.folder('drop'), '--port', port];
-    this.up = lab.start(process.execPath, [lab.program, 'up', ...places, ...watcherFlags, ...extraFlags]);
+    this.up = lab.start(
+      process.execPath,
+      [lab.program, 'up', ...places, ...watcherFlags, ...extraFlags],
+      token ? { DROPMESH_TOKEN: token } : {},
+    );
+    this.token = token;
     this.nodes = three.map((name, i) => ({ name, url: `http://127.0.0.1:${port + i}` })) as Dropmesh['nodes'];
     this.#lab = lab;
     this.up.on('exit', () => this.#log.listenerCount('error') && this.#log.emit('error', new Error('dropmesh ended')));
@@ -52,11 +58,13 @@ export class Dropmesh implements HttpRig {
   }
 
   async #untilEach(what: string, holds: (status: Status) => unknown): Promise<void> {
-    for (const { url } of this.nodes) await until(what, async () => holds(await ofetch<Status>(`${url}/status`)));
+    const headers = { authorization: `Bearer ${this.token}` };
+    for (const { url } of this.nodes)
+      await until(what, async () => holds(await ofetch<Status>(`${url}/status`, { headers })));
   }
 
-  static async start(lab: Lab, extraFlags: string[] = []): Promise<Dropmesh> {
-    const mesh = new Dropmesh(lab, await reservePort(3), extraFlags);
+  static async start(lab: Lab, extraFlags: string[] = [], token?: string): Promise<Dropmesh> {
+    const mesh = new Dropmesh(lab, await reservePort(3), extraFlags, token);
     await mesh.#untilEach(
       'the watcher has reported, and a tick has run',
       (status) => status.producers[0] && status.lastSync,

@@ -6,7 +6,7 @@ import { until } from '../../tests/support/wait.ts';
 import { verify } from '../corpus.ts';
 import { download } from '../download.ts';
 import { type Lab, run } from '../lab.ts';
-import { type HttpRig, three } from './rig.ts';
+import { type HttpRig, type S3Remote, three } from './rig.ts';
 
 const hex = (bytes: number): string => randomBytes(bytes).toString('hex');
 
@@ -42,7 +42,7 @@ async function garage(config: string, ...args: string[]): Promise<string> {
 }
 
 /** Three nodes that sync, fed by `rclone move`. Garage answers at two of three copies, which is in its favour. */
-export async function startGarage(lab: Lab): Promise<HttpRig> {
+export async function startGarage(lab: Lab): Promise<HttpRig & { s3: S3Remote }> {
   const [secret, keyId, key] = [hex(32), `GK${hex(12)}`, hex(32)];
   const nodes: { config: string; port: number; address: string }[] = [];
   for (const name of three) {
@@ -77,5 +77,6 @@ export async function startGarage(lab: Lab): Promise<HttpRig> {
       void (await run('rclone', ['move', '--transfers', '16', folder, `:s3:${bucket}`], { env })),
     verify: (corpus) => verify(corpus, 'Garage', (name) => download(urlOf(name))),
     urlOf,
+    s3: { path: `:s3:${bucket}`, env },
   };
 }

@@ -12,4 +12,10 @@ export interface HttpRig extends Rig {
   urlOf(name: string): string;
 }
 
+/** Where rclone finds the files over S3. */
+export interface S3Remote {
+  path: string;
+  env: NodeJS.ProcessEnv;
+}
+
 export const three = ['a', 'b', 'c'];

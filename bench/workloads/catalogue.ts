@@ -19,7 +19,14 @@ const longAgo = Date.UTC(2026, 0, 1);
 function recordOf(number: number, holders: string[], pending: string[]): FileDoc {
   const [hash, timestamp] = [sha256(String(number)), longAgo + number];
   return {
-    ...{ _id: hash.slice(0, 32), producer: 'p1', filename: `run/${number}.dat`, timestamp, total: 1, bare: false },
+    ...{
+      _id: hash.slice(0, 32),
+      producer: 'p1',
+      filename: `run${number % 10}/${number}.dat`,
+      timestamp,
+      total: 1,
+      bare: false,
+    },
     ...{ state: 'complete', at: new Date(timestamp), storedAt: new Date(timestamp), unloggedCompletion: true },
     ...{ holders, copies: holders.length + 1, pending },
     manifest: { size: 4 * KiB, sha256: hash, digest: hash, mtime: timestamp },
@@ -59,6 +66,8 @@ async function figuresOf(label: string, { nodes: [{ url }] }: Dropmesh): Promise
   await run('sync');
   return [
     { row: `${label}: a page of /files, ms`, value: await typicalMs(`${url}/files`) },
+    { row: `${label}: a level of /tree with 10 folders, ms`, value: await typicalMs(`${url}/tree/p1/`) },
+    { row: `${label}: a page of /tree with 100 files, ms`, value: await typicalMs(`${url}/tree/p1/run5/?limit=100`) },
     { row: `${label}: /status, ms`, value: await typicalMs(`${url}/status`) },
     { row: `${label}: /metrics, ms`, value: await typicalMs(`${url}/metrics`) },
     { row: `${label}: an idle tick, ms`, value: await typicalMs(`${url}/sync-tick`, 'POST') },

@@ -1,16 +1,17 @@
 import { fileURLToPath } from 'node:url';
+import { DropmeshClient } from '../../client/index.ts';
 import { KiB, MiB } from '../../shared/base/limits.ts';
 import { formatSize } from '../../shared/base/values.ts';
 import { reservePort } from '../../tests/support/ports.ts';
 import { until } from '../../tests/support/wait.ts';
-import { type Corpus, makeCorpus, random, verify } from '../corpus.ts';
+import { type Corpus, makeCorpus, random, verify, verifyFolders } from '../corpus.ts';
 import { curl, download } from '../download.ts';
 import { type Figure, shown } from '../figures.ts';
 import { type Lab, run, timed } from '../lab.ts';
 import { Dropmesh } from '../peers/dropmesh.ts';
 import { startGarage } from '../peers/garage.ts';
 import { startGridFs } from '../peers/gridfs.ts';
-import type { HttpRig, Rig } from '../peers/rig.ts';
+import type { HttpRig, Rig, S3Remote } from '../peers/rig.ts';
 import { transfer } from './transfer.ts';
 import type { Workload } from './workload.ts';
 
@@ -50,6 +51,45 @@ export const read: Workload = (folder, { size }) => {
     gridfs: async (lab) => measure((await filled(lab, await startGridFs(lab), corpus)).read),
   };
 };
+
+/** With a key, so that each side checks signatures. */
+async function startDropmeshS3(lab: Lab): Promise<Dropmesh & { s3: S3Remote }> {
+  const port = await reservePort(3);
+  const mesh = await Dropmesh.start(lab, [`--s3-port=${port}`], 'token-of-the-benchmark');
+  const { secret } = await new DropmeshClient({ url: mesh.nodes[0].url, token: mesh.token }).addKey({
+    name: 'reader',
+    can: ['read'],
+  });
+  const env = {
+    ...{ PATH: process.env.PATH, RCLONE_CONFIG: '', RCLONE_S3_PROVIDER: 'Other' },
+    ...{
+      RCLONE_S3_ENDPOINT: `http://127.0.0.1:${port}`,
+      RCLONE_S3_ACCESS_KEY_ID: 'reader',
+      RCLONE_S3_SECRET_ACCESS_KEY: secret,
+    },
+  };
+  return Object.assign(mesh, { s3: { path: ':s3:local/batch', env } });
+}
+
+/** `rclone copy` with its defaults. */
+function overS3(corpus: Corpus, row: string, amount: number): ReturnType<Workload> {
+  async function measure(lab: Lab, rig: Rig & { s3: S3Remote }): Promise<Figure[]> {
+    const { path, env } = (await filled(lab, rig, corpus)).s3;
+    const seconds = await timed(() => run('rclone', ['copy', path, lab.folder('back')], { env }));
+    await verifyFolders(corpus, [lab.folder('back')]);
+    return [{ row, value: amount / seconds }];
+  }
+  return {
+    dropmesh: async (lab) => measure(lab, await startDropmeshS3(lab)),
+    garage: async (lab) => measure(lab, await startGarage(lab)),
+  };
+}
+
+export const s3Large: Workload = (folder, { size }) =>
+  overS3(makeCorpus(folder, 4, size / 4, random), `rclone copy of ${formatSize(size)} in 4 files, MiB/s`, size / MiB);
+
+export const s3Small: Workload = (folder, { count = 5000 }) =>
+  overS3(makeCorpus(folder, count, 4 * KiB, random), `rclone copy of ${shown(count)} files of 4 KiB, files/s`, count);
 
 export const readSmall: Workload = (folder, { count = 5000 }) => {
   const corpus = makeCorpus(folder, count, 4 * KiB, random);

@@ -1,7 +1,7 @@
 import type { Figure } from '../figures.ts';
 import type { Lab } from '../lab.ts';
 
-/** The last release. It takes part wherever dropmesh does. */
+/** The last release. It takes part wherever it has what dropmesh is measured on. */
 export const release = 'a381db7';
 
 export const peerNames = ['dropmesh', release, 'rsync', 'syncthing', 'garage', 'gridfs', 'cp', 'node', 'hono'] as const;

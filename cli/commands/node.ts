@@ -1,6 +1,7 @@
 import ms from 'ms';
 import * as v from 'valibot';
 import { DropmeshClient } from '../../client/index.ts';
+import { createS3 } from '../../functions/s3/index.ts';
 import { closeNodeContext, defaultSettings, openNodeContext } from '../../node/context.ts';
 import { assemble, functionNames } from '../../node/functions.ts';
 import { join } from '../../node/join.ts';
@@ -48,6 +49,7 @@ const flags = {
     help: "Its MongoDB. The database is the URI's, else dropmesh_NAME",
   },
   port: { schema: digits(1, 65535), value: 'PORT', default: '7400', help: 'The port to listen on' },
+  's3-port': { schema: v.optional(digits(1, 65535)), value: 'PORT', help: 'Serve the read side of S3 on this port' },
   host: { schema: Text, value: 'HOST', default: '127.0.0.1', help: 'The address to listen on' },
   ...meshFlags,
   functions: {
@@ -123,6 +125,7 @@ function checkTogether(options: Options): void {
   if (!token && !isLoopback(host) && !options['no-auth']) {
     throw usageError(`--host ${host} would let anyone read and delete files: set DROPMESH_TOKEN, or pass --no-auth`);
   }
+  if (options['s3-port'] === options.port) throw usageError('--s3-port must differ from --port');
   if (!options['tls-cert'] !== !options['tls-key']) throw usageError('--tls-cert and --tls-key go together');
 }
 
@@ -178,6 +181,9 @@ export const command = defineCommand({
     addOwnTaskTypes(node, config.tasks);
     await loadPlugins(node, options.plugin, name, (url) => new DropmeshClient({ url, token }));
     const tls = cert && key ? { cert, key } : undefined;
+    const s3Port = options['s3-port'];
+    // First, so that a node that is healthy serves both.
+    const closeS3 = s3Port ? await serve(createS3(node), { host, port: s3Port, tls, flag: '--s3-port' }) : undefined;
     const close = await serve(assemble(node, functions.length > 0 ? functions : undefined), { host, port, tls });
     node.log.info(`listening on ${tls ? 'https' : 'http'}://${host}:${port}`);
     try {
@@ -187,7 +193,7 @@ export const command = defineCommand({
       await stopped(node.stopping);
       return 0;
     } finally {
-      await close();
+      await Promise.all([close(), closeS3?.()]);
       await Promise.race([closeNodeContext(node), stopped(AbortSignal.timeout(1000))]);
     }
   },

@@ -3,6 +3,7 @@ import { existsSync, readdirSync, realpathSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { basename, dirname, isAbsolute, join, relative, sep } from 'node:path';
 import { createInterface } from 'node:readline/promises';
+import * as v from 'valibot';
 import { listen } from '../../node/server.ts';
 import { limits } from '../../shared/base/limits.ts';
 import { createLogger } from '../../shared/base/log.ts';
@@ -38,6 +39,11 @@ const flags = {
   drop: { schema: Text, value: 'FOLDER', default: './drop', help: 'The drop folder' },
   'node-count': { schema: digits(1, 26), value: 'N', default: '3', help: 'How many nodes to run' },
   port: { schema: digits(1, 65_500), value: 'PORT', default: '7400', help: "The first node's port; the others follow" },
+  's3-port': {
+    schema: v.optional(digits(1, 65_500)),
+    value: 'PORT',
+    help: "Serve the read side of S3: the first node's port; the others follow",
+  },
   name: { schema: Producer, value: 'NAME', default: 'local', help: "The watcher's name as a producer" },
   yes: { schema: Switch, help: 'Adopt a drop folder that already holds files without asking' },
   ...watcherFlags,
@@ -95,16 +101,20 @@ export const command = defineCommand({
     const blobs = blobSettingsOf(options);
     // What a node would refuse should stop us now.
     destinationsOf(eventOptionsOf(options), 'DROPMESH_WEBHOOK_SECRET');
-    const { port, copies = 0, 'node-count': count, 'log-level': level } = options;
+    const { port, copies = 0, 'node-count': count, 'log-level': level, 's3-port': s3Port } = options;
+    if (s3Port && Math.abs(s3Port - port) < count)
+      throw usageError(`--s3-port and --port must be at least ${count} apart, since each node takes the next of both`);
     if (copies > count) throw usageError(`--copies ${copies} needs a --node-count of at least ${copies}`);
     const [dir, drop] = [makeFolder(options.dir, 'a folder'), makeFolder(options.drop, 'a folder')];
     const members = Array.from({ length: count }, (_, i): Member => {
-      return { name: String.fromCharCode(97 + i), port: port + i, url: `http://127.0.0.1:${port + i}` };
+      const url = `http://127.0.0.1:${port + i}`;
+      return { name: String.fromCharCode(97 + i), port: port + i, s3Port: s3Port && s3Port + i, url };
     });
     checkApart(dir, drop, blobs, options['blob-key']);
     for (const member of members) await checkPortFree(member.port);
+    for (const member of members) if (member.s3Port) await checkPortFree(member.s3Port, '--s3-port');
     const metricsPort = options['metrics-port'];
-    if (members.some((member) => member.port === metricsPort))
+    if (members.some((member) => metricsPort && [member.port, member.s3Port].includes(metricsPort)))
       throw usageError(`--metrics-port ${metricsPort} is the port of a node, which serves its own /metrics there`);
     if (metricsPort) await checkPortFree(metricsPort, '--metrics-port');
     if (!(await mayAdopt(drop, options))) return 1;

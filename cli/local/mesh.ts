@@ -13,6 +13,7 @@ import { mongodArguments, portFile, stopLeftover } from './mongod.ts';
 export interface Member {
   name: string;
   port: number;
+  s3Port?: number;
   url: string;
 }
 
@@ -61,7 +62,7 @@ export class LocalMesh {
     { target, cold }: BlobSettings,
   ): Promise<void> {
     const peers = members.map(({ name, url }) => `${name}=${url}`).join(',');
-    for (const { name, port } of members) {
+    for (const { name, port, s3Port } of members) {
       const folder = join(dir, name);
       mkdirSync(folder, { recursive: true, mode: 0o700 });
       await stopLeftover(folder);
@@ -70,14 +71,15 @@ export class LocalMesh {
       const mongoPort = await getPort({
         host: '127.0.0.1',
         port: portNumbers(from, from + 500),
-        exclude: members.map((m) => m.port),
+        exclude: members.flatMap((one) => [one.port, one.s3Port ?? one.port]),
       });
       writeFileSync(join(folder, portFile), String(mongoPort));
       const program = { name: `mongod ${name}`, command: mongod, args: mongodArguments(folder, mongoPort) };
       this.#mongods.push(
         new Child({ ...program, options: { stdio: ['ignore', 'ignore', 'inherit'] } }, this.#log, this.#stopping),
       );
-      const own = { name, peers, port: String(port), mongo: `mongodb://127.0.0.1:${mongoPort}`, host: '127.0.0.1' };
+      const ports = { port: String(port), 's3-port': s3Port?.toString() };
+      const own = { name, peers, ...ports, mongo: `mongodb://127.0.0.1:${mongoPort}`, host: '127.0.0.1' };
       const places = {
         blobs: target && targetBelow(target, name),
         'cold-blobs': cold && targetBelow(cold.target, name),

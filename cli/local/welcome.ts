@@ -22,11 +22,13 @@ export function welcome(members: Member[], { dir, drop, keep, token }: Setup): s
   const access = token
     ? "The commands need DROPMESH_TOKEN set. It is the console's password too, with any name.\n"
     : '';
+  const s3 = first?.s3Port ? `\n  S3, read-only   http://127.0.0.1:${first.s3Port}` : '';
   return `
 dropmesh is up. Ctrl-C stops it.
 
   Drop files in   ${drop}
   The console     ${first?.url}/
+  Browse them     ${first?.url}/tree/${s3}
   List them       ${program} ls${url}
   Get one back    ${program} get NAME${url}
   See the status  ${program} status${url}

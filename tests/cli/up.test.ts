@@ -15,6 +15,7 @@ import { until } from '../support/wait.ts';
 const root = tempFolder();
 const [dir, drop] = [join(root, 'data'), join(root, 'drop')];
 const port = await reservePort(3);
+const s3Port = await reservePort(3);
 const token = 'up-s3cret';
 const nodes = [0, 1, 2].map((i) => new Api(`http://127.0.0.1:${port + i}`, { token }));
 const started = new Set();
@@ -53,7 +54,7 @@ function startUp(flags = [], env = {}) {
 }
 
 async function runUp(count, env) {
-  await startUp(['--node-count', count, '--token', token], env).says(/watching/);
+  await startUp(['--node-count', count, '--token', token, '--s3-port', s3Port], env).says(/watching/);
   expect(children()).toHaveLength(2 * count + 2);
 }
 
@@ -118,6 +119,8 @@ describe('one data folder, from start to start', () => {
       expect(up.output).toContain(part);
     }
     await dropAndExpect('first.txt', nodes);
+    for (const i of [0, 1, 2])
+      expect(await (await fetch(`http://127.0.0.1:${s3Port + i}`)).text()).toContain('AccessDenied');
     await up.says(/first\.txt/);
     expect(up.output + children().map(({ line }) => line)).not.toContain(token);
   });

@@ -100,6 +100,10 @@ export function installRclone() {
   return once('rclone-1.73', (folder) => fromConda(folder, 'rclone=1.73'));
 }
 
+export function installBoto3() {
+  return once('boto3-1', (folder) => fromConda(folder, 'boto3=1'));
+}
+
 export async function installAll() {
   // Two runs of Maven would write the same files of its repository.
   await Promise.all([installOpenSearch(), installCassandra().then(installKafka)]);
