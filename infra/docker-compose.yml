@@ -49,6 +49,7 @@ x-node-environment: &node-environment
   DROPMESH_CONFIG: /etc/dropmesh/config.json
   DROPMESH_SCRUB_EVERY:
   DROPMESH_HOST: 0.0.0.0
+  DROPMESH_S3_PORT: "7500"
   DROPMESH_PEERS: a=http://node-a:7400,b=http://node-b:7400,c=http://node-c:7400
   DROPMESH_TOKEN: ${DROPMESH_TOKEN:?set it in infra/.env}
   DROPMESH_INGEST_TOKENS: p1:${P1_TOKEN:?set it in infra/.env},p2:${P2_TOKEN:?set it in infra/.env},${DROPMESH_INGEST_TOKENS:-}

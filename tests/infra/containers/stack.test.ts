@@ -1,9 +1,20 @@
 import { randomBytes } from 'node:crypto';
-import { existsSync } from 'node:fs';
+import { once } from 'node:events';
+import { chmodSync, chownSync, existsSync, readFileSync } from 'node:fs';
+import https from 'node:https';
 import { join } from 'node:path';
+import { text } from 'node:stream/consumers';
+import { GetObjectCommand, PutObjectCommand } from '@aws-sdk/client-s3';
+import { getSignedUrl } from '@aws-sdk/s3-request-presigner';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { MiB } from '../../../shared/base/limits.ts';
+import { encodePath } from '../../../shared/http/server/path.ts';
 import { encodeJsonFragment, md5, toHex } from '../../../shared/protocol/json-fragment.ts';
+import { clientOf } from '../../access/support.ts';
+import { failureOf, getRaw, oddNames, s3Of } from '../../names/support.ts';
+import { writeCertificate } from '../../support/certificate.ts';
+import { refusal } from '../../support/in-process.ts';
+import { reservePort } from '../../support/ports.ts';
 import { until } from '../../support/wait.ts';
 import { docker, Stack } from './stack.ts';
 
@@ -114,7 +125,71 @@ describe('the running stack', () => {
     expect([await from(gateway.url), await from('http://127.0.0.1:1')]).toEqual([200, 403]);
     const padded = (size) => Buffer.from(String(fragment('probe', 'padded')).padEnd(size));
     expect((await gateway.post('/ingest', padded(32 * MiB))).status).toBe(200);
-    expect((await gateway.post('/ingest', padded(32 * MiB + 1))).status).toBe(413);
+    expect(await refusal(gateway.post('/ingest', padded(32 * MiB + 1)))).toEqual([413, 'too_large']);
+  });
+
+  test("the gateway's own errors are JSON, and a node's keep their cause", async () => {
+    const messageOf = async (request) => (await (await request).json()).error.message;
+    for (const [path, options] of [
+      ['/../x'],
+      ['/files', { method: 'TRACE' }],
+      ['/files', { headers: { long: 'x'.repeat(40_000) } }],
+    ])
+      expect(JSON.parse((await getRaw(gateway.url, path, options)).body).error.message).toContain('the gateway');
+    expect(await messageOf(gateway.post('/tasks', Buffer.alloc(33 * MiB)))).toContain('the gateway');
+    const fromNodes = [
+      gateway.request('/files?limit=x'),
+      gateway.request('/none'),
+      gateway.post('/tasks', ' '.repeat(MiB)),
+      gateway.post('/ingest', fragment('probe', 'huge', randomBytes(8 * MiB + 1))),
+    ];
+    for (const request of fromNodes) expect(await messageOf(request)).not.toContain('the gateway');
+  });
+
+  test('with a certificate, it serves the tree, S3 and links over HTTPS', async () => {
+    const [TLS_CERT, TLS_KEY, TLS_PORT] = [
+      join(stack.root, 'cert.pem'),
+      join(stack.root, 'key.pem'),
+      await reservePort(),
+    ];
+    writeCertificate(TLS_CERT, TLS_KEY);
+    chownSync(TLS_KEY, ...stack.owner);
+    chmodSync(TLS_KEY, 0o600);
+    stack.files.push('infra/docker-compose.tls.yml');
+    Object.assign(stack.settings, { TLS_CERT, TLS_KEY, TLS_PORT, TLS_ADDRESS: '127.0.0.1' });
+    await stack.up();
+    const [url, ca] = [`https://127.0.0.1:${TLS_PORT}`, readFileSync(TLS_CERT)];
+    const get = async (path, headers?) => text((await once(https.get(url + path, { ca, headers }), 'response'))[0]);
+    const client = clientOf(gateway, tokens.full);
+    const { secret } = await client.addKey({ name: 'lab', can: ['read'] });
+    const s3 = s3Of({ s3Url: url }, 'lab', secret, { requestHandler: { httpsAgent: new https.Agent({ ca }) } });
+    for (const Key of [...oddNames, 'a//b', 'my AWS notes']) {
+      const { id } = await client.put(Key, { producer: 'names', filename: Key });
+      const command = new GetObjectCommand({ Bucket: 'names', Key });
+      const link = (await client.share({ file: id })).url.replace(gateway.url, '');
+      const contents = [
+        await get(`/tree/names/${encodePath(Key)}`, { authorization: `Bearer ${secret}` }),
+        await (await s3.send(command)).Body.transformToString(),
+        await get((await getSignedUrl(s3, command)).replace(url, '')),
+        await get(`/nodes/b/tree/names/${encodePath(Key)}`, { authorization: `Bearer ${secret}` }),
+        await get(link),
+      ];
+      expect(contents).toEqual(Array(5).fill(Key));
+    }
+    const write = new PutObjectCommand({ Bucket: 'names', Key: 'x', Body: 'x' });
+    expect(await failureOf(s3.send(write))).toEqual([405, 'MethodNotAllowed']);
+    expect(await refusal(fetch(url.replace('https', 'http')))).toEqual([400, 'bad_request']);
+
+    await stack.compose('stop', 'node-a', 'node-b', 'node-c');
+    for (const path of ['/tree/', '/status', '/nodes/a/status'])
+      expect((await refusal(gateway.request(path)))[1]).toMatch(/unreachable|timeout/);
+    expect(await failureOf(s3.send(new GetObjectCommand({ Bucket: 'names', Key: 'x' })))).toEqual([
+      503,
+      'ServiceUnavailable',
+    ]);
+    await stack.compose('start', 'node-a', 'node-b', 'node-c');
+    for (const node of Object.values(nodes)) await until('the node answers', () => node.status());
+    await answeredBy('a');
   });
 
   test('ingest is spread over the nodes, and one client stays on one node in every wire format', async () => {
@@ -206,6 +281,7 @@ describe('the running stack', () => {
     for (const pair of [`me:${tokens.full}`, `${tokens.full}:`]) {
       await gateway.request('/files', { headers: { authorization: `Basic ${btoa(pair)}` } });
     }
+    await gateway.request(`/links/${tokens.full}/x`);
     await gateway.request(`/last-request?token=${tokens.full}`);
     const logs = await until('the gateway has logged the last request', async () => {
       const text = await stack.compose('logs', '--no-color');
