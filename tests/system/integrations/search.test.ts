@@ -8,6 +8,7 @@ import { MiB } from '../../../shared/base/limits.ts';
 import { clientOf as clientWith, secretOf, token } from '../../access/support.ts';
 import { run } from '../../cli/support.ts';
 import { clientOf } from '../../functions/services/support.ts';
+import { makeRun } from '../../runs/support.ts';
 import { webhookSecret } from '../../shared/events/support.ts';
 import { sourcesIn } from '../../support/files.ts';
 import { until } from '../../support/wait.ts';
@@ -149,6 +150,15 @@ test('the indexer takes only fresh signed messages, and a late index never bring
     expect(await postSigned(site, body)).toBe(204);
   await search.call('POST', `/${site.alias}/_refresh`);
   expect(await site.search('word')).toEqual([]);
+});
+
+test("a run's event has a topic of its own", async () => {
+  const site = await startSite(kafka.address, { env: { DROPMESH_EVENTS: 'file,run' } });
+  const { id } = await makeRun(site.node, 'r', { x: 'word', DONE: '' });
+  const read = () => kafka.kcat(['-C', '-e', '-q', '-t', `${site.prefix}.run.complete`]);
+  const [first] = (await until('the topic has a message', read)).split('\n');
+  expect(JSON.parse(first)).toMatchObject({ value: { id, state: 'complete' }, meta: { message_type: 'run' } });
+  await site.finds('word', ['r/x']);
 });
 
 test('over TLS and SASL: kcat reads the messages, two indexers share them, and a useless one is set aside', async () => {
