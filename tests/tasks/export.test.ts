@@ -65,7 +65,7 @@ test('it selects by producer, prefix and date, and can keep every version', asyn
   await a.db.collection('files').updateOne({ _id: old.id }, { $set: { at: new Date('2020-06-01') } });
   await runTask(a, 'export', { path: 'one', producer: 'p1', prefix: 'a.', since: '2021-01-01', versions: 'all' });
   await runTask(a, 'export', { path: 'two/', until: '2021-01-01' });
-  expect(treeOf(out)).toEqual({ 'one/p1/a.v-1': '1', 'one/p1/a.v-2': '2', 'two/p1/a.old': 'a.old' });
+  expect(treeOf(out)).toEqual({ 'one/p1/a-1.v': '1', 'one/p1/a-2.v': '2', 'two/p1/a.old': 'a.old' });
 });
 
 test("nothing leaves the folder, and nobody's own file is replaced", async () => {
