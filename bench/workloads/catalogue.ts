@@ -66,8 +66,6 @@ async function figuresOf(label: string, { nodes: [{ url }] }: Dropmesh): Promise
   await run('sync');
   return [
     { row: `${label}: a page of /files, ms`, value: await typicalMs(`${url}/files`) },
-    { row: `${label}: a level of /tree with 10 folders, ms`, value: await typicalMs(`${url}/tree/p1/`) },
-    { row: `${label}: a page of /tree with 100 files, ms`, value: await typicalMs(`${url}/tree/p1/run5/?limit=100`) },
     { row: `${label}: /status, ms`, value: await typicalMs(`${url}/status`) },
     { row: `${label}: /metrics, ms`, value: await typicalMs(`${url}/metrics`) },
     { row: `${label}: an idle tick, ms`, value: await typicalMs(`${url}/sync-tick`, 'POST') },
@@ -80,10 +78,15 @@ async function onAllNodes(lab: Lab, count: number): Promise<Figure[]> {
   const stores = await Promise.all(mesh.nodes.map((node) => mesh.store(node)));
   const othersOf = (own: Store): string[] => stores.filter((store) => store !== own).map(({ storeId }) => storeId);
   await mesh.withoutTicks(() => Promise.all(stores.map((store) => plant(store, count, othersOf(store), []))));
-  return figuresOf(`${shown(count)} files stored`, mesh);
+  const [label, tree] = [`${shown(count)} files stored`, `${mesh.nodes[0].url}/tree/p1/`];
+  return [
+    ...(await figuresOf(label, mesh)),
+    { row: `${label}: a level of /tree with 10 folders, ms`, value: await typicalMs(tree) },
+    { row: `${label}: a page of /tree with 100 files, ms`, value: await typicalMs(`${tree}run5/?limit=100`) },
+  ];
 }
 
-/** Every file is short of copies, and every fragment waits for both peers. */
+/** Every file is short of copies, and every fragment waits for both peers. A node that has never met them refuses /tree. */
 async function onOneNode(lab: Lab, count: number): Promise<Figure[]> {
   const nowhere = `http://127.0.0.1:${await reservePort()}`;
   const mesh = await Dropmesh.withPeersAt(
