@@ -7,7 +7,7 @@ import { pagesOf } from '../shared/base/paging.ts';
 import { check } from '../shared/base/values.ts';
 import type { CallOptions, ServiceClient } from '../shared/http/client/rpc.ts';
 import { serviceClient } from '../shared/http/client/rpc.ts';
-import { type KeyList, KeyName, type NewKey, type RevokedKey } from '../shared/protocol/access-keys.ts';
+import { type KeyList, KeyName, type NewKey, type RevokedKey, type Session } from '../shared/protocol/access-keys.ts';
 import type { AuditPage } from '../shared/protocol/audit.ts';
 import type { EventsStatus } from '../shared/protocol/events.ts';
 import { ByteCount, FileId, Filename, Producer } from '../shared/protocol/file.ts';
@@ -16,7 +16,7 @@ import { olderNodesHeader, restorableHeader } from '../shared/protocol/listings.
 import type { Lock } from '../shared/protocol/locks-service.ts';
 import { LockName, LockRequest } from '../shared/protocol/locks-service.ts';
 import { asBuffer } from '../shared/protocol/msgpack.ts';
-import { hasDotPart, type TreePage } from '../shared/protocol/names.ts';
+import { hasDotPart, type TreePage, type VersionsPage } from '../shared/protocol/names.ts';
 import type { Proof } from '../shared/protocol/proof.ts';
 import {
   ndjsonType,
@@ -43,6 +43,7 @@ import { workUnderLock } from './locks.ts';
 import { measured } from './measured.ts';
 import type {
   Abortable,
+  ArchiveQuery,
   AuditQuery,
   ChangesQuery,
   ClientOptions,
@@ -61,6 +62,7 @@ import type {
   StatsQuery,
   TreeQuery,
   UsageQuery,
+  VersionsQuery,
 } from './options.ts';
 import { SmallFiles } from './small-files.ts';
 import { sumUsage } from './usage.ts';
@@ -126,8 +128,7 @@ export class DropmeshClient {
       answer.body.destroy();
       throw new DropmeshError('bad_reply', `${this.#connection.url} did not serve the range that it was asked for`);
     }
-    const stream = Readable.from(this.#connection.chunks(answer, signal), { objectMode: false });
-    return stream.on('close', () => answer.body.destroy());
+    return this.#connection.stream(answer, signal);
   }
 
   /** Stores a file. Resolves once it has its copies, and the node's SHA-256 is that of the bytes that were sent. */
@@ -199,6 +200,17 @@ export class DropmeshClient {
     return this.#connection.call('getTree', { params: { producer, path }, query, signal });
   }
 
+  /** One page of the mesh's stored versions of a name, newest first. */
+  versions({ signal, ...query }: VersionsQuery): Promise<VersionsPage> {
+    return this.#connection.call('listVersions', { query, signal });
+  }
+
+  /** A folder or a complete run as a ZIP file. The stream never ends short: it fails with `incomplete` or `timeout`. */
+  async archive({ signal, ...query }: ArchiveQuery): Promise<Readable> {
+    const answer = await this.#connection.open('getArchive', { query, signal, waitMs: limits.closeRunMs });
+    return this.#connection.stream(answer, signal);
+  }
+
   /** Makes a link that needs no token. It has this client's URL, and works with that of any other node. */
   async share({ signal, expires, ...subject }: LinkOptions): Promise<{ url: string; expiresAt: string }> {
     const body = { ...subject, expires: expires instanceof Date ? expires.getTime() : expires };
@@ -247,6 +259,11 @@ export class DropmeshClient {
     return this.#connection.call('addKey', { body, signal });
   }
 
+  /** What this client's token or key is, and may do. */
+  session({ signal }: Abortable = {}): Promise<Session> {
+    return this.#connection.call('getSession', { signal });
+  }
+
   keys({ signal }: Abortable = {}): Promise<KeyList> {
     return this.#connection.call('listKeys', { signal });
   }
@@ -255,7 +272,7 @@ export class DropmeshClient {
     return this.#connection.call('revokeKey', { params: check(v.object({ name: KeyName }), { name }), signal });
   }
 
-  /** One page of all nodes' audit logs, oldest first. It may be empty although `next` is not null. */
+  /** One page of all nodes' audit logs. It may be empty although `next` is not null. */
   audit({ signal, ...query }: AuditQuery = {}): Promise<AuditPage> {
     return this.#connection.call('getAudit', { query, signal });
   }

@@ -1,3 +1,4 @@
+import { Readable } from 'node:stream';
 import * as v from 'valibot';
 import { DropmeshError } from '../shared/base/errors.ts';
 import { limits } from '../shared/base/limits.ts';
@@ -14,7 +15,7 @@ import { runRoutes } from '../shared/protocol/routes/runs.ts';
 import type { ClientOptions } from './options.ts';
 
 type Routes = typeof routes;
-type Query = Record<string, string | number | Date | undefined>;
+type Query = Record<string, string | number | boolean | Date | undefined>;
 
 interface Call extends Pick<Outgoing, 'headers' | 'body' | 'signal'> {
   params?: Record<string, string>;
@@ -100,7 +101,11 @@ export class Connection {
     };
   }
 
-  async *chunks({ body }: Answer, signal?: AbortSignal): AsyncGenerator<Buffer> {
+  stream(answer: Answer, signal?: AbortSignal): Readable {
+    return Readable.from(this.#chunks(answer, signal), { objectMode: false }).on('close', () => answer.body.destroy());
+  }
+
+  async *#chunks({ body }: Answer, signal?: AbortSignal): AsyncGenerator<Buffer> {
     try {
       yield* body;
     } catch (cause) {
@@ -112,6 +117,6 @@ export class Connection {
 
   collect(answer: Answer, signal?: AbortSignal): Promise<Buffer> {
     const tooLarge = (): Error => new DropmeshError('bad_reply', `the reply of ${this.url} is too large`);
-    return collect(this.chunks(answer, signal), tooLarge);
+    return collect(this.#chunks(answer, signal), tooLarge);
   }
 }

@@ -27,6 +27,8 @@ export interface FilesQuery extends Abortable {
   since?: Moment;
   /** `complete` by default. */
   state?: FileState;
+  /** With `state: 'deleted'`: only those in the trash. */
+  restorable?: boolean;
   limit?: number;
   /** The previous page's `next`. */
   cursor?: string;
@@ -89,6 +91,8 @@ export interface AuditQuery extends PageQuery {
   prefix?: string;
   key?: string;
   action?: 'get' | 'delete' | 'restore' | 'share' | 'key' | 'task' | 'denied';
+  /** Which rows come first; `oldest` by default. */
+  order?: 'oldest' | 'newest';
   since?: Moment;
 }
 
@@ -118,6 +122,18 @@ export interface TreeQuery extends PageQuery {
   producer?: string;
   /** Below the producer. The final `/` may be left out. */
   folder?: string;
+}
+
+export interface VersionsQuery extends PageQuery {
+  producer: string;
+  filename: string;
+}
+
+/** Either a producer, perhaps with one of its folders, or a run by its id. */
+export interface ArchiveQuery extends Abortable {
+  producer?: string;
+  folder?: string;
+  run?: string;
 }
 
 /** Either `file` or `run`, by its id. */

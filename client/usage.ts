@@ -1,5 +1,6 @@
 import { pagesOf } from '../shared/base/paging.ts';
-import { Tally, type Usage, type UsagePage } from '../shared/protocol/usage.ts';
+import { Tally } from '../shared/protocol/tally.ts';
+import type { Usage, UsagePage } from '../shared/protocol/usage.ts';
 import type { Connection } from './connection.ts';
 import type { UsageQuery } from './options.ts';
 

@@ -5,7 +5,7 @@ import type { DropmeshClient } from '../../client/client.ts';
 import type { FileInfo } from '../../client/index.ts';
 import { DropmeshError } from '../../shared/base/errors.ts';
 import { counted } from '../../shared/base/text.ts';
-import { versionedName } from '../../shared/disk/safe-paths.ts';
+import { versionedName } from '../../shared/disk/portable-names.ts';
 import type { RunInfo } from '../../shared/protocol/runs.ts';
 import { usageError } from '../flags/command.ts';
 import { PastDate, Switch, Text } from '../flags/flags.ts';

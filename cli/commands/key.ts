@@ -75,8 +75,17 @@ async function list(client: DropmeshClient, json: boolean): Promise<void> {
   warnOfAbsent(absent, 'so this covers what the other nodes know');
 }
 
+async function showOwn(client: DropmeshClient, json: boolean): Promise<void> {
+  const session = await client.session();
+  const { name, can, producers, prefix, expiresAt } = session;
+  const scope = describeScope({ producers: producers ?? undefined, prefix: prefix ?? undefined });
+  const text = `${name} can ${can.join(', ')}: ${scope}${expiresAt ? `, until ${expiresAt}` : ''}`;
+  await print(json ? [JSON.stringify(session)] : table([[text]]));
+}
+
 export const command = defineRemoteCommand({
-  usage: 'key add NAME --can RIGHT,RIGHT\n       dropmesh key ls\n       dropmesh key revoke NAME',
+  usage:
+    'key add NAME --can RIGHT,RIGHT\n       dropmesh key ls\n       dropmesh key revoke NAME\n       dropmesh key whoami',
   about: "Makes, lists and revokes keys. A key's secret is given as a token is, on any node.",
   operands: true,
   flags,
@@ -84,13 +93,15 @@ export const command = defineRemoteCommand({
     ['key add lab --can read --producer seq1,seq2', "Let a group read its instruments' files"],
     ['key add guest --can read --prefix runs/17/ --expires 30d', 'One folder, for a month'],
     ['key revoke lab', 'End a key on every node'],
+    ['key whoami', 'What the token or key in DROPMESH_TOKEN may do'],
   ],
   exits: { 0: 'Done', 1: 'The name is taken', 3: 'No such key' },
   async run(client, values, [action = 'ls', name, ...rest]) {
     if (action === 'ls' && name === undefined) await list(client, values.json);
     else if (action === 'add' && name && rest.length === 0) await add(client, name, values);
     else if (action === 'revoke' && name && rest.length === 0) await revoke(client, name, values.json);
-    else throw usageError('the actions are: key add NAME, key ls, key revoke NAME');
+    else if (action === 'whoami' && name === undefined) await showOwn(client, values.json);
+    else throw usageError('the actions are: key add NAME, key ls, key revoke NAME, key whoami');
     return exitCodes.done;
   },
 });

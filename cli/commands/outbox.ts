@@ -19,12 +19,20 @@ async function show(client: DropmeshClient, only: string | undefined, json: bool
   const unknown = nodes.flatMap(({ name, outbox }) => (outbox ? [] : name)).join(', ');
   if (unknown) warn(`the outbox of ${unknown} is unknown; see dropmesh status`);
   const lines = targets.map((line) => [line.node, line.target, line.waiting, line.parked, line.lastError]);
-  const rows = parked.map((one) => [one.id, one.node, one.target, one.topic, one.createdAt, one.lastError]);
+  const rows = parked.map((one) => [
+    one.id,
+    one.node,
+    one.target,
+    one.topic,
+    one.filename ?? null,
+    one.createdAt,
+    one.lastError,
+  ]);
   if (json) await print([JSON.stringify({ targets, parked })]);
   else if (targets.length === 0) await print([`The outbox of ${known} has nothing${only ? ` for ${only}` : ''}.`]);
   else await print(table([['NODE', 'TARGET', 'WAITING', 'PARKED', 'LAST ERROR'], ...lines], [2, 3]));
   if (!json && rows.length > 0)
-    await print(['', ...table([['PARKED', 'NODE', 'TARGET', 'TOPIC', 'SAVED', 'ERROR'], ...rows])]);
+    await print(['', ...table([['PARKED', 'NODE', 'TARGET', 'TOPIC', 'FILE', 'SAVED', 'ERROR'], ...rows])]);
   return exitCodes.done;
 }
 

@@ -4,17 +4,18 @@ import type { App, HttpContext } from '../../shared/http/server/app.ts';
 import { serveRoutes } from '../../shared/http/server/app.ts';
 import { askRecent } from '../../shared/mesh/ask.ts';
 import type { Uses } from '../../shared/mesh/context.ts';
-import { type AuditPage, type AuditPart, AuditPosition } from '../../shared/protocol/audit.ts';
+import { type AuditPage, type AuditPart, AuditPosition, type AuditQuery } from '../../shared/protocol/audit.ts';
 import { scopeOf } from '../../shared/protocol/scope.ts';
 import { scanAudit } from '../../shared/store/audit.ts';
 
 /** As MongoDB sorts them. The ids are ASCII. */
-function compare([aTime, aId]: AuditPosition, [bTime, bId]: AuditPosition): number {
+function oldestFirst([aTime, aId]: AuditPosition, [bTime, bId]: AuditPosition): number {
   return aTime - bTime || Number(aId > bId) - Number(aId < bId);
 }
 
 /** The rows as far as every node has come. A deletion is in every log that has heard of it, and is given once. */
-function merged(parts: AuditPart[], limit: number): Pick<AuditPage, 'rows' | 'next'> {
+function merged(parts: AuditPart[], { limit, order }: AuditQuery): Pick<AuditPage, 'rows' | 'next'> {
+  const compare: typeof oldestFirst = order === 'newest' ? (a, b) => oldestFirst(b, a) : oldestFirst;
   const [through] = parts.flatMap(({ through }) => (through ? [through] : [])).sort(compare);
   const all = new Map(parts.flatMap(({ rows }) => rows).map((row) => [String(row[0]), row]));
   const known = [...all.values()]
@@ -39,7 +40,7 @@ export function createAudit(node: HttpContext & Uses<'database' | 'peers'> & Aud
         scanAudit(store, scan),
         askRecent(node, store, 'audit', ({ mesh }) => mesh.audit(scan)),
       ]);
-      return { ...merged([own, ...found], filter.limit), ...absent };
+      return { ...merged([own, ...found], filter), ...absent };
     },
   });
 }

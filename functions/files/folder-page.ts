@@ -12,6 +12,8 @@ import { hasDotPart } from '../../shared/protocol/names.ts';
 export interface Level {
   folders: string[];
   files: { name: string; size: number | null }[];
+  /** Only for a person: a program that follows every link would fetch it all twice. */
+  hasArchive?: boolean;
 }
 
 /** What the route's `*` stands for: its first part, and the path behind that, if there is a `/` between them. */
@@ -53,7 +55,7 @@ export function sendFolderPage(
     const head = html`<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width"><title>${title}</title>
 <h1>${title}</h1>
-<ul>\n`;
+${first.hasArchive ? html`<p><a href="?zip">Download all as a ZIP file</a></p>\n` : ''}<ul>\n`;
     yield Buffer.from(head + itemsOf(first));
     for await (const level of rest) yield Buffer.from(itemsOf(level));
     yield Buffer.from('</ul></html>\n');

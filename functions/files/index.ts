@@ -25,6 +25,7 @@ import { checkMember } from '../../shared/store/members.ts';
 import { listFiles } from '../../shared/store/select.ts';
 import { checkDeletionAllowed, deletedError } from '../../shared/store/tombstones.ts';
 import { readUsage } from '../../shared/store/usage.ts';
+import { Archives } from './archive.ts';
 import { sendContent } from './content.ts';
 import { checkVisible, findVisible, idOf } from './find.ts';
 import { serveLinks } from './links.ts';
@@ -46,7 +47,9 @@ export function createFiles(node: FilesContext): App {
   const { database, access } = node;
   const deleteFile = fileDeleter(node);
   const restorer = new Restorer(node);
+  const archives = new Archives(node);
   const app = serveRoutes(node, {
+    getArchive: (request) => archives.serve(request),
     async listFiles({ query: asked, caller }) {
       const query = narrowed(asked, caller);
       const store = await database.open();
@@ -106,6 +109,8 @@ export function createFiles(node: FilesContext): App {
       });
     },
   };
-  for (const serve of [serveRuns, serveTree, serveLinks]) serve(node, app);
+  serveRuns(node, app);
+  serveTree(node, app);
+  serveLinks(node, archives, app);
   return serveService(node, filesService, handlers, app);
 }

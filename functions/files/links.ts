@@ -1,15 +1,16 @@
 import { admitLink, labelOf, signLink } from '../../shared/access/link.ts';
 import { DropmeshError } from '../../shared/base/errors.ts';
 import { type Content, downloadName, findContent, unlessBehind } from '../../shared/files/content.ts';
-import { type App, type Checked, serveRoutes } from '../../shared/http/server/app.ts';
+import { type App, type Checked, isBrowser, serveRoutes } from '../../shared/http/server/app.ts';
 import { encodePart } from '../../shared/http/server/path.ts';
 import { scopeOf } from '../../shared/protocol/scope.ts';
 import type { FileMention } from '../../shared/protocol/status.ts';
-import { checkRun } from '../../shared/runs/check.ts';
-import { findRun, type Run } from '../../shared/runs/find.ts';
+import { checkComplete } from '../../shared/runs/check.ts';
+import { findRun } from '../../shared/runs/find.ts';
 import { checksumsOf } from '../../shared/runs/list.ts';
 import { writeAudit } from '../../shared/store/audit.ts';
 import type { Store } from '../../shared/store/store.ts';
+import type { Archives } from './archive.ts';
 import { type ContentContext, sendContent } from './content.ts';
 import { checkVisible, type FileRequest } from './find.ts';
 import { headersInFolder, partsOf, redirectToFolder, sendFolderPage } from './folder-page.ts';
@@ -19,14 +20,9 @@ import { sendChecksums } from './runs.ts';
 /** The link is all that opens the file, so a page elsewhere, such as a genome browser, may read it too. */
 const anyOrigin = { 'access-control-allow-origin': '*', 'access-control-expose-headers': '*' };
 
-export function serveLinks(node: ContentContext, app: App): App {
+export function serveLinks(node: ContentContext, archives: Archives, app: App): App {
   const { access, database } = node;
   const trees = new RunTrees(node);
-
-  async function checkComplete(store: Store, run: Run): Promise<void> {
-    const { state, reason } = await checkRun(node, store, run);
-    if (state !== 'complete') throw new DropmeshError(state, `the run is ${state}: ${reason}`);
-  }
 
   /** A restore gives a file a new id, and its links hold. */
   async function findRestored(request: FileRequest, id: string): Promise<Content> {
@@ -43,7 +39,7 @@ export function serveLinks(node: ContentContext, app: App): App {
     if (body.file)
       return (await findContent(node, body.file, (store, file) => checkVisible(node, store, request, file))).info;
     const run = await findRun(node, store, body.run as string, scopeOf(caller));
-    await checkComplete(store, run);
+    await checkComplete(node, store, run);
     return { id: run.id, producer: run.producer, filename: `${run.name}/` };
   }
 
@@ -83,14 +79,16 @@ export function serveLinks(node: ContentContext, app: App): App {
     }
     if (path === undefined) return redirectToFolder(c);
     const run = await findRun(node, store, id, scopeOf(caller));
+    if (path === '' && c.req.query('zip') !== undefined)
+      return archives.sendRun({ c, caller }, store, run, labelOf(signed));
     const { files, levels } = await trees.of(store, run);
     const [fileId, level] = [files.get(path), levels.get(path)];
     if (fileId) return send(await findRestored({ c, caller }, fileId));
     if (path === 'SHA256SUMS') return sendChecksums(c, await checksumsOf(node, store, run));
     if (!level) return levels.has(`${path}/`) ? redirectToFolder(c) : Promise.reject(other());
     // A program that copies the folder would pass over a file that has gone.
-    await checkComplete(store, run);
-    return sendFolderPage(c, `${run.name}/${path}`, level);
+    await checkComplete(node, store, run);
+    return sendFolderPage(c, `${run.name}/${path}`, { ...level, hasArchive: path === '' && isBrowser(c) });
   }
 
   return serveRoutes(node, { addLink, openLink }, app);

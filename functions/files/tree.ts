@@ -3,18 +3,14 @@ import { DropmeshError } from '../../shared/base/errors.ts';
 import { decodeCursor, encodeCursor, pagesOf } from '../../shared/base/paging.ts';
 import { NameFinder } from '../../shared/files/name-finder.ts';
 import { listNames } from '../../shared/files/names.ts';
-import { type App, type Checked, type RequestContext, serveRoutes } from '../../shared/http/server/app.ts';
+import { type App, type Checked, isBrowser, type RequestContext, serveRoutes } from '../../shared/http/server/app.ts';
 import { Filename, Producer } from '../../shared/protocol/file.ts';
-import type { TreePage } from '../../shared/protocol/names.ts';
+import { NamePosition, type TreePage, type VersionsPage } from '../../shared/protocol/names.ts';
 import { inScope, scopeOf } from '../../shared/protocol/scope.ts';
 import { type ContentContext, sendContent } from './content.ts';
 import { headersInFolder, partsOf, redirectToFolder, sendFolderPage } from './folder-page.ts';
 
 type TreeRequest = Pick<Checked<'getTree'>, 'c' | 'caller' | 'query'>;
-
-function isBrowser(c: RequestContext): boolean {
-  return c.req.header('accept')?.includes('text/html') ?? false;
-}
 
 /** rclone and wget read pages of links, but do not ask for them. */
 function wantsLinks(c: RequestContext): boolean {
@@ -36,9 +32,10 @@ export function serveTree(node: ContentContext, app: App): App {
     // rclone passes over a link that fails, and reports success.
     const absent = wantsLinks(c) && rows.find(({ file }) => file && !file.storedAt);
     if (absent) throw new DropmeshError('behind', `no node that answers holds ${absent.name} whole`);
+    const start = prefix.lastIndexOf('/') + 1;
     return {
-      folders: rows.flatMap(({ name, file }) => (file ? [] : producer ? name.slice(prefix.length, -1) : name)),
-      files: rows.flatMap(({ name, file }) => (file ? { name: name.slice(prefix.length), ...file } : [])),
+      folders: rows.flatMap(({ name, file }) => (file ? [] : producer ? name.slice(start, -1) : name)),
+      files: rows.flatMap(({ name, file }) => (file ? { name: name.slice(start), ...file } : [])),
       next: next ? encodeCursor(next) : null,
     };
   }
@@ -75,5 +72,23 @@ export function serveTree(node: ContentContext, app: App): App {
     throw missing();
   }
 
-  return serveRoutes(node, { listProducers: (request) => list(request), getTree }, app);
+  async function listProducers(request: Checked<'listProducers'>): Promise<TreePage | Response> {
+    const { producer, prefix, cursor } = request.query;
+    if (prefix && !producer) throw new DropmeshError('bad_request', 'prefix needs a producer');
+    return producer ? readPage(request, cursor, producer, prefix) : list(request);
+  }
+
+  async function listVersions({ caller, query }: Checked<'listVersions'>): Promise<VersionsPage> {
+    const { producer, filename, limit, cursor } = query;
+    const after = cursor ? decodeCursor(NamePosition, cursor) : undefined;
+    // A name comes before all others that start with it.
+    const search = { producer, prefix: filename, versions: true, within: scopeOf(caller), after, limit };
+    const { rows, next } = await listNames(node, await node.database.open(), search);
+    return {
+      files: rows.flatMap(({ name, file }) => (file && name === filename ? file : [])),
+      next: next?.[0] === filename ? encodeCursor(next) : null,
+    };
+  }
+
+  return serveRoutes(node, { listProducers, getTree, listVersions }, app);
 }

@@ -66,7 +66,8 @@ export function describeSchema(schema: v.GenericSchema): JsonSchema {
   return described;
 }
 
-const tokens: Record<Right, string> = {
+const tokens: Record<Right | 'any', string> = {
+  any: 'some token or key',
   read: 'a read token, a key that can read, or the full token',
   send: "the producer's ingest token, a key that can send, or the full token",
   delete: 'a key that can delete, or the full token',

@@ -2,6 +2,7 @@ import * as v from 'valibot';
 import { DropmeshError } from '../../shared/base/errors.ts';
 import { limits } from '../../shared/base/limits.ts';
 import { decodeCursor, pageOf } from '../../shared/base/paging.ts';
+import { spellingsOf } from '../../shared/base/text.ts';
 import { type App, type HttpContext, serveRoutes } from '../../shared/http/server/app.ts';
 import type { Uses } from '../../shared/mesh/context.ts';
 import { FileId } from '../../shared/protocol/file.ts';
@@ -33,15 +34,15 @@ function wordsOf(q: string): string {
 function requestOf({ q, producer, limit, cursor }: SearchQuery, scope: KeyScope): object {
   // Of the engine's syntax only quotes and a final star are on, and neither can make a query fail.
   const fields = ['file.filename^3', 'file.producer', 'file.sha256', 'id', 'text'];
-  const match = {
+  const should = spellingsOf(wordsOf(q)).map((query) => ({
     simple_query_string: {
-      query: wordsOf(q),
+      query,
       analyze_wildcard: true,
       fields,
       default_operator: 'and',
       flags: 'PHRASE|PREFIX|WHITESPACE',
     },
-  };
+  }));
   const filter = [
     { exists: { field: 'file.size' } },
     ...(producer ? [{ term: { 'file.producer.exact': producer } }] : []),
@@ -50,7 +51,7 @@ function requestOf({ q, producer, limit, cursor }: SearchQuery, scope: KeyScope)
   ];
   const text = { fragment_size: snippetChars, number_of_fragments: 3, pre_tags: [markStart], post_tags: [markEnd] };
   return {
-    query: { bool: { must: match, filter } },
+    query: { bool: { should, minimum_should_match: 1, filter } },
     highlight: { fields: { text } },
     sort: ['_score', 'id'],
     search_after: cursor && decodeCursor(v.strictTuple([v.number(), FileId]), cursor),
@@ -93,7 +94,7 @@ export async function searchIndex(
 
 async function searchNames(store: Store, query: SearchQuery, within: KeyScope): Promise<SearchPage> {
   const behind = (await whyBehind(store)) ?? undefined;
-  const { files, next } = await listFiles(store, { ...query, state: 'complete', within });
+  const { files, next } = await listFiles(store, { ...query, q: query.q.trim() || query.q, state: 'complete', within });
   return { files: files.map((file) => ({ ...file, snippets: [] })), next, mode: 'names', behind };
 }
 

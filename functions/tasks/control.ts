@@ -3,6 +3,7 @@ import type * as v from 'valibot';
 import { DropmeshError, hasCode } from '../../shared/base/errors.ts';
 import { limits } from '../../shared/base/limits.ts';
 import type { Caller } from '../../shared/http/server/access.ts';
+import type { Uses } from '../../shared/mesh/context.ts';
 import type { TaskChange, TaskRequest } from '../../shared/protocol/tasks.ts';
 import type { Store } from '../../shared/store/store.ts';
 import { type Span, setUpTasks, standingScrubId, type TaskDoc, tasksOf } from '../../shared/tasks/documents.ts';
@@ -10,6 +11,7 @@ import { ending, planOf } from '../../shared/tasks/plan.ts';
 import type { TaskTypes } from '../../shared/tasks/task-type.ts';
 import { infoOf } from './info.ts';
 import { checkMayRun } from './permission.ts';
+import { checkSelection } from './selection.ts';
 
 const unfinished = { $in: ['running', 'paused'] } as const;
 
@@ -32,19 +34,22 @@ async function unlessTwin(store: Store, { key }: TaskDoc, write: Promise<unknown
 }
 
 export async function start(
-  taskTypes: TaskTypes,
+  node: Uses<'peers'> & { taskTypes: TaskTypes },
   store: Store,
   caller: Caller,
   { type: name, params, ranges, every: everyMs, concurrency, queueLimit }: v.InferOutput<typeof TaskRequest>,
 ): Promise<TaskDoc> {
+  const { taskTypes } = node;
   const type = taskTypes.get(name);
   if (!type) throw new DropmeshError('bad_request', `type must be one of ${[...taskTypes.keys()].join(', ')}`);
   if (typeof (params ?? {}) !== 'object' || Array.isArray(params))
     throw new DropmeshError('bad_request', 'params must be an object');
   const plan = planOf(type, { params: JSON.stringify(params ?? {}), ownRanges: JSON.stringify(ranges) });
   checkMayRun(taskTypes, caller, plan);
+  const note = type.scoped && (await checkSelection(node, store, caller, JSON.parse(plan.params), Boolean(everyMs)));
   const task: TaskDoc = {
     _id: randomBytes(6).toString('hex'),
+    ...(note && { notes: [note] }),
     owner: caller.key?._id,
     ...plan,
     concurrency: concurrency ?? plan.concurrency,
@@ -76,17 +81,18 @@ export async function change(store: Store, task: TaskDoc, { state, ...tuning }: 
  * has ended already only leaves the findings.
  */
 export async function cancel(store: Store, { _id }: TaskDoc): Promise<void> {
-  const once = _id === standingScrubId ? [] : [{ $unset: ['everyMs', 'repeatKey'] }];
+  const once =
+    _id === standingScrubId ? [] : [{ $set: { cancelledEveryMs: '$everyMs' } }, { $unset: ['everyMs', 'repeatKey'] }];
   const open = [{ state: unfinished }, { repeatKey: { $exists: true } }];
   await tasksOf(store).updateOne({ _id, $or: open }, [...once, ...ending('cancelled')]);
   await tasksOf(store).updateOne({ _id, endedAt: { $exists: true } }, { $set: { dismissed: true } });
 }
 
-/** Goes on with the ranges that had not ended, and then runs the failed items again. */
+/** Goes on with the ranges that had not ended, and then runs the failed items again. A task that repeated does so again. */
 export async function retry(store: Store, task: TaskDoc, { key }: Caller): Promise<void> {
   // The standing scrub is the node's own, whoever retries it.
   const owner = task._id === standingScrubId ? undefined : key?._id;
-  const { _id, run, state, spans = [], endedAt } = task;
+  const { _id, run, state, spans = [], endedAt, cancelledEveryMs: everyMs } = task;
   if (spans.some(({ endless }) => endless))
     throw new DropmeshError('conflict', 'this task has no end: cancel it, and start it anew');
   if (!endedAt) throw new DropmeshError('conflict', `the task is ${state}: retry it once it has ended`);
@@ -103,8 +109,21 @@ export async function retry(store: Store, task: TaskDoc, { key }: Caller): Promi
     ),
   };
   const update = {
-    $set: { state: 'running', activeKey: task.key, wakeAt: new Date(0), owner },
-    $unset: { endedAt: 1, error: 1, failed: 1, dismissed: 1, ...(!owner && { owner: 1 as const }) },
+    $set: {
+      state: 'running',
+      activeKey: task.key,
+      wakeAt: new Date(0),
+      owner,
+      ...(everyMs && { everyMs, repeatKey: task.key }),
+    },
+    $unset: {
+      cancelledEveryMs: 1,
+      endedAt: 1,
+      error: 1,
+      failed: 1,
+      dismissed: 1,
+      ...(!owner && { owner: 1 as const }),
+    },
     ...(failed > 0 && { $push: { spans: span } }),
   } as const;
   await unlessTwin(store, task, tasksOf(store).updateOne({ _id, run, endedAt }, update));

@@ -12,7 +12,7 @@ import { infoOf, listFailures, listTasks } from './info.ts';
 import { checkMayRun, seesTask } from './permission.ts';
 
 /** Starts, shows and steers tasks. Task ticks do their work. */
-export function createTasks(node: HttpContext & Uses<'database'> & { taskTypes: TaskTypes }): App {
+export function createTasks(node: HttpContext & Uses<'database' | 'peers'> & { taskTypes: TaskTypes }): App {
   const { database, taskTypes } = node;
   type Request = Pick<Checked<'getTask'>, 'c' | 'caller'>;
   const find = ({ c, caller }: Request, store: Store): Promise<TaskDoc> =>
@@ -41,7 +41,7 @@ export function createTasks(node: HttpContext & Uses<'database'> & { taskTypes: 
   return serveRoutes(node, {
     async startTask(request) {
       const store = await database.open();
-      return report(request, store, await start(taskTypes, store, request.caller, request.body), 'started');
+      return report(request, store, await start(node, store, request.caller, request.body), 'started');
     },
     listTasks: async ({ query, caller }) => listTasks(taskTypes, await database.open(), query, caller),
     async getTask(request) {

@@ -1,3 +1,4 @@
+import { toJsonSchema } from '@valibot/to-json-schema';
 import * as v from 'valibot';
 import { sum } from '../../shared/base/arrays.ts';
 import { limits } from '../../shared/base/limits.ts';
@@ -19,7 +20,7 @@ import {
   tasksOf,
 } from '../../shared/tasks/documents.ts';
 import type { TaskTypes } from '../../shared/tasks/task-type.ts';
-import { seesTask } from './permission.ts';
+import { mayStart, seesTask } from './permission.ts';
 
 type Range = Span & Partial<Checkpoint>;
 
@@ -111,7 +112,12 @@ export async function listTasks(
   return {
     tasks: await Promise.all(items.map((task) => infoOf(store, task))),
     next,
-    types: [...taskTypes.values()].map(({ name, description = '' }) => ({ name, description })),
+    types: [...taskTypes.values()].map((type) => ({
+      name: type.name,
+      description: type.description ?? '',
+      params: { ...toJsonSchema(type.params ?? v.object({}), { typeMode: 'input', errorMode: 'ignore' }) },
+      allowed: mayStart(caller, type),
+    })),
     nextScrubAt: scrub?.everyMs && scrub.endedAt ? (scrub.wakeAt?.toISOString() ?? null) : null,
   };
 }

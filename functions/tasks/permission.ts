@@ -3,7 +3,7 @@ import type { Caller } from '../../shared/http/server/access.ts';
 import { checkRight } from '../../shared/http/server/access.ts';
 import { covers, describeScope, isLimited } from '../../shared/protocol/scope.ts';
 import type { TaskDoc } from '../../shared/tasks/documents.ts';
-import type { TaskTypes } from '../../shared/tasks/task-type.ts';
+import type { TaskType, TaskTypes } from '../../shared/tasks/task-type.ts';
 
 type Chosen = Pick<TaskDoc, 'type' | 'params'>;
 
@@ -13,6 +13,11 @@ export function seesTask(taskTypes: TaskTypes, caller: Caller, task: Chosen): bo
   if (!taskTypes.get(task.type)?.scoped) return false;
   const { producer, prefix } = JSON.parse(task.params);
   return covers(caller, { producers: producer ? [producer] : undefined, prefix });
+}
+
+/** Whether the caller may start a task of this type, given the right parameters. */
+export function mayStart(caller: Caller, { rights = [], scoped }: TaskType): boolean {
+  return ['admin' as const, ...rights].every((right) => caller.can.includes(right)) && (scoped || !isLimited(caller));
 }
 
 /** Before a caller starts a task, or has one go on. */

@@ -48,6 +48,8 @@ export const limits = {
   connections: 2048,
   /** Downloads that may hold fragments in memory at one time. The others wait for their turn. */
   readTurns: 8,
+  /** The files and folders of the archives that are being sent, whose lists are in memory. One may have `runEntries`. */
+  archivedAtOnce: 500_000,
   /** Calls on their way that no caller waits for. */
   forgottenCalls: 256,
   /** While there are no more downloads than this, each fetches longer runs, and `runsAhead` of those at once. */
@@ -179,6 +181,8 @@ export const limits = {
   /** How long a process honours keys without asking its peers for revocations. */
   keysTrustMs: 5000,
   namedKeyMs: 250,
+  /** From a sign-in to the console. */
+  sessionMs: 12 * 3_600_000,
   /** How long the audit's rows of downloads and refusals gather for one write. */
   auditGatherMs: 50,
   /** Between two lines in the log about the same refusal. */

@@ -9,6 +9,11 @@ export function counted(count: number, noun: string, limit?: number): string {
   return `${atLeast(count, limit)} ${noun}${count === 1 ? '' : 's'}`;
 }
 
+/** An accent is one character or two, depending on the system that it was typed on. */
+export function spellingsOf(text: string): string[] {
+  return [...new Set([text, text.normalize('NFC'), text.normalize('NFD')])];
+}
+
 export function ago(time: string | null | undefined, now: number = Date.now()): string {
   if (!time) return 'never';
   const ageMs = now - Date.parse(time);

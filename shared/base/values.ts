@@ -35,6 +35,14 @@ export function section<E extends v.ObjectEntries>(
   });
 }
 
+/** The console shows the text beside a task's parameter. */
+export function described<S extends v.GenericSchema>(
+  schema: S,
+  text: string,
+): v.SchemaWithPipe<readonly [S, v.DescriptionAction<v.InferOutput<S>, string>]> {
+  return v.pipe(schema, v.description<v.InferOutput<S>, string>(text));
+}
+
 export function integer(min: number, max: number): v.GenericSchema<number> {
   const rule = `must be a whole number from ${min} to ${max}`;
   return v.pipe(v.number(rule), v.integer(rule), v.minValue(min, rule), v.maxValue(max, rule));

@@ -30,17 +30,6 @@ export function faultOf(name: string): string | undefined {
   return undefined;
 }
 
-/** A name for one of several versions: `scan.pdf` becomes `scan-TIME.pdf`. A long one is cut, and a hash keeps it apart. */
-export function versionedName(name: string, time: number): string {
-  const [, folder = '', stem = '', extension = ''] =
-    /^(.*\/)?(.+?)((?:\.[a-z\d]{1,8}(?=\.(?:gz|bz2|xz|zst)$))?\.[^./\s]{1,16})?$/is.exec(name) ?? [];
-  const ending = `-${time}${extension}`;
-  if (Buffer.byteLength(stem + ending) <= limits.pathPartBytes) return folder + stem + ending;
-  const tail = `~${hash('sha256', stem).slice(0, 8)}${ending}`;
-  const { read } = new TextEncoder().encodeInto(stem, new Uint8Array(limits.pathPartBytes - Buffer.byteLength(tail)));
-  return folder + stem.slice(0, read) + tail;
-}
-
 /** Beside the final path, so that a rename finishes it, and the same in every run, so that a later one resumes it. */
 export function draftPathOf(id: string, path: string): string {
   return join(dirname(path), `.dropmesh-${hash('sha256', id + basename(path)).slice(0, 32)}.part`);

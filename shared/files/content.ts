@@ -37,7 +37,7 @@ export function downloadName({ id, filename }: Pick<FileInfo, 'id' | 'filename'>
 type Send = (open: () => Writable) => Promise<void>;
 
 /** A failure before the first byte gets a status, and a later one breaks the connection. */
-function stream(
+export function stream(
   c: RequestContext,
   node: ReadContext,
   send: Send,
@@ -106,6 +106,15 @@ export async function unlessBehind({ database }: Uses<'database'>, error: unknow
 // Apart, since a download keeps its turn while it waits for a peer.
 const [own, relayed] = [new Downloads(), new Downloads()];
 
+/** Writes the bytes from `start` up to `end` into the sink that `open` gives, and ends that. */
+export function writeBytes(
+  node: ReadContext,
+  { store, only, head, info, layout, local }: Content,
+  ...what: [start: number, end: number, open: () => Writable]
+): Promise<void> {
+  return (local ? own : relayed).send(new Reader(node, store, { id: info.id, head, layout, local, only }), ...what);
+}
+
 type Headers = Record<string, string> & { etag: string };
 
 function replyTo(
@@ -137,13 +146,12 @@ export function sendHead(c: RequestContext, size: number, given: Headers): Respo
 export async function sendBytes(
   c: RequestContext,
   node: ReadContext,
-  { store, only, head, info, layout, local }: Content,
+  content: Content,
   given: Headers,
   onDownload: (isRange: boolean) => void,
 ): Promise<Response> {
-  if (c.req.method === 'HEAD') return sendHead(c, layout.size, given);
-  const { start, end, status, headers } = replyTo(c, layout.size, given);
+  if (c.req.method === 'HEAD') return sendHead(c, content.layout.size, given);
+  const { start, end, status, headers } = replyTo(c, content.layout.size, given);
   onDownload(status === 206);
-  const reader = new Reader(node, store, { id: info.id, head, layout, local, only });
-  return stream(c, node, (open) => (local ? own : relayed).send(reader, start, end, open), { status, headers });
+  return stream(c, node, (open) => writeBytes(node, content, start, end, open), { status, headers });
 }

@@ -4,7 +4,7 @@ import { DropmeshError } from '../base/errors.ts';
 import { limits } from '../base/limits.ts';
 import { decodeCursor, encodeCursor } from '../base/paging.ts';
 import { epochMs } from '../base/values.ts';
-import { type Answers, askAll, askStates } from '../mesh/ask.ts';
+import { type Answers, askAll, askStates, lacking } from '../mesh/ask.ts';
 import type { Uses } from '../mesh/context.ts';
 import type { Link } from '../mesh/link.ts';
 import { NodeName } from '../protocol/file.ts';
@@ -51,6 +51,8 @@ async function additions(store: Store, theirs: FileInfo[], query: FilesQuery, st
   return theirs.flatMap((info) => {
     const own = known.get(info.id)?.info();
     if (own?.deletedAt && query.state !== 'deleted') return [];
+    // This node's own trash may have lost it.
+    if (query.restorable === 'true') return own?.restoredAs ? [] : [info];
     const listedAt = query.state === 'deleted' ? own?.deletedAt : own?.storedAt;
     if (!own || !listedAt) return [info];
     return Date.parse(listedAt) < listedUntil ? [] : [own];
@@ -64,7 +66,9 @@ export async function listMesh(node: Uses<'peers'>, store: Store, query: FilesQu
     ? decodeCursor(Position, query.cursor)
     : [store.now.getTime(), [], [store, ...store.peers].map(({ name }): [string, string] => [name, ''])];
   const cursors = new Map(positions);
-  const asked = store.peers.filter(({ name }) => cursors.has(name));
+  // A node without a trash would ignore the filter.
+  const unfit = query.restorable === 'true' ? lacking(store.peers, 'trash') : [];
+  const asked = store.peers.filter(({ name }) => cursors.has(name) && !unfit.includes(name));
   const answers = await askAll(node, store, asked, async (link) => {
     const { name } = link.peer;
     return { name, ...(await askForPage(link, { ...query, cursor: cursors.get(name) })) };

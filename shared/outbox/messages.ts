@@ -3,6 +3,7 @@ import { limits } from '../base/limits.ts';
 import { insertNew } from '../base/mongo-insert.ts';
 import { backoffMs } from '../base/time.ts';
 import type { OutboxChoice } from '../protocol/calls-service.ts';
+import type { FileEvent, RunEvent } from '../protocol/events.ts';
 import type { OutboxStatus, ParkedMessage } from '../protocol/status.ts';
 import { outboxIndex, ownCollection, type Store } from '../store/store.ts';
 import { readPauses } from './target.ts';
@@ -144,11 +145,19 @@ export async function readOutbox(store: Store, limit?: number): Promise<OutboxSt
 export async function readParked(store: Store, lines: OutboxStatus[]): Promise<ParkedMessage[]> {
   const targets = lines.filter(({ parked }) => parked > 0).map(({ target }) => target);
   if (targets.length === 0) return [];
-  const options = { limit: limits.listedProblems, projection: { body: 0 } };
+  // A call's body may be large, and names no file.
+  const body = { $cond: [{ $regexMatch: { input: '$target', regex: '^node:' } }, '$$REMOVE', '$body'] };
+  const projection = { target: 1, topic: 1, createdAt: 1, attempts: 1, lastError: 1, body };
+  const options = { limit: limits.listedProblems, projection };
   const docs = await outboxOf(store)
     .find({ target: { $in: targets }, dueAt: null }, options)
     .toArray();
-  return docs.map(({ _id: id, target, topic, createdAt, attempts, lastError = '' }) => {
-    return { id, target, topic, createdAt: createdAt.toISOString(), attempts, lastError };
+  return docs.map(({ _id: id, target, topic, createdAt, attempts, lastError = '', body }) => {
+    return { id, target, topic, createdAt: createdAt.toISOString(), attempts, lastError, ...(body && subjectOf(body)) };
   });
+}
+
+function subjectOf(event: Buffer): Pick<ParkedMessage, 'producer' | 'filename'> {
+  const { value }: FileEvent | RunEvent = JSON.parse(event.toString());
+  return { producer: value.producer, filename: 'name' in value ? `${value.name}/` : value.filename };
 }

@@ -3,6 +3,7 @@ import { limits } from '../base/limits.ts';
 import { duration, epochMs, queryDate, section } from '../base/values.ts';
 import { ByteCount, Sha256 } from './file.ts';
 import { KeyScope } from './scope.ts';
+import { rights } from './service.ts';
 
 export const keyRights = ['read', 'send', 'delete', 'admin'] as const;
 export const KeyRight = v.picklist(keyRights, `must be among ${keyRights.join(', ')}`);
@@ -59,6 +60,19 @@ export type RevokedKey = v.InferOutput<typeof RevokedKey>;
 
 export const KeyList = v.object({ keys: v.array(KeyInfo), ...Absent.entries });
 export type KeyList = v.InferOutput<typeof KeyList>;
+
+/** The reply of /session: who asks, and what they may do. */
+export const Session = v.object({
+  /** A key's name, or a token's kind in brackets. */
+  name: v.string(),
+  can: v.array(v.picklist(rights)),
+  ...v.pick(KeyInfo, ['producers', 'prefix', 'expiresAt']).entries,
+  /** `none` on a node without tokens. */
+  by: v.picklist(['cookie', 'header', 'none']),
+  /** False with --no-delete. */
+  deletes: v.boolean(),
+});
+export type Session = v.InferOutput<typeof Session>;
 
 // What stores keep and tell each other. No record ever changes or goes, so they agree once they have the same ids.
 

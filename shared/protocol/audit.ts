@@ -41,6 +41,7 @@ export const AuditFilter = v.object({
   key: v.optional(Producer),
   action: v.optional(AuditAction),
   since: v.optional(queryDate),
+  order: v.optional(v.picklist(['oldest', 'newest'], 'must be oldest or newest'), 'oldest'),
 });
 
 export const AuditQuery = v.object({ ...AuditFilter.entries, ...PageQuery.entries });

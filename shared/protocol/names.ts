@@ -2,7 +2,7 @@ import * as v from 'valibot';
 import { limits } from '../base/limits.ts';
 import { epochMs, integer, section } from '../base/values.ts';
 import { Expiry } from './access-keys.ts';
-import { FileId, Filename, Producer } from './file.ts';
+import { ByteCount, FileId, Filename, Producer } from './file.ts';
 import { FileInfo } from './listings.ts';
 import { KeyScope } from './scope.ts';
 
@@ -56,6 +56,13 @@ export const TreePage = v.object({
   next: v.nullable(v.string()),
 });
 export type TreePage = v.InferOutput<typeof TreePage>;
+
+export const VersionsPage = v.object({ files: v.array(FileInfo), next: v.nullable(v.string()) });
+export type VersionsPage = v.InferOutput<typeof VersionsPage>;
+
+/** What an archive would hold. `renamed` counts the files that have another name in it. */
+export const ArchiveSummary = v.object({ name: v.string(), files: ByteCount, size: ByteCount, renamed: ByteCount });
+export type ArchiveSummary = v.InferOutput<typeof ArchiveSummary>;
 
 /** The body of POST /links. */
 export const LinkRequest = v.pipe(

@@ -16,6 +16,24 @@ export type PageQuery = v.InferOutput<typeof PageQuery>;
 
 export const TreeQuery = v.object({ ...PageQuery.entries, limit: v.optional(digits(1, limits.page), limits.page) });
 
+export const RootQuery = v.object({
+  producer: v.optional(Producer),
+  prefix: v.optional(Filename),
+  ...TreeQuery.entries,
+});
+
+export const VersionsQuery = v.object({ producer: Producer, filename: Filename, ...PageQuery.entries });
+
+const Switch = v.optional(v.picklist(['true', 'false'], 'must be true or false'));
+
+export const ArchiveQuery = v.object({
+  producer: v.optional(Producer),
+  folder: v.optional(Filename),
+  run: v.optional(FileId),
+  summary: Switch,
+});
+export type ArchiveQuery = v.InferOutput<typeof ArchiveQuery>;
+
 export const Scope = v.picklist(['node', 'mesh'], 'must be node or mesh');
 
 export const FilesQuery = v.object({
@@ -26,12 +44,13 @@ export const FilesQuery = v.object({
   q: v.optional(Filename),
   since: v.optional(queryDate),
   state: v.optional(FileState, 'complete'),
+  restorable: Switch,
   within: v.optional(v.pipe(v.string(), v.parseJson(undefined, 'must be JSON'), KeyScope)),
   ...PageQuery.entries,
 });
 export type FilesQuery = v.InferOutput<typeof FilesQuery>;
 
-export const DeleteQuery = v.object({ purge: v.optional(v.picklist(['true', 'false'], 'must be true or false')) });
+export const DeleteQuery = v.object({ purge: Switch });
 
 export const UsageQuery = v.pick(FilesQuery, ['producer', 'prefix', 'cursor']);
 export type UsageQuery = v.InferOutput<typeof UsageQuery>;

@@ -27,6 +27,9 @@ export const ParkedMessage = v.object({
   createdAt: v.string(),
   attempts: ByteCount,
   lastError: v.string(),
+  /** Of an event: its file, or its run with a final `/`. */
+  producer: v.optional(v.string()),
+  filename: v.optional(v.string()),
 });
 export type ParkedMessage = v.InferOutput<typeof ParkedMessage>;
 

@@ -77,7 +77,15 @@ export type TaskInfo = v.InferOutput<typeof TaskInfo>;
 export const TasksPage = v.object({
   tasks: v.array(TaskInfo),
   next: v.nullable(v.string()),
-  types: v.array(v.object({ name: v.string(), description: v.string() })),
+  types: v.array(
+    v.object({
+      name: v.string(),
+      description: v.string(),
+      /** A JSON Schema of its parameters, and whether the caller may start it. The first release sends neither. */
+      params: v.optional(Params),
+      allowed: v.optional(v.boolean()),
+    }),
+  ),
   nextScrubAt: v.nullable(v.string()),
 });
 export type TasksPage = v.InferOutput<typeof TasksPage>;

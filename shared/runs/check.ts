@@ -1,5 +1,5 @@
 import { idsOf } from '../base/arrays.ts';
-import { hasCode, messageOf } from '../base/errors.ts';
+import { DropmeshError, hasCode, messageOf } from '../base/errors.ts';
 import { counted } from '../base/text.ts';
 import type { ReadContext } from '../files/reader.ts';
 import type { FileInfo } from '../protocol/listings.ts';
@@ -97,4 +97,9 @@ export async function checkRun(node: ReadContext, store: Store, run: Run, thorou
     const unknown = { files: 0, size: 0, copies: 1, deleted: 0, missing: 0 };
     return infoOf(run, unknown, `its list cannot be read: ${messageOf(error)}`);
   }
+}
+
+export async function checkComplete(node: ReadContext, store: Store, run: Run): Promise<void> {
+  const { state, reason } = await checkRun(node, store, run);
+  if (state !== 'complete') throw new DropmeshError(state, `the run is ${state}: ${reason}`);
 }

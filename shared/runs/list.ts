@@ -68,7 +68,7 @@ export async function readListPage(...from: Parameters<typeof pagesOfList>): Pro
 }
 
 /** As sha256sum writes it: a leading backslash says that the name has escapes. */
-function checksumLine({ sha256, path }: FileEntry): string {
+export function checksumLine({ sha256, path }: Pick<FileEntry, 'sha256' | 'path'>): string {
   const escaped = path.replaceAll('\\', '\\\\').replaceAll('\n', '\\n').replaceAll('\r', '\\r');
   // A lone dash would stand for standard input.
   return `${escaped === path ? '' : '\\'}${sha256}  ${path === '-' ? './-' : escaped}\n`;

@@ -14,7 +14,13 @@ function* ofNode(status: Status, now: number): Generator<Found> {
   const { name, peers, lastSync, backlog, filesShortOfCopies: short, freeBytes, full, warnings } = status;
   const down = peers.filter((peer) => peer.healthy === false);
   for (const { name: subject, lastError } of down)
-    yield { kind: 'peer', subject, problem: true, message: `node ${subject} is failing: ${lastError}` };
+    yield {
+      kind: 'peer',
+      subject,
+      problem: true,
+      message: `node ${subject} is failing: ${lastError}`,
+      advice: 'Start it, or mend the way to it. It then catches up by itself.',
+    };
   // A tick that waits out a hanging peer ends late.
   const ticking = lastSync !== null && now - Date.parse(lastSync) < limits.tickingMs + limits.requestMs;
   if (!ticking) {
@@ -40,7 +46,8 @@ function* ofNode(status: Status, now: number): Generator<Found> {
       : 'Add disk, or delete files and compact its store.';
     yield { kind: 'space', problem: true, message, advice };
   }
-  for (const message of warnings) yield { kind: 'setup', subject: message, problem: true, message };
+  const advice = 'Compare its --name, --peers and --join with `dropmesh peers`.';
+  for (const message of warnings) yield { kind: 'setup', subject: message, problem: true, message, advice };
 }
 
 function* ofPlaces({ name, places = [], leftInMongo, lostBytes, minFreeBytes = 0, behind }: Status): Generator<Found> {
@@ -126,7 +133,12 @@ function* ofFiles({ name, peers, behind, damaged, conflicts, idleUploads, refill
     if (listed.length > 0) yield { kind, problem: true, ...aboutFiles(kind as FileFault, name, listed) };
   const arriving = filesLeft - filesMissing - damaged.length - idleUploads.length;
   if (arriving > 0)
-    yield { kind: 'arriving', problem: false, message: `${counted(arriving, 'file')} not yet whole on node ${name}` };
+    yield {
+      kind: 'arriving',
+      problem: false,
+      message: `${counted(arriving, 'file')} not yet whole on node ${name}`,
+      advice: 'That is usual while files are sent.',
+    };
 }
 
 function* ofOutbox({ name, outbox, parked: messages }: Status, now: number): Generator<Found> {
@@ -139,14 +151,16 @@ function* ofOutbox({ name, outbox, parked: messages }: Status, now: number): Gen
         problem: true,
         message: `${counted(parked, 'message')} for ${target} parked on node ${name}`,
         advice: 'Mend the cause, then run `dropmesh outbox retry`.',
-        details: messages.filter((one) => one.target === target).map((one) => `${one.topic}: ${one.lastError}`),
+        details: messages
+          .filter((one) => one.target === target)
+          .map(({ topic, filename, lastError }) => `${topic}${filename ? ` of ${filename}` : ''}: ${lastError}`),
       };
     }
     if (waiting === 0 || !lastError) continue;
     // A node of the first release does not say for how long.
     const problem = !waitingSince || now - Date.parse(waitingSince) > limits.overdueMs;
     const message = `${counted(waiting, 'message')} waiting for ${target} on node ${name}: ${lastError}`;
-    yield { kind: 'undelivered', subject, problem, message };
+    yield { kind: 'undelivered', subject, problem, message, advice: 'They go out once the target takes them.' };
   }
 }
 
@@ -181,10 +195,19 @@ export function placeOf({ host, path }: Folder): string {
 
 function* ofFolder(watcher: string, folder: Folder, now: number): Generator<Found> {
   const { reportedAt, stopped, error, waiting = 0, sending = 0, stuck = 0, skipped = 0, blocking = [] } = folder;
-  if (error) yield { kind: 'watcher-error', problem: true, message: `${watcher}: ${error}` };
+  if (error) {
+    const advice = 'Mend that on its machine. It keeps the originals.';
+    yield { kind: 'watcher-error', problem: true, message: `${watcher}: ${error}`, advice };
+  }
   if (stuck > 0) {
     const [message, details] = [`${watcher} has ${counted(stuck, 'stuck file')}`, reasonsOf(folder, 'stuck')];
-    yield { kind: 'watcher-stuck', problem: true, message, advice: 'It keeps the originals.', details };
+    yield {
+      kind: 'watcher-stuck',
+      problem: true,
+      message,
+      advice: 'Mend the cause. It keeps the originals, and tries again.',
+      details,
+    };
   }
   if (blocking.length > 0) {
     const message = `${watcher} cannot finish a run: ${blocking[0]}`;
@@ -193,14 +216,15 @@ function* ofFolder(watcher: string, folder: Folder, now: number): Generator<Foun
   }
   if (skipped > 0) {
     const message = `${watcher} skips ${counted(skipped, 'file')}`;
-    yield { kind: 'watcher-skips', problem: false, message, details: reasonsOf(folder, 'skipped') };
+    const advice = 'They stay in its folder, and are not stored.';
+    yield { kind: 'watcher-skips', problem: false, message, advice, details: reasonsOf(folder, 'skipped') };
   }
   // Silence alone may be a finished `watch --once`, or a site that was closed.
   const [unsent, silentMs] = [waiting + sending, reportedAt ? now - Date.parse(reportedAt) : 0];
   if ((!stopped && silentMs <= limits.reportStaleMs) || (unsent === 0 && silentMs > retiredMs)) return;
   const left = unsent > 0 ? `, with ${counted(unsent, 'file')} unsent` : '';
   const message = `${watcher} ${stopped ? 'stopped' : 'last reported'} ${ago(reportedAt, now)}${left}`;
-  yield { kind: 'watcher-silent', problem: unsent > 0, message };
+  yield { kind: 'watcher-silent', problem: unsent > 0, message, advice: 'Start it, if its folder is still in use.' };
 }
 
 function* ofProducer(producer: ProducerStatus, now: number): Generator<Found> {

@@ -21,14 +21,20 @@ function summariesOf(store: Store): Collection<{ _id: string; at: Date; dueAt: D
   return ownCollection(store, 'peerStatus');
 }
 
+const adviceByKind = {
+  'bucket-shared': 'Give each node a bucket of its own, on a server of its own.',
+  unknown: 'Ask that node itself, or read its log.',
+  release: 'Upgrade it.',
+};
+
 function finding(
   store: Store,
   { name }: Pick<Peer, 'name'>,
   level: Finding['level'],
-  kind: string,
+  kind: keyof typeof adviceByKind,
   message: string,
 ): Finding {
-  return { level, kind, subject: name, node: store.name, message, details: [] };
+  return { level, kind, subject: name, node: store.name, message, advice: adviceByKind[kind], details: [] };
 }
 
 function bucketsOf({ places = [] }: Status): string[] {

@@ -108,15 +108,18 @@ function rowOf(doc: AuditDoc): AuditRow {
 
 /** The next rows that match, among a bounded number: the log has no index for its filters. */
 export async function scanAudit(store: Store, scan: AuditScan): Promise<AuditPart> {
-  const { producer, prefix, key, action, since = 0, scope, after: [time, id] = [0, ''] } = scan;
+  const { producer, prefix, key, action, since = 0, scope, after } = scan;
   const limit = Math.min(scan.limit, limits.auditPage);
-  const at = new Date(time);
-  const rest = { at: { $gte: new Date(Math.max(time, since)) }, $or: [{ at: { $gt: at } }, { _id: { $gt: id } }] };
-  const order = { hint: auditIndex, sort: auditIndex };
+  const [direction, from, beyond, upTo] =
+    scan.order === 'newest' ? ([-1, '$lte', '$lt', '$gte'] as const) : ([1, '$gte', '$gt', '$lte'] as const);
+  const at = new Date(after?.[0] ?? 0);
+  const behind = after ? { at: { [from]: at }, $or: [{ at: { [beyond]: at } }, { _id: { [beyond]: after[1] } }] } : {};
+  const rest: Filter<AuditDoc> = { $and: [{ at: { $gte: new Date(since) } }, behind] };
+  const order = { hint: auditIndex, sort: { at: direction, _id: direction } };
   const edge = await logOf(store).findOne(rest, { ...order, skip: limits.auditScan - 1, projection: { at: 1 } });
   const wanted = [{ producer, key, action }, withPrefix(prefix), within(scope)] as Filter<AuditDoc>[];
   const found = await logOf(store)
-    .find({ $and: [rest, ...(edge ? [{ at: { $lte: edge.at } }] : []), ...wanted] }, { ...order, limit })
+    .find({ $and: [rest, ...(edge ? [{ at: { [upTo]: edge.at } }] : []), ...wanted] }, { ...order, limit })
     .toArray();
   const last = found[limit - 1] ?? edge;
   return { rows: found.map((doc) => [positionOf(doc), rowOf(doc)]), through: last && positionOf(last) };

@@ -143,6 +143,10 @@ export class Database {
     return { storedBytes: stats.dataSize, freeBytes: Math.min(...free, Number.MAX_SAFE_INTEGER) };
   }
 
+  get noDelete(): boolean {
+    return this.#options.noDelete;
+  }
+
   get minFreeBytes(): number {
     return this.#options.minFreeBytes;
   }

@@ -3,6 +3,7 @@ import * as v from 'valibot';
 import { allFinished } from '../base/arrays.ts';
 import { limits } from '../base/limits.ts';
 import { decodeCursor, pageOf } from '../base/paging.ts';
+import { spellingsOf } from '../base/text.ts';
 import { epochMs } from '../base/values.ts';
 import { FileId, type FileKey } from '../protocol/file.ts';
 import type { FilesPage } from '../protocol/listings.ts';
@@ -15,7 +16,7 @@ import type { FileDoc } from './documents.ts';
 import { infoOf, mentionOf } from './file-docs.ts';
 import type { FileRecord } from './files.ts';
 import { recordOf } from './files.ts';
-import { anyTime, damagedFiles, damagedIndex, filenameIndex, inTrash, plainFiles } from './setup.ts';
+import { anyTime, damagedFiles, damagedIndex, filenameIndex, inTrash, plainFiles, trashIndex } from './setup.ts';
 import type { Peer, Store } from './store.ts';
 
 function literally(text: string): string {
@@ -153,11 +154,12 @@ export function hasLookalike(store: Store, file: FileRecord, mtime: number): Pro
 /** One page of this store's files, and of those that it lacks and `holders` have. A damaged copy counts as complete. */
 export async function listFiles(
   store: Store,
-  { producer, filename, prefix, q, since, state, limit, cursor, within: scope = {} }: FilesQuery,
+  { producer, filename, prefix, q, since, state, restorable, limit, cursor, within: scope = {} }: FilesQuery,
   holders: Peer[] = [],
 ): Promise<FilesPage> {
   const conditions: Filter<FileDoc>[] = [{ producer, filename, ...plainFiles }, withPrefix(prefix), within(scope)];
-  if (q) conditions.push({ filename: { $regex: literally(q), $options: 'i' } });
+  if (q)
+    conditions.push({ $or: spellingsOf(q).map((text) => ({ filename: { $regex: literally(text), $options: 'i' } })) });
   if (since) conditions.push({ at: { $gte: new Date(since) } });
   if (cursor) {
     const [time, id] = decodeCursor(v.strictTuple([epochMs, FileId]), cursor);
@@ -172,10 +174,14 @@ export async function listFiles(
   const damaged = async (): Promise<FileDoc[]> =>
     state === 'complete' ? find({ ...damagedFiles, ...anyTime }, damagedIndex) : [];
   const elsewhere = holders.length > 0 && state === 'complete' ? await find(missingFiles(holders)) : [];
-  const all = [elsewhere, await damaged(), await find({ state }), await damaged()].flat();
+  // The trash is small beside the tombstones of all time.
+  const inState = (): Promise<FileDoc[]> =>
+    restorable === 'true' ? find({ state, ...inTrash }, trashIndex) : find({ state });
+  const all = [elsewhere, await damaged(), await inState(), await damaged()].flat();
   const found = [...new Map(all.map((file) => [file._id, file])).values()].sort(
     (a, b) => b.at.getTime() - a.at.getTime() || (a._id < b._id ? 1 : -1),
   );
   const { items, next } = pageOf(found, limit, ({ at, _id }) => [at.getTime(), _id]);
-  return { files: items.map((file) => infoOf(store, file)), next };
+  const files = items.map((file) => infoOf(store, file));
+  return { files: restorable === 'true' ? files.filter(({ restorableUntil }) => restorableUntil) : files, next };
 }

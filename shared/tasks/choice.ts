@@ -36,6 +36,7 @@ export function choice<T>(entries: Map<string, T>, section: string): v.GenericSc
       : `must be in ${section} of the node's --config, which has none`;
   return v.pipe(
     v.optional(v.picklist(names, rule), names.length === 1 ? (names[0] as string) : ''),
+    v.description(`From ${section} of the node's --config${names.length > 0 ? '' : ', which has none'}`),
     v.transform((name) => new Chosen(name, entries.get(name) as T)),
   );
 }

@@ -32,6 +32,8 @@ export interface TaskDoc {
   concurrency: number;
   queueLimit: number;
   everyMs?: number;
+  /** What `everyMs` was before a cancellation, for a retry to bring back. */
+  cancelledEveryMs?: number;
   /** From 1. The standing scrub has 0 until it first runs. */
   run: number;
   startedAt: Date;

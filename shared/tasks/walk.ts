@@ -1,9 +1,17 @@
+import * as v from 'valibot';
 import { limits } from '../base/limits.ts';
+import { described } from '../base/values.ts';
 import type { Uses } from '../mesh/context.ts';
+import { Filename, Producer } from '../protocol/file.ts';
 import type { FileMention } from '../protocol/status.ts';
 import type { FileSelection } from '../store/select.ts';
 import { countSelected, listSelected } from '../store/select.ts';
 import type { TaskType } from './task-type.ts';
+
+export const selectionParams = {
+  producer: described(v.optional(Producer), "Only this producer's files"),
+  prefix: described(v.optional(Filename), 'Only names that start with this'),
+};
 
 export interface FileItem {
   id: string;

@@ -4,12 +4,13 @@ import * as v from 'valibot';
 import { DropmeshError } from '../../shared/base/errors.ts';
 import { GroupCommit } from '../../shared/base/group-commit.ts';
 import { limits } from '../../shared/base/limits.ts';
-import { queryDate, section } from '../../shared/base/values.ts';
+import { described, queryDate, section } from '../../shared/base/values.ts';
 import type { BucketAddress } from '../../shared/blobs/target.ts';
 import { bucketAddressOf } from '../../shared/blobs/target.ts';
-import { faultOf, partsOf, versionedName } from '../../shared/disk/safe-paths.ts';
+import { versionedName } from '../../shared/disk/portable-names.ts';
+import { faultOf, partsOf } from '../../shared/disk/safe-paths.ts';
 import type { ReadContext } from '../../shared/files/reader.ts';
-import { Filename, Producer } from '../../shared/protocol/file.ts';
+import { Filename } from '../../shared/protocol/file.ts';
 import type { MendContext } from '../../shared/replication/mend.ts';
 import type { FileRecord } from '../../shared/store/files.ts';
 import type { JobContext } from '../../shared/store/jobs.ts';
@@ -18,7 +19,7 @@ import { haveNewerVersions } from '../../shared/store/select.ts';
 import { catchUp } from '../../shared/tasks/catch-up.ts';
 import { Chosen, choice, named } from '../../shared/tasks/choice.ts';
 import { defineTask, type TaskOutcome, type TaskStep, type TaskType } from '../../shared/tasks/task-type.ts';
-import { type FileItem, type FileRange, walkFiles } from '../../shared/tasks/walk.ts';
+import { type FileItem, type FileRange, selectionParams, walkFiles } from '../../shared/tasks/walk.ts';
 import { FolderTarget } from './folder.ts';
 import { deliverRun } from './runs.ts';
 import { readLog, readRunLog, readRuns } from './sources.ts';
@@ -42,21 +43,20 @@ const Flag = v.optional(
   ),
 );
 
+const Path = v.pipe(
+  Filename,
+  v.check((path) => !faultOf(`${path}/file`), 'must be a relative path that stays below the folder'),
+  v.transform((path) => partsOf(path).join('/')),
+);
+
 const Selection = section({
-  path: v.optional(
-    v.pipe(
-      Filename,
-      v.check((path) => !faultOf(`${path}/file`), 'must be a relative path that stays below the folder'),
-      v.transform((path) => partsOf(path).join('/')),
-    ),
-  ),
-  producer: v.optional(Producer),
-  prefix: v.optional(Filename),
-  since: v.optional(queryDate),
-  until: v.optional(queryDate),
-  versions: v.optional(v.picklist(['newest', 'all'], 'must be newest or all'), 'newest'),
-  follow: Flag,
-  runs: Flag,
+  path: described(v.optional(Path), 'A subfolder to write into'),
+  ...selectionParams,
+  since: described(v.optional(queryDate), 'Only files stored from this day on, such as 2026-01-31'),
+  until: described(v.optional(queryDate), 'Only files stored before this day'),
+  versions: described(v.optional(v.picklist(['newest', 'all'], 'must be newest or all'), 'newest'), 'Of each name'),
+  follow: described(Flag, 'Go on with each new file, until it is cancelled'),
+  runs: described(Flag, 'Only whole runs, each with its marker last'),
 });
 type Params = v.InferOutput<typeof Selection> & { folder: Chosen<string> };
 

@@ -2,7 +2,7 @@ import { BSON, type Db, GridFSBucket, MongoClient } from 'mongodb';
 import * as v from 'valibot';
 import { DropmeshError } from '../../shared/base/errors.ts';
 import { limits } from '../../shared/base/limits.ts';
-import { section } from '../../shared/base/values.ts';
+import { described, section } from '../../shared/base/values.ts';
 import { partStorer } from '../../shared/files/ingest.ts';
 import type { Uses } from '../../shared/mesh/context.ts';
 import { Producer } from '../../shared/protocol/file.ts';
@@ -55,7 +55,10 @@ export function importGridfsTask(node: Uses<'database' | 'peers'>, sources: Grid
     name: 'import-gridfs',
     rights: ['send'],
     description: 'Stores the files of a GridFS bucket, with their names and dates. A second run adds nothing.',
-    params: section({ source: choice(sources, 'tasks.gridfs'), producer: v.optional(Producer) }),
+    params: section({
+      source: choice(sources, 'tasks.gridfs'),
+      producer: described(v.optional(Producer), 'The producer of its files; the name of the source by default'),
+    }),
     defaults: { concurrency: 16 },
     timeoutMs: limits.fileStepMs,
     async split(run) {

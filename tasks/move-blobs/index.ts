@@ -1,7 +1,7 @@
 import * as v from 'valibot';
 import { DropmeshError } from '../../shared/base/errors.ts';
 import { limits } from '../../shared/base/limits.ts';
-import { section } from '../../shared/base/values.ts';
+import { described, section } from '../../shared/base/values.ts';
 import { BlobTarget } from '../../shared/blobs/target.ts';
 import type { MendContext } from '../../shared/replication/mend.ts';
 import { mendNow } from '../../shared/replication/mend.ts';
@@ -13,7 +13,9 @@ import type { TaskType } from '../../shared/tasks/task-type.ts';
 import { defineTask } from '../../shared/tasks/task-type.ts';
 import { walkFiles } from '../../shared/tasks/walk.ts';
 
-const Params = section({ lost: v.optional(BlobTarget) });
+const Params = section({
+  lost: described(v.optional(BlobTarget), 'A folder or bucket that is gone for good. Leave it empty otherwise'),
+});
 type Params = v.InferOutput<typeof Params>;
 
 /** What the earlier steps of one file have done. */

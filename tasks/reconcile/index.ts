@@ -1,7 +1,7 @@
 import * as v from 'valibot';
 import { DropmeshError, hasCode, messageOf } from '../../shared/base/errors.ts';
 import { limits } from '../../shared/base/limits.ts';
-import { integer, section } from '../../shared/base/values.ts';
+import { described, integer, section } from '../../shared/base/values.ts';
 import { ExternalUrl } from '../../shared/http/client/external-url.ts';
 import { SearchEngine } from '../../shared/search/engine.ts';
 import { choice, named } from '../../shared/tasks/choice.ts';
@@ -145,8 +145,11 @@ export function reconcileTask(pairs: v.InferOutput<typeof ReconcilePairs>): Task
     description: 'Makes Cassandra tables and their search indexes equal, in both directions.',
     params: section({
       pair: choice(pairs, 'tasks.reconcile'),
-      tables: v.optional(v.pipe(v.array(v.string(), 'must be a list of names'), v.nonEmpty('must not be empty'))),
-      dryRun: v.optional(v.boolean(), false),
+      tables: described(
+        v.optional(v.pipe(v.array(v.string(), 'must be a list of names'), v.nonEmpty('must not be empty'))),
+        'Only these tables',
+      ),
+      dryRun: described(v.optional(v.boolean(), false), 'Count the differences, and write nothing'),
     }),
     bounds: Bounds,
     defaults: { concurrency: 128, queueLimit: 400 },

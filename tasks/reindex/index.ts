@@ -3,7 +3,7 @@ import { DropmeshError } from '../../shared/base/errors.ts';
 import { GroupCommit } from '../../shared/base/group-commit.ts';
 import { limits } from '../../shared/base/limits.ts';
 import { pause } from '../../shared/base/time.ts';
-import { queryDate, section } from '../../shared/base/values.ts';
+import { described, queryDate, section } from '../../shared/base/values.ts';
 import type { EventContext } from '../../shared/events/channels.ts';
 import { IndexName } from '../../shared/protocol/events.ts';
 import type { MendContext } from '../../shared/replication/mend.ts';
@@ -52,9 +52,9 @@ export function reindexTask(node: Context): TaskType {
     description: 'Emits the events of all files again, or of those since a date, optionally into a new index.',
     params: v.pipe(
       section({
-        since: v.optional(queryDate),
-        index: v.optional(IndexName),
-        target: v.optional(v.picklist(targets, `must be one of ${targets.join(', ')}`)),
+        since: described(v.optional(queryDate), 'Only files stored or deleted from this day on, such as 2026-01-31'),
+        index: described(v.optional(IndexName), 'Build a new index of this name, and then switch to it'),
+        target: described(v.optional(v.picklist(targets, `must be one of ${targets.join(', ')}`)), 'Only to this one'),
       }),
       v.check(() => targets.length > 0, 'cannot be replayed anywhere: the node has no --webhook and no --kafka'),
     ),

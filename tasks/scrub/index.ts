@@ -1,16 +1,14 @@
 import * as v from 'valibot';
 import { limits, MiB } from '../../shared/base/limits.ts';
 import { pause } from '../../shared/base/time.ts';
-import { section, size } from '../../shared/base/values.ts';
-import { Filename, Producer } from '../../shared/protocol/file.ts';
+import { described, section, size } from '../../shared/base/values.ts';
 import { defineTask, type TaskType } from '../../shared/tasks/task-type.ts';
-import { walkFiles } from '../../shared/tasks/walk.ts';
+import { selectionParams, walkFiles } from '../../shared/tasks/walk.ts';
 import { checkStep, type Findings, type ScrubContext } from './check.ts';
 
 const Params = section({
-  producer: v.optional(Producer),
-  prefix: v.optional(Filename),
-  bandwidth: v.optional(size(MiB), '20MiB'),
+  ...selectionParams,
+  bandwidth: described(v.optional(size(MiB), '20MiB'), 'The most that it reads in a second'),
 });
 type Params = v.InferOutput<typeof Params>;
 

@@ -20,6 +20,7 @@ const send = (node, parts, secret = token) =>
 /** What each route answers a key with every right, about a file, task or key outside its scope. Peers' routes refuse any key. */
 const outside = {
   200: [
+    'GET /versions',
     ...['/files', '/changes', '/stats', '/status', '/', '/progress', '/metrics', '/openapi.json'].map(
       (path) => `GET ${path}`,
     ),
@@ -27,6 +28,7 @@ const outside = {
     ...['GET /runs', 'GET /changes/runs', 'GET /tree/'],
   ],
   404: [
+    'GET /archive',
     ...['', '/content', '/fragments', '/proof'].map((end) => `GET /files/:id${end}`),
     ...['', '/files', '/SHA256SUMS'].map((end) => `GET /runs/:id${end}`),
     ...['GET /tree/*', 'POST /links'],

@@ -20,10 +20,17 @@ async function expectStatuses(headers, statusFor) {
 
 beforeEach(() => a.store(file));
 
-test('the table has every route but /health and that of links', () => {
+test('the table has every route but /health and those of links and sessions', () => {
   const served = new Set(a.app.routes.map(({ method, path }) => `${method} ${path}`));
   for (const [, method, pattern] of routes) served.delete(`${method} ${pattern}`);
-  expect([...served]).toEqual(['ALL /*', 'GET /links/*', 'GET /health']);
+  expect([...served]).toEqual([
+    'ALL /*',
+    'GET /links/*',
+    'GET /session',
+    'POST /session',
+    'DELETE /session',
+    'GET /health',
+  ]);
 });
 
 describe('with tokens', () => {

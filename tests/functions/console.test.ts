@@ -26,10 +26,11 @@ describe('/', () => {
     );
   });
 
-  test('has the browser ask for a token', async () => {
+  test('needs a token, except in a browser, which has to be able to sign in', async () => {
     await a.configure({ access: { token: 'full-secret' } });
     const response = await a.request('/');
     expect([response.status, response.headers.get('www-authenticate')]).toEqual([401, expect.stringMatching(/^Basic/)]);
+    expect((await a.request('/', { headers: { accept: 'text/html' } })).status).toBe(200);
   });
 });
 

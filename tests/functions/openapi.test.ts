@@ -50,7 +50,7 @@ test('it has every route that a node serves, and no other', async () => {
   const served = a.app.routes
     .filter(({ method }) => method !== 'ALL')
     .map(({ method, path }) => `${method} ${path.replace('{.+}', '')}`);
-  expect(described.sort()).toEqual(served.sort());
+  expect(described.sort()).toEqual([...new Set(served)].sort());
 });
 
 test('the limits and required parameters that it states are those of the route', async () => {
@@ -137,6 +137,12 @@ test('real replies of every operation fit what it describes', async () => {
   await call(200, `GET /files/${whole.id}/fragments?limit=1`);
   await call(200, `GET /files/${whole.id}/proof`);
   for (const path of ['', 'p1/', 'curl/f']) await call(200, `GET /tree/${path}`);
+  for (const path of [
+    'versions?producer=curl&filename=f',
+    'archive?producer=curl',
+    'archive?producer=curl&summary=true',
+  ])
+    await call(200, `GET /${path}`);
   await call(201, 'POST /links', JSON.stringify({ file: whole.id }));
   await call(200, `GET ${(await a.json('/links', { method: 'POST', body: JSON.stringify({ file: whole.id }) })).path}`);
   await call(204, `DELETE /files/${whole.id}`);
@@ -157,6 +163,8 @@ test('real replies of every operation fit what it describes', async () => {
   await a.configure({ access: { token: 'full' } });
   const full = { authorization: 'Bearer full' };
   await call(201, 'POST /keys', '{"name": "k", "can": ["read"], "prefix": "d/", "expires": "1d"}', full);
-  for (const line of ['GET /keys', 'DELETE /keys/k', 'GET /audit']) await call(200, line, undefined, full);
+  for (const line of ['GET /keys', 'DELETE /keys/k', 'GET /audit', 'GET /session'])
+    await call(200, line, undefined, full);
+  for (const line of ['POST /session', 'DELETE /session']) await call(204, line, undefined, full);
   expect([...untried].map(({ operationId }) => operationId)).toEqual([]);
 });

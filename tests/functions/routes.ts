@@ -67,6 +67,8 @@ export const routes = [
   ['read', 'HEAD', '/files/:id/content'],
   ['read', 'GET', '/tree/'],
   ['read', 'GET', '/tree/*'],
+  ['read', 'GET', '/versions'],
+  ['read', 'GET', '/archive'],
   ['read', 'POST', '/links', JSON.stringify({ file: id })],
   ['read', 'POST', '/rpc/mesh-files/read', toMsgpack({ ids: [id] })],
   ['full', 'POST', '/sync-receive', file.json(1)],
@@ -110,6 +112,8 @@ export const routes = [
 const queries = {
   [`DELETE ${lockPath}`]: 'owner=me&fence=1',
   'GET /search': 'q=t',
+  'GET /versions': `producer=p1&filename=${file.head.filename}`,
+  'GET /archive': 'producer=p1&summary=true',
   'POST /runs': 'producer=p1&name=theirs',
   'GET /progress': `ids=${id}`,
   'GET /stats': 'by=producer',

@@ -215,6 +215,25 @@ test('a stored page is a download that can run nothing', async () => {
   });
 });
 
+test("a name's versions come in pages, in one order for the mesh", async () => {
+  const ids = [];
+  for (const [node, timestamp] of [
+    [b, 2e12],
+    [a, 3e12],
+    [b, 1e12],
+  ])
+    ids.push((await store(node, 'x', 'text', { timestamp, copies: 1 })).id);
+  await store(a, 'x2');
+  const first = await clientOf(a).versions({ producer: 'p1', filename: 'x', limit: 2 });
+  const rest = await clientOf(b).versions({ producer: 'p1', filename: 'x', limit: 2, cursor: first.next });
+  expect([...first.files, ...rest.files, { id: rest.next }].map(({ id }) => id)).toEqual([
+    ids[1],
+    ids[0],
+    ids[2],
+    null,
+  ]);
+});
+
 test('ls --tree shows one level', async () => {
   for (const name of ['d/f', 'd/e/g', 'd/esc\x1b']) await store(a, name, 'abc', { timestamp: 1e12 });
   expect((await run(b, ['ls', '--tree'])).out).toMatch(/ p1\/\n$/);

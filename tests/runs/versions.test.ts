@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { versionedName } from '../../shared/disk/safe-paths.ts';
+import { versionedName } from '../../shared/disk/portable-names.ts';
 import { run, textFile, treeOf, workFolder } from '../cli/support.ts';
 import { useNodes } from '../support/in-process.ts';
 import { runTask } from '../tasks/support.ts';

@@ -10,6 +10,8 @@ import { type Right, rights } from '../../protocol/service.ts';
 import type { FileMention } from '../../protocol/status.ts';
 import type { RequestContext } from './app.ts';
 import { headerOf } from './body.ts';
+import { openSession, sessionCookieOf, startSession } from './session.ts';
+import { hmac } from './signature.ts';
 
 export interface AccessOptions {
   token?: string;
@@ -42,11 +44,12 @@ export interface Caller extends KeyScope {
 
 /** What a route or a service asks of its callers. */
 export interface Demand {
-  right: Right;
+  right: Right | 'any';
   scoped?: boolean;
 }
 
 const anyone: Caller = { name: '(no token)', can: rights };
+const fullToken: Caller = { name: '(full)', can: rights };
 const oldToken: Caller = { name: '(old token)', can: rights };
 
 export function isLoopback(host: string): boolean {
@@ -70,26 +73,29 @@ export function checkSendable(scope: KeyScope, file: Pick<FileKey, 'producer' | 
   if (!inScope(scope, file)) throw new DropmeshError('forbidden', "this name does not start with the key's prefix");
 }
 
-export function checkRight({ can, key }: Caller, right: Right): void {
-  if (can.includes(right)) return;
+export function checkRight({ can, key }: Caller, right: Demand['right']): void {
+  if (right === 'any' || can.includes(right)) return;
   if (!key) throw new DropmeshError('forbidden', `this token may only ${can.join()}`);
   const cause =
     right === 'full' ? 'this needs the full token, and no key will do' : `this key lacks the right ${right}`;
   throw new DropmeshError('forbidden', cause);
 }
 
-function secretOf(c: RequestContext): string | undefined {
+/** A session comes before Basic, since a browser goes on sending a password that it was once given. */
+export function credentialOf(c: RequestContext): { secret?: string; cookie?: string } {
   const [, scheme, value = ''] = /^(bearer|basic) +(\S+)$/i.exec(headerOf(c, 'authorization') ?? '') ?? [];
-  if (scheme?.toLowerCase() !== 'basic') return value || undefined;
+  if (scheme?.toLowerCase() === 'bearer') return { secret: value };
+  const cookie = sessionCookieOf(c);
+  if (cookie) return { cookie };
   const pair = Buffer.from(value, 'base64').toString();
-  return pair.slice(pair.indexOf(':') + 1);
+  return { secret: pair.slice(pair.indexOf(':') + 1) };
 }
 
 export class Access {
   /** Keyed by hash, so that the time a lookup takes says nothing about a secret. */
   readonly #tokens = new Map<string, Caller>();
   readonly #signingKeys = new Map<Caller, Buffer>();
-  readonly #keyNames = new WeakMap<RequestContext, string>();
+  readonly #callerNames = new WeakMap<RequestContext, string>();
   readonly #options: AccessOptions;
   readonly #hooks: AccessHooks | undefined;
 
@@ -103,7 +109,7 @@ export class Access {
       this.#tokens.set(sha256(secret), { name: '(ingest)', can: ['send'], producers });
     }
     if (options.oldToken) this.#tokens.set(sha256(options.oldToken), oldToken);
-    if (token) this.#tokens.set(sha256(token), { name: '(full)', can: rights });
+    if (token) this.#tokens.set(sha256(token), fullToken);
   }
 
   /** Whether anyone may do anything. */
@@ -124,11 +130,12 @@ export class Access {
       if (this.#options.anyHost || isLoopback(host.replace(/:\d+$/, ''))) return anyone;
       throw new DropmeshError('forbidden', 'without a token, this node answers only to a loopback Host header');
     }
-    const secret = secretOf(c);
+    const { cookie, secret = cookie && openSession(this.#sessionKey, cookie) } = credentialOf(c);
     if (!secret) throw new DropmeshError('unauthorized', 'a token is required');
     const caller = this.#tokens.get(sha256(secret));
     if (!caller) return this.#admitKey(c, secret, demand);
     if (caller === oldToken) this.#hooks?.onOldToken();
+    if (cookie) this.#callerNames.set(c, caller.name);
     checkRight(caller, demand.right);
     return caller;
   }
@@ -137,6 +144,18 @@ export class Access {
     const key = await this.#hooks?.findKey(secret);
     if (!key) throw new DropmeshError('unauthorized', 'the token is not valid');
     return this.#callerOf(c, key, demand);
+  }
+
+  get #sessionKey(): Buffer {
+    return hmac(this.signingKeyOf(fullToken), 'session');
+  }
+
+  /** For a request that was admitted. A session cannot prolong itself. */
+  signIn(c: RequestContext): void {
+    const { secret } = credentialOf(c);
+    if (!this.#options.token) throw new DropmeshError('conflict', 'this node has no token, and needs no sign-in');
+    if (!secret) throw new DropmeshError('unauthorized', 'a token is required');
+    startSession(c, this.#sessionKey, secret);
   }
 
   /** What signs for the caller. Every node can work it out, for as long as it honours that key or token. */
@@ -152,7 +171,7 @@ export class Access {
   /** For a request that has a signature in place of a secret. `keyName` is null if a token has made that. */
   async admitSigned(
     c: RequestContext,
-    demand: Demand,
+    demand: Demand & { right: Right },
     keyName: string | null,
     isSignedWith: (signingKey: Buffer) => boolean,
   ): Promise<Caller | 'unknown' | 'mismatch'> {
@@ -169,7 +188,7 @@ export class Access {
   }
 
   #callerOf(c: RequestContext, key: Key, { right, scoped }: Demand): Caller {
-    this.#keyNames.set(c, key.name);
+    this.#callerNames.set(c, key.name);
     if (key.state !== 'active') throw new DropmeshError('unauthorized', `the key ${key.name} is ${key.state}`);
     const caller = { name: key.name, can: key.can, ...scopeOf(key), key };
     checkRight(caller, right);
@@ -191,10 +210,12 @@ export class Access {
 
   /** Every refusal for lack of a token, a right or a scope passes here. */
   noteRefusal(c: RequestContext, cause: string, file?: FileMention): void {
-    const key = this.#keyNames.get(c) ?? this.#tokens.get(sha256(secretOf(c) ?? ''))?.name ?? null;
+    const key = this.#callerNames.get(c) ?? this.#tokens.get(sha256(credentialOf(c).secret ?? ''))?.name ?? null;
     // The route's pattern and not its path, which is the caller's own text and could make each refusal a new kind.
     // Hono's routePath() fails on a request from another copy of Hono, such as that of an app that mounts our routes.
     const route = c.req.routePath.replace(/\{.*\}/, '');
+    // That is how the console learns that it has to ask for a token.
+    if (route.endsWith('/session') && c.req.method === 'GET' && !c.req.header('authorization')) return;
     this.#hooks?.onRefusal({ key, address: this.#addressOf(c) }, `${c.req.method} ${route}: ${cause}`, file);
   }
 }

@@ -16,8 +16,8 @@ import {
 } from '../../protocol/routes/route.ts';
 import type { Access, Caller, Demand } from './access.ts';
 import { type Budget, readJson } from './body.ts';
-
 import { Router } from './router.ts';
+import { sessionCookieOf } from './session.ts';
 
 /** There are no bindings when a test, or another runtime, calls an app directly. */
 type Env = { Bindings: Partial<HttpBindings> & { socket?: Socket } };
@@ -47,7 +47,14 @@ export function noteIfRefusal(c: RequestContext, { status, message }: DropmeshEr
   if (status === 401 || status === 403) access?.noteRefusal(c, message);
 }
 
-export function errorHeaders({ status }: DropmeshError): Record<string, string> {
+export function isBrowser(c: RequestContext): boolean {
+  return c.req.header('accept')?.includes('text/html') ?? false;
+}
+
+export function errorHeaders(c: RequestContext, { status }: DropmeshError): Record<string, string> {
+  // Basic has a browser ask for a password, and the console has its own page for that.
+  if (status === 401 && (c.req.header('x-requested-with') || sessionCookieOf(c)))
+    return { 'www-authenticate': 'Bearer realm="dropmesh"' };
   if (status === 401) return { 'www-authenticate': 'Basic realm="dropmesh", charset="UTF-8"' };
   return status === 503 ? { 'retry-after': '1' } : {};
 }
@@ -62,7 +69,7 @@ function unserved({ req }: RequestContext): DropmeshError {
 export function createApp(log: Logger, access?: Access): App {
   const answer = (error: DropmeshError, c: RequestContext): Response => {
     noteIfRefusal(c, error, access);
-    return c.json({ error: error.body }, error.status, errorHeaders(error));
+    return c.json({ error: error.body }, error.status, errorHeaders(c, error));
   };
   return new Hono<Env>({ router: new Router() })
     .onError((error, c) => answer(classify(error, log), c))

@@ -54,7 +54,7 @@ export interface BodyRules {
 /** For the headers that every request is asked for: Node has them parsed already, and Hono would search each time. */
 export function headerOf(
   c: RequestContext,
-  name: 'host' | 'origin' | 'authorization' | 'content-length',
+  name: 'cookie' | 'host' | 'origin' | 'authorization' | 'content-length',
 ): string | undefined {
   return c.env?.incoming ? c.env.incoming.headers[name] : c.req.header(name);
 }

@@ -114,7 +114,7 @@ export function serveFragments<Options>(node: HttpContext, intake: Intake<Option
         const error = classify(cause, node.log);
         noteIfRefusal(c, error, node.access);
         return c.text('KO', error.status, {
-          ...errorHeaders(error),
+          ...errorHeaders(c, error),
           'dropmesh-error': `${error.code}: ${error.message}`,
         });
       }

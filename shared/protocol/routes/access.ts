@@ -1,9 +1,32 @@
-import { KeyList, KeyName, KeyRequest, NewKey, RevokedKey } from '../access-keys.ts';
+import { KeyList, KeyName, KeyRequest, NewKey, RevokedKey, Session } from '../access-keys.ts';
 import { AuditPage, AuditQuery } from '../audit.ts';
 import type { Route } from './route.ts';
 import { json, parameters, query } from './route.ts';
 
 export const accessRoutes = {
+  getSession: {
+    method: 'get',
+    path: '/session',
+    summary: 'Tell who asks, and what they may do',
+    right: 'any',
+    scoped: true,
+    replies: { 200: ['The token or key of this request.', json(Session)] },
+  },
+  signIn: {
+    method: 'post',
+    path: '/session',
+    summary: "Get a cookie that stands for this request's token or key",
+    right: 'any',
+    scoped: true,
+    replies: { 204: ['The cookie works on every node for 12 hours.'] },
+  },
+  signOut: {
+    method: 'delete',
+    path: '/session',
+    summary: 'Have the browser drop that cookie',
+    right: null,
+    replies: { 204: ['It is told to.'] },
+  },
   addKey: {
     method: 'post',
     path: '/keys',
@@ -42,9 +65,10 @@ export const accessRoutes = {
       key: 'Only what this key did.',
       action: 'Only this action.',
       since: 'At or after this moment.',
+      order: 'Which rows come first.',
       limit: 'At most this many.',
       cursor: "The previous page's `next`.",
     }),
-    replies: { 200: ['One page, oldest first. It may be empty although `next` is not null.', json(AuditPage)] },
+    replies: { 200: ['One page. It may be empty although `next` is not null.', json(AuditPage)] },
   },
 } satisfies Record<string, Route>;

@@ -26,6 +26,7 @@ export const fileRoutes = {
       q: 'The filename contains this, in any case.',
       since: 'Stored, or deleted, at or after this moment.',
       state: 'Only files in this state.',
+      restorable: 'With `state=deleted`: only those in the trash.',
       within: 'JSON with `producers`, `prefix` or both: only the files that a key with this scope sees.',
       ...paging,
     }),

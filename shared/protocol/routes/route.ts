@@ -20,8 +20,8 @@ export interface Route {
   /** The path for Hono, where a parameter may have slashes in it. */
   pattern?: string;
   summary: string;
-  /** Null if the route needs no token. */
-  right: Right | null;
+  /** Null if the route needs no token, and `any` if every token and key will do. */
+  right: Right | 'any' | null;
   /** Its handler keeps to a key's scope. Without this, the route refuses a key that has one. */
   scoped?: boolean;
   /** In the path and the headers. */

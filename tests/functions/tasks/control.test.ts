@@ -100,6 +100,20 @@ test('a task repeats until it is cancelled, and each run counts afresh', async (
   expect(await finish(a, task)).toMatchObject({ run: 2, state: 'done', total: 25, succeeded: 25 });
   expect(await a.db.collection('taskRanges').countDocuments()).toBe(1);
   expect(await client.cancelTask(task.id)).toMatchObject({ state: 'cancelled', everyMs: null, nextRunAt: null });
+  expect(await client.retryTask(task.id)).toMatchObject({ state: 'running', everyMs: 3_600_000 });
+  await expect(client.startTask({ type: 'numbers', every: '2h' })).rejects.toThrow(/same type and parameters/);
+});
+
+test('an unknown producer is refused, unless the task will be there for its first file', async () => {
+  const client = await withNumbers(a);
+  await client.put('x', { producer: 'p1', filename: 'd/x' });
+  const scrub = (params, every?) => client.startTask({ type: 'scrub', params, every });
+  await expect(scrub({ producer: 'pl' })).rejects.toThrow('no such producer: no node has a file of "pl"');
+  expect((await scrub({ producer: 'pl' }, '1d')).notes).toEqual(['At its start, no node had a file of "pl".']);
+  expect((await scrub({ producer: 'p1', prefix: 'D/' })).notes).toEqual([
+    `At its start, no file's name began with "D/".`,
+  ]);
+  expect((await scrub({ producer: 'p1', prefix: 'd/' })).notes).toEqual([]);
 });
 
 test('an old task is removed with all that it left', async () => {
