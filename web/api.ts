@@ -1,70 +1,90 @@
-import type { EventsStatus } from '../shared/protocol/events.ts';
-import type { FileInfo, SearchPage, Snippet } from '../shared/protocol/listings.ts';
-import type { Status as NodeStatus, Progress, Stats } from '../shared/protocol/status.ts';
-import type { TaskFailuresPage, TaskInfo, TasksPage } from '../shared/protocol/tasks.ts';
-import { type Call, request, urlOf } from './request.ts';
+import type { Session } from '../shared/protocol/access-keys.ts';
+import type { OutboxChoice } from '../shared/protocol/calls-service.ts';
+import type { FileInfo } from '../shared/protocol/listings.ts';
+import type { routes } from '../shared/protocol/routes/index.ts';
+import type { ReplyOf } from '../shared/protocol/routes/route.ts';
+import type { Status as NodeStatus } from '../shared/protocol/status.ts';
+import { Tally } from '../shared/protocol/tally.ts';
+import type { Usage } from '../shared/protocol/usage.ts';
+import { jsonOf, pack, type Query, request, rpc, urlOf } from './request.ts';
 
-export type { Finding, PeerStatus as Peer, ProducerStatus as Producer } from '../shared/protocol/status.ts';
-export type { FileInfo, Snippet, Stats, TaskInfo };
+export type { Finding, PeerStatus as Peer, ProducerStatus as Producer, Stats } from '../shared/protocol/status.ts';
+export type { FileInfo, Session };
 
-/** `now` is when the node answered, by its clock. */
+/** `now` is when the node answered, by its clock, which a laptop's may be far from. */
 export type Status = Omit<NodeStatus, 'now'> & { now: number };
-export type Found = FileInfo & { snippets?: Snippet[] };
 
-export interface Listing {
-  files: Found[];
-  next: string | null;
-  progress: Progress;
-  /** Set if it comes from a search. */
-  mode?: SearchPage['mode'];
+type Routes = typeof routes;
+
+/** By the route's id. Only the types come from the routes, whose schemas need Node. */
+type Replies = { [Id in keyof Routes]: ReplyOf<Routes[Id]> };
+
+/** Reads a route's JSON reply. */
+export async function get<Id extends keyof Replies>(
+  path: string,
+  signal?: AbortSignal,
+  query?: Query,
+  timeoutMs?: number,
+): Promise<Replies[Id]> {
+  return jsonOf(await request('GET', path, { query, signal, timeoutMs }));
+}
+
+/** Has the node change something. It may take its time, and a wait that was given up would say nothing of the outcome. */
+export async function send<Id extends keyof Replies>(
+  method: string,
+  path: string,
+  body?: object,
+): Promise<Replies[Id]> {
+  return jsonOf(await request(method, path, { body: JSON.stringify(body), timeoutMs: 0 }));
+}
+
+/** Some lists have empty pages in between. This reads on until there are rows, or no more pages. */
+export async function nextRows<Page extends { next: string | null }>(
+  cursor: string | undefined,
+  read: (cursor: string | undefined) => Promise<Page>,
+  count: (page: Page) => number,
+): Promise<Page> {
+  let page = await read(cursor);
+  while (count(page) === 0 && page.next) page = await read(page.next);
+  return page;
 }
 
 export async function getStatus(signal: AbortSignal): Promise<Status> {
-  const { body, at } = await request<NodeStatus>('GET', 'status', { signal });
-  return { ...body, now: at };
+  const answer = await request('GET', 'status', { signal });
+  return { ...jsonOf<NodeStatus>(answer), now: Date.parse(answer.header('date') ?? '') || Date.now() };
 }
 
-export async function getStats(query: Call['query'], signal: AbortSignal): Promise<Stats> {
-  return (await request<Stats>('GET', 'stats', { query, signal })).body;
+export async function getUsage(signal: AbortSignal, query: Query): Promise<Omit<Usage, 'by'>> {
+  const tally = new Tally();
+  for (let cursor: string | undefined; ; ) {
+    const { rows, next, behind } = await get<'getUsage'>('usage', signal, { ...query, cursor }, 0);
+    tally.add(rows);
+    if (!next) return { ...tally.result(), behind };
+    cursor = next;
+  }
 }
 
-export async function getFiles(query: NonNullable<Call['query']>, signal: AbortSignal): Promise<Listing> {
-  // The index has only the stored files.
-  const path = query.q && query.state === 'complete' && !query.filename ? 'search' : 'files';
-  const { body: page } = await request<Omit<Listing, 'progress'>>('GET', path, { query, signal });
-  const ids = page.files.flatMap(({ id, state }) => (state === 'receiving' ? id : [])).join(',');
-  const progress = ids ? (await request<Progress>('GET', 'progress', { query: { ids }, signal })).body : {};
-  return { ...page, progress };
-}
-
-export function contentUrl({ id }: FileInfo): string {
+export function contentUrl({ id }: { id: string }): string {
   return urlOf(`files/${id}/content`);
 }
 
-/** Resolves with whether a majority of the nodes has heard of the deletion. */
-export async function deleteFile({ id }: FileInfo): Promise<boolean> {
-  return (await request('DELETE', `files/${id}`, { timeoutMs: 0 })).status === 204;
+export interface Deletion {
+  /** Enough nodes have heard of it. */
+  confirmed: boolean;
+  restorable: boolean;
 }
 
-export async function postFile(
-  query: { producer: string; filename: string; timestamp: number; mtime: number },
-  call: Pick<Call, 'body' | 'signal' | 'onSent'>,
-): Promise<FileInfo> {
-  return (await request<FileInfo>('POST', 'files', { ...call, query, timeoutMs: 0 })).body;
+export async function deleteFile({ id }: FileInfo, purge = false): Promise<Deletion> {
+  const { status, header } = await request('DELETE', `files/${id}`, { query: { purge }, timeoutMs: 0 });
+  return { confirmed: status === 204, restorable: (header('dropmesh-restorable-until') ?? 'none') !== 'none' };
 }
 
-export async function getTasks(signal: AbortSignal): Promise<TasksPage> {
-  return (await request<TasksPage>('GET', 'tasks', { signal })).body;
+/** A large file takes several requests. */
+export async function restoreFile({ id }: FileInfo): Promise<void> {
+  while ((await request('POST', `files/${id}/restore`, { timeoutMs: 0 })).status === 202);
 }
 
-export async function getFailures({ id }: TaskInfo, signal: AbortSignal): Promise<TaskFailuresPage> {
-  return (await request<TaskFailuresPage>('GET', `tasks/${id}/failures`, { signal })).body;
-}
-
-export async function sendToTasks(method: string, path: string, body?: object): Promise<void> {
-  await request(method, `tasks${path}`, { body: JSON.stringify(body) });
-}
-
-export async function getEvents(signal: AbortSignal): Promise<EventsStatus> {
-  return (await request<EventsStatus>('GET', 'events', { signal })).body;
+/** Has a node try parked messages again. */
+export async function retryMessages(node: string, choice: OutboxChoice): Promise<void> {
+  await rpc('mesh-calls', 'forward', { node, service: 'mesh-calls', method: 'retry', input: pack(choice) });
 }

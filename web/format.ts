@@ -34,6 +34,10 @@ export function formatTime(time: string | number): string {
   return new Date(time).toLocaleString(undefined, { dateStyle: 'medium', timeStyle: 'medium' });
 }
 
+export function sentence(text: string): string {
+  return text.replace(/^./, (first) => first.toUpperCase()).replace(/(?<![.!?])$/, '.');
+}
+
 /** Spells out line breaks and direction marks, with which one name could pass for another. */
 export function legible(name: string): string {
   return name.replace(/[\p{Cc}\p{Bidi_Control}]/gu, (mark) => `\\u${mark.charCodeAt(0).toString(16).padStart(4, '0')}`);

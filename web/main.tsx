@@ -2,7 +2,12 @@ import 'uplot/dist/uPlot.min.css';
 import './theme.css';
 import './layout.css';
 import { render } from 'preact';
-import { Console } from './console.tsx';
+import { App } from './app.tsx';
+import { keepFocus } from './focus.ts';
 
 const root = document.body.appendChild(document.createElement('div'));
-render(<Console readOnly={document.body.dataset.right === 'read'} />, root);
+keepFocus(root);
+// Or the browser would leave the page, to show a file that was dropped beside its target.
+for (const type of ['dragover', 'drop'] as const)
+  addEventListener(type, (event) => event.dataTransfer?.types.includes('Files') && event.preventDefault());
+render(<App />, root);

@@ -32,13 +32,13 @@ test('behind a gateway, the built program shows a drop arrive, a peer die and re
   const url = await serveBelow('/nodes/a', a);
   const page = await open(url);
   const summary = panel(page, 'Summary');
-  await shows(panel(page, 'Files'), 'No files yet');
+  await shows(panel(page, 'Latest files'), 'No files yet');
   expect(await page.getByRole('link', { name: 'b', exact: true }).getAttribute('href')).toBe(url.replace(/a$/, 'b/'));
 
   const [folder, bytes] = [mesh.folder(), randomBytes(3_000_000)];
   dropFile(folder, 'scans/one.tif', bytes);
   mesh.watch(folder);
-  await shows(row(page, 'Files', 'scans/one.tif'), 'a b c');
+  await shows(row(page, 'Latest files', 'scans/one.tif'), 'a b c');
   await shows(row(page, 'Producers', 'p1'), 'Safe to wipe, scanned');
   await shows(panel(page, 'Fragments per minute'), '3 fragments');
   await shows(summary, 'All is well');
@@ -49,7 +49,7 @@ test('behind a gateway, the built program shows a drop arrive, a peer die and re
   await c.process.kill();
   await shows(summary, 'Node c is failing');
   await shows(row(page, 'Nodes', /^c/), 'Failing');
-  await expect.poll(() => page.title()).toBe('1 problem · node a · dropmesh');
+  await expect.poll(() => page.title()).toBe('1 problem · Overview · node a · dropmesh');
   await c.start();
   await shows(summary, 'All is well');
 

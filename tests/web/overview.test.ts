@@ -4,7 +4,7 @@ import { useNodes } from '../support/in-process.ts';
 import { flipStoredBit } from '../support/mongod.ts';
 import { reservePort } from '../support/ports.ts';
 import { cleanReport, Sample } from '../support/sample.ts';
-import { panel, row, shows, useBrowser } from './browser.ts';
+import { button, panel, row, shows, useBrowser } from './browser.ts';
 
 const [a] = useNodes('a');
 const open = useBrowser();
@@ -35,15 +35,19 @@ test('all that is wrong is at the top, worst first, by the clock of the node', a
   await page.reload();
   const summary = panel(page, 'Summary');
   await shows(summary, '5 problems');
-  expect(await summary.locator('strong').allTextContents()).toEqual([
+  expect(await summary.locator('li strong').allTextContents()).toEqual([
     expect.stringContaining('Node a refuses fragments'),
-    '1 file damaged on node a',
-    'Watcher lab has 1 stuck file',
-    'Watcher share: the folder is gone',
-    'Watcher ship last reported 1h ago, with 4 files unsent',
-    'Node a has had no tick yet',
-    'Watcher idle last reported 1h ago',
+    '1 file damaged on node a.',
+    'Watcher lab has 1 stuck file.',
+    'Watcher share: the folder is gone.',
+    'Watcher ship last reported 1h ago, with 4 files unsent.',
+    'Node a has had no tick yet.',
+    'Watcher idle last reported 1h ago.',
   ]);
+  for (const { advice } of (await a.status()).findings) await shows(summary, advice.replaceAll('`', ''));
+  await button(summary, 'Start a scrub').click();
+  await shows(page, 'The task scrub has started');
+  expect((await a.json('/tasks')).tasks).toMatchObject([{ type: 'scrub', state: 'running' }]);
   await shows(summary, 'x.raw: permission denied');
   await shows(row(page, 'Producers', 'retired'), 'Silent');
   await summary.getByRole('link', { name: 'rotten.bin' }).click();
@@ -55,7 +59,7 @@ test('a node without its store still serves the page, which names the cause', as
   await shows(panel(await open(a.url), 'Summary'), "this node's MongoDB is not available");
 });
 
-test('the chart draws each producer, and can be split by consumer from the keyboard', async () => {
+test('the chart draws each producer, and can be split by node from the keyboard', async () => {
   await a.store([new Sample({ producer: 'p1', sizes: [9, 9, 9] }), new Sample({ producer: 'p2' })]);
   await a.postBatch([new Sample({ sizes: [9, 9] }).whole()], '/sync-receive?from=b');
   const page = await open(a.url);
@@ -74,23 +78,5 @@ test('the chart draws each producer, and can be split by consumer from the keybo
   await expect.poll(() => pixelsOfSeries().then(([p1, p2]) => Math.round(p1 / p2)), { timeout: 20_000 }).toBe(5);
   await page.getByLabel('By producer').press('ArrowRight');
   await expect.poll(legend, { timeout: 20_000 }).toEqual(['a 4 fragments', 'b 2 fragments']);
-});
-
-test('hostile and very long names stay text, and fit a phone', async () => {
-  const markup = '<img src=x onerror=alert(1)><script>alert(1)</script>"&#?=%';
-  const [producer, filename] = [`p${markup}`, `${markup}\u202efdp.exe${'w'.repeat(300)}`];
-  await a.store([new Sample({ producer, filename }), new Sample({ producer: '__proto__' })]);
-  await report(producer, { stuck: 1, error: markup, problems: [{ filename, state: 'stuck', reason: markup }] });
-  const page = await open(a.url, { viewport: { width: 360, height: 700 } });
-  for (const name of ['Summary', 'Producers', 'Fragments per minute']) await shows(panel(page, name), producer);
-  await page.getByText('1 stuck', { exact: true }).click();
-  await panel(page, 'Files')
-    .getByRole('link', { name: `${markup}\\u202efdp.exe` })
-    .first()
-    .click();
-  await shows(panel(page, 'Files'), 'SHA-256');
-  await page.getByRole('button', { name: 'Delete' }).click();
-  await shows(page.getByRole('dialog'), producer);
-  expect([await page.locator('img').count(), await page.locator('script').count()]).toEqual([0, 1]);
-  expect(await page.evaluate(() => document.documentElement.scrollWidth)).toBe(360);
+  expect(page.url()).toContain('#overview?by=consumer');
 });

@@ -1,9 +1,14 @@
 import type { VNode } from 'preact';
 import type { Channel, EventsStatus } from '../../shared/protocol/events.ts';
-import { getEvents } from '../api.ts';
+import type { ParkedMessage } from '../../shared/protocol/status.ts';
+import { get, retryMessages } from '../api.ts';
+import { can, useViewer } from '../context.ts';
+import { FileLink } from '../files/file-cells.tsx';
 import { counted, formatCount, legible } from '../format.ts';
-import { usePoll } from '../hooks.ts';
-import { Age, Badge, type Column, Panel, Table } from '../parts.tsx';
+import { useLoad } from '../load.ts';
+import { ActionButton, Empty, Failure, Loaded, notify } from '../parts/notices.tsx';
+import { type Column, Panel, Table } from '../parts/panel.tsx';
+import { Age, Badge, Name } from '../parts/text.tsx';
 
 function figure(value: number | null): string {
   return value === null ? '–' : formatCount(value);
@@ -16,7 +21,7 @@ const consumerColumns: Column<Channel['consumers'][number]>[] = [
   { title: 'Lag', class: 'number', cell: ({ lag }) => figure(lag) },
 ];
 
-function ChannelCard({ channel, now }: { channel: Channel; now: number }): VNode {
+function ChannelCard({ channel }: { channel: Channel }): VNode {
   const { name, address, produced, producedRate, consumers, waiting, parked, lastError, latest } = channel;
   return (
     <article class="card" aria-label={name}>
@@ -30,12 +35,12 @@ function ChannelCard({ channel, now }: { channel: Channel; now: number }): VNode
         <Badge tone={waiting > 0 && lastError ? 'warn' : 'plain'}>{formatCount(waiting)} in the outbox</Badge>
         <Badge tone={parked > 0 ? 'bad' : 'plain'}>{formatCount(parked)} parked</Badge>
       </div>
-      {lastError && <p class="notice warn">{lastError}</p>}
+      <Failure error={lastError ?? undefined} />
       {consumers.length > 0 && <Table columns={consumerColumns} rows={consumers} keyOf={({ name }) => name} />}
       <ul class="reasons" aria-label="Latest messages">
         {latest.map(({ id, type, producer, filename, at }) => (
           <li key={id + at}>
-            <Age time={at} now={now} /> · {type} · {legible(producer)} · <code>{legible(filename)}</code>
+            <Age time={at} /> · {type} · <Name text={producer} /> · <code>{legible(filename)}</code>
           </li>
         ))}
       </ul>
@@ -43,14 +48,14 @@ function ChannelCard({ channel, now }: { channel: Channel; now: number }): VNode
   );
 }
 
-function SetAside({ count, latest, now }: NonNullable<EventsStatus['setAside']> & { now: number }): VNode {
+function SetAside({ count, latest }: NonNullable<EventsStatus['setAside']>): VNode {
   return (
     <details class="card">
       <summary>The indexers have set {counted(count, 'message')} aside</summary>
       <ul class="reasons">
         {latest.map(({ at, reason, message }) => (
           <li key={message}>
-            <Age time={at} now={now} /> · {reason} <code class="checksum">{legible(message)}</code>
+            <Age time={at} /> · {reason} <code class="checksum">{legible(message)}</code>
           </li>
         ))}
       </ul>
@@ -58,18 +63,67 @@ function SetAside({ count, latest, now }: NonNullable<EventsStatus['setAside']> 
   );
 }
 
-export function Events({ now }: { now: number }): VNode {
-  const { value: status, error } = usePoll(getEvents, null, 2000);
-  return (
-    <Panel id="channels" title="Events">
-      {error && <p class="notice bad">The events could not be shown: {error}.</p>}
-      {status?.channels.length === 0 && (
-        <p class="empty">This node sends no events. Give it a --webhook, or --kafka.</p>
-      )}
-      {status?.channels.map((channel) => (
-        <ChannelCard key={channel.name} channel={channel} now={now} />
-      ))}
-      {status?.setAside && status.setAside.count > 0 && <SetAside {...status.setAside} now={now} />}
+type Row = ParkedMessage & { node: string };
+
+/** The messages of all nodes that their targets have refused too often. */
+function Parked(): VNode | null {
+  const { session, status } = useViewer();
+  const rows = (status ? [status, ...status.peers] : []).flatMap(({ name, parked = [] }) =>
+    parked.map((one) => ({ ...one, node: name })),
+  );
+  const retry = ({ node, id }: Row): Promise<void> =>
+    retryMessages(node, { ids: [id] }).then(() => notify({ text: 'It will be tried again.' }));
+  const columns: (Column<Row> | false)[] = [
+    {
+      title: 'File',
+      cell({ producer, filename }) {
+        if (!producer || !filename) return '–';
+        return filename.endsWith('/') ? (
+          <Name text={filename} whole />
+        ) : (
+          <FileLink producer={producer} filename={filename} />
+        );
+      },
+    },
+    { title: 'Message', cell: ({ topic }) => topic },
+    { title: 'For', cell: ({ target }) => target },
+    { title: 'Node', cell: ({ node }) => node },
+    { title: 'Saved', cell: ({ createdAt }) => <Age time={createdAt} /> },
+    { title: 'Error', cell: ({ lastError }) => <Name text={lastError} whole /> },
+    can(session, 'full') && {
+      title: 'Actions',
+      class: 'actions',
+      cell: (row) => (
+        <ActionButton label={`Retry ${legible(row.filename ?? row.topic)}`} onAct={() => retry(row)}>
+          Retry
+        </ActionButton>
+      ),
+    },
+  ];
+  return rows.length > 0 ? (
+    <Panel title="Parked messages">
+      <Table columns={columns} rows={rows} keyOf={({ node, id }) => `${node} ${id}`} />
     </Panel>
+  ) : null;
+}
+
+export function Events(): VNode {
+  return (
+    <>
+      <Parked />
+      <Panel title="Events">
+        <Loaded of={useLoad((signal) => get<'getEvents'>('events', signal), null, 2000)}>
+          {({ channels, setAside }) => (
+            <>
+              {channels.length === 0 && <Empty>This node sends no events. Give it a --webhook, or --kafka.</Empty>}
+              {channels.map((channel) => (
+                <ChannelCard key={channel.name} channel={channel} />
+              ))}
+              {setAside && setAside.count > 0 && <SetAside {...setAside} />}
+            </>
+          )}
+        </Loaded>
+      </Panel>
+    </>
   );
 }

@@ -1,81 +1,73 @@
-import type { ComponentChildren, VNode } from 'preact';
-import { useState } from 'preact/hooks';
-import { type FileInfo, getFiles, type Status } from '../api.ts';
-import { legible } from '../format.ts';
-import { usePoll } from '../hooks.ts';
-import { Panel } from '../parts.tsx';
-import { ConfirmDelete } from './confirm-delete.tsx';
-import { FileTable } from './file-table.tsx';
-import { type Filter, Filters, linkTo, useFilter } from './filters.tsx';
+import type { VNode } from 'preact';
+import { can, useViewer } from '../context.ts';
+import { formatCount } from '../format.ts';
+import { ChoiceFilter, ProducerFilter, TextFilter } from '../parts/filters.tsx';
+import { Panel } from '../parts/panel.tsx';
+import { Name } from '../parts/text.tsx';
+import { linkTo, type Params } from '../route.ts';
+import type { UploadQueue } from '../upload/queue.ts';
+import { Upload } from '../upload/upload.tsx';
+import { Folder } from './folder.tsx';
+import { FileList } from './list.tsx';
+import { Versions } from './versions.tsx';
 
-interface Props {
-  status: Status;
-  readOnly: boolean;
-  changes: number;
-  onChange(): void;
-  children: ComponentChildren;
-}
-
-const pageSize = 25;
-
-function emptyText({ q, producer, filename, cursor, state }: Filter): string {
-  if (q || producer || filename || cursor) return 'No file matches.';
-  return {
-    complete: 'No files yet. Put one in a watched folder, or drop it on this page.',
-    receiving: 'Nothing is being received.',
-    deleted: 'Nothing has been deleted.',
-  }[state];
-}
-
-export function Files({ status, readOnly, changes, onChange, children }: Props): VNode {
-  const [filter, changeFilter] = useFilter();
-  const [doomed, setDoomed] = useState<FileInfo>();
-  const [notice, setNotice] = useState('');
-  const { value: page, error } = usePoll(
-    async (signal) => ({ ...(await getFiles({ ...filter, limit: pageSize }, signal)), filter }),
-    [filter, changes],
-    // A search may read the whole catalogue.
-    filter.q ? 60_000 : 2000,
-  );
-  const deleted = (text: string): void => {
-    setNotice(text);
-    onChange();
-  };
-  const content = (): VNode => {
-    if (error) return <p class="empty bad">The files could not be listed: {error}.</p>;
-    if (!page) return <p class="empty">Loading…</p>;
-    if (page.files.length === 0) return <p class="empty">{emptyText(page.filter)}</p>;
-    return <FileTable page={page} status={status} asVersions={page.filter.filename !== ''} onDelete={setDoomed} />;
-  };
+/** Links to each folder above a folder or a file. */
+export function Path({ producer, path = '' }: { producer?: string; path?: string }): VNode {
+  const parts = path.match(/[^/]*\/|[^/]+/g) ?? [];
+  const steps = [
+    { text: 'Files', params: {} },
+    ...(producer ? [{ text: producer, params: { producer } }] : []),
+    ...parts.map((part, i) => ({
+      text: part.replace(/(?<=.)\/$/s, ''),
+      params: { producer, folder: parts.slice(0, i + 1).join('') },
+    })),
+  ];
   return (
-    <Panel id="files" title="Files" tools={<Filters status={status} filter={filter} onChange={changeFilter} />}>
-      {children}
-      <p class="notice good" role="status">
-        {notice}
-      </p>
-      {filter.filename && (
-        <div class="bar">
-          <h3>
-            Versions of <code>{legible(filter.filename)}</code>
-          </h3>
-          <a href={linkTo({ state: filter.state })}>All files</a>
-        </div>
+    <span class="path">
+      {steps.map(({ text, params }, i) =>
+        i === steps.length - 1 ? (
+          <Name key={i} text={text} whole />
+        ) : (
+          <span key={i}>
+            <a href={linkTo('files', params)}>
+              <Name text={text} />
+            </a>
+            {' / '}
+          </span>
+        ),
       )}
-      {page?.filter.q && page.mode !== 'index' && !error && (
-        <p class="quiet">Only names are searched{page.mode ? ', since this node has no search index' : ''}.</p>
-      )}
-      {content()}
-      <nav class="pages" aria-label="Pages">
-        {filter.cursor && (
-          <a href={linkTo({ ...filter, cursor: '' })}>{page?.mode === 'index' ? 'Best matches' : 'Newest'}</a>
-        )}
-        {page?.next && (
-          <a href={linkTo({ ...page.filter, cursor: page.next })}>{page.mode === 'index' ? 'More' : 'Older'}</a>
-        )}
-      </nav>
-      {doomed && (
-        <ConfirmDelete file={doomed} readOnly={readOnly} onDeleted={deleted} onClose={() => setDoomed(undefined)} />
-      )}
+    </span>
+  );
+}
+
+export function Files({ params, uploads }: { params: Params; uploads: UploadQueue }): VNode {
+  const { session, status } = useViewer();
+  const { producer, folder, filename, q, view } = params;
+  if (producer && filename) {
+    return (
+      <Panel title="Files" heading={<Path producer={producer} path={filename} />}>
+        <Versions producer={producer} filename={filename} cursor={params.cursor} />
+      </Panel>
+    );
+  }
+  const isList = Boolean(q || view || filename);
+  const arriving = status?.refill.filesLeft;
+  const views = [
+    ['', q ? 'Stored' : 'Folders'],
+    ...(q ? [] : [['latest', 'Latest'] as const]),
+    ['receiving', arriving ? `Receiving (${formatCount(arriving)})` : 'Receiving'],
+  ] as const;
+  const tools = (
+    <>
+      <TextFilter name="q" label={producer ? 'Search this producer' : 'Search'} resets={{ start: '' }} />
+      {isList && <ProducerFilter resets={{ folder: '' }} />}
+      <ChoiceFilter name="view" label="View" options={views} resets={{ start: '' }} />
+    </>
+  );
+  return (
+    <Panel title="Files" heading={<Path producer={producer} path={isList || !producer ? '' : folder} />} tools={tools}>
+      {!isList && can(session, 'send') && <Upload uploads={uploads} producer={producer} folder={producer && folder} />}
+      {isList ? <FileList params={params} /> : <Folder params={params} />}
     </Panel>
   );
 }

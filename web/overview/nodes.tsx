@@ -1,7 +1,9 @@
 import type { VNode } from 'preact';
 import type { Peer, Status } from '../api.ts';
 import { formatCount, formatSize } from '../format.ts';
-import { Age, Badge, type Column, Panel, Table, type Tone } from '../parts.tsx';
+import { type Column, Panel, Table } from '../parts/panel.tsx';
+import { Age, Badge, type Tone } from '../parts/text.tsx';
+import { consoleOf } from '../route.ts';
 
 type Health = [Tone, string];
 
@@ -12,12 +14,6 @@ interface Row {
   backlog: number;
   missing: number | undefined;
   lastSync: string | null;
-}
-
-/** Behind the gateway a peer's own URL is out of reach, and its console lies beside this one. */
-function consoleOf({ name, url }: Peer): string {
-  const gateway = /^(.*\/nodes\/)[^/]+\/?$/.exec(location.pathname)?.[1];
-  return gateway ? `${location.origin}${gateway}${name}/` : url;
 }
 
 function ownHealth({ full }: Status, stale: boolean): Health {
@@ -32,7 +28,7 @@ function peerHealth({ healthy, enabled }: Peer, known: boolean): Health {
 }
 
 export function Nodes({ status, stale }: { status: Status; stale: boolean }): VNode {
-  const { name, backlog, lastSync, now, storedBytes, freeBytes } = status;
+  const { name, backlog, lastSync, scoped, storedBytes, freeBytes } = status;
   // Without ticks no peer is called, so what the node knows of their health goes stale too.
   const known = !stale && !status.findings?.some(({ kind, subject }) => kind === 'ticks' && subject === name);
   const peers = status.peers.map((peer) => ({
@@ -47,10 +43,10 @@ export function Nodes({ status, stale }: { status: Status; stale: boolean }): VN
     { name, health: ownHealth(status, stale), backlog, missing: status.refill.filesMissing, lastSync },
     ...peers,
   ];
-  const columns: Column<Row>[] = [
+  const columns: (Column<Row> | false)[] = [
     { title: 'Node', cell: (row) => (row.href ? <a href={row.href}>{row.name}</a> : `${row.name} (this one)`) },
     { title: 'Health', cell: ({ health: [tone, text] }) => <Badge tone={tone}>{text}</Badge> },
-    {
+    !scoped && {
       title: 'Backlog',
       class: 'number',
       cell: (row) => `${formatCount(row.backlog)}${row.backlog === status.countLimit ? '+' : ''}`,
@@ -60,11 +56,11 @@ export function Nodes({ status, stale }: { status: Status; stale: boolean }): VN
       class: 'number',
       cell: ({ missing }) => (missing === undefined ? '?' : formatCount(missing)),
     },
-    { title: 'Last sync', cell: (row) => <Age time={row.lastSync} now={now} /> },
+    { title: 'Last sync', cell: (row) => <Age time={row.lastSync} /> },
   ];
   const space = `${name}: ${formatSize(storedBytes)} stored, ${formatSize(freeBytes)} free`;
   return (
-    <Panel id="nodes" title="Nodes" tools={<span class="quiet">{space}</span>}>
+    <Panel title="Nodes" tools={!scoped && <span class="quiet">{space}</span>}>
       <Table columns={columns} rows={rows} keyOf={(row) => row.name} />
     </Panel>
   );

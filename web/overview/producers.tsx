@@ -1,9 +1,10 @@
 import type { VNode } from 'preact';
 import { limits } from '../../shared/base/limits.ts';
 import type { Producer, Status } from '../api.ts';
-import { linkTo } from '../files/filters.tsx';
 import { ageMs, formatAge, formatCount, legible } from '../format.ts';
-import { Age, Badge, type Column, Panel, Table, type Tone } from '../parts.tsx';
+import { type Column, Panel, Table } from '../parts/panel.tsx';
+import { Age, Badge, Name, type Tone } from '../parts/text.tsx';
+import { linkTo } from '../route.ts';
 
 const counts = ['stuck', 'skipped', 'waiting', 'sending', 'held', 'kept'] as const;
 
@@ -38,7 +39,14 @@ function Folder({ producer }: { producer: Producer }): VNode {
 
 export function Producers({ status: { producers, now }, stale }: { status: Status; stale: boolean }): VNode {
   const columns: Column<Producer>[] = [
-    { title: 'Producer', cell: ({ name }) => <a href={linkTo({ producer: name })}>{legible(name)}</a> },
+    {
+      title: 'Producer',
+      cell: ({ name }) => (
+        <a href={linkTo('files', { producer: name })}>
+          <Name text={name} />
+        </a>
+      ),
+    },
     {
       title: 'State',
       cell(producer) {
@@ -49,10 +57,10 @@ export function Producers({ status: { producers, now }, stale }: { status: Statu
       },
     },
     { title: 'In its folder', cell: (producer) => <Folder producer={producer} /> },
-    { title: 'Last heard', cell: ({ lastSeen }) => <Age time={lastSeen} now={now} /> },
+    { title: 'Last heard', cell: ({ lastSeen }) => <Age time={lastSeen} /> },
   ];
   return (
-    <Panel id="producers" title="Producers">
+    <Panel title="Producers">
       {producers.length > 0 ? (
         <Table columns={columns} rows={producers} keyOf={({ name }) => name} />
       ) : (

@@ -1,10 +1,12 @@
 import type { VNode } from 'preact';
-import { getFailures, type TaskInfo } from '../api.ts';
+import { useLayoutEffect, useRef } from 'preact/hooks';
+import type { TaskInfo } from '../../shared/protocol/tasks.ts';
+import { get, send } from '../api.ts';
+import { useViewer } from '../context.ts';
 import { counted, formatCount, formatSpan, formatTime, legible } from '../format.ts';
-import { usePoll } from '../hooks.ts';
-import { Age, Badge, type Tone } from '../parts.tsx';
-
-export type Send = (method: string, path: string, body?: object) => void;
+import { useAction, useLoad } from '../load.ts';
+import { ActionButton, Failure, Loaded, notify } from '../parts/notices.tsx';
+import { Age, Badge, type Tone } from '../parts/text.tsx';
 
 function toneOf({ state, failed, error }: TaskInfo): Tone {
   if (state === 'failed') return 'bad';
@@ -22,6 +24,7 @@ function summaryOf({
   active,
   queued,
   outcomes,
+  everyMs,
   nextRunAt,
 }: TaskInfo): string {
   const parts = [
@@ -30,84 +33,106 @@ function summaryOf({
     state !== 'paused' && `${formatCount(rate)} a second`,
     secondsLeft !== null && `${formatSpan(secondsLeft * 1000)} left`,
     state === 'running' && `${active} active, ${queued} queued`,
+    everyMs && `repeats after ${formatSpan(everyMs)}`,
     nextRunAt && `next run ${formatTime(nextRunAt)}`,
   ];
   return parts.filter(Boolean).join(' · ');
 }
 
-function Failures({ task }: { task: TaskInfo }): VNode {
-  const { value: page } = usePoll((signal) => getFailures(task, signal), [task.failed, task.state], 60_000);
+function Failures({ task: { id, failed, state } }: { task: TaskInfo }): VNode {
+  const page = useLoad((signal) => get<'listTaskFailures'>(`tasks/${id}/failures`, signal), [id, state], 10_000);
   return (
     <details>
-      <summary>{counted(task.failed, 'item')} failed</summary>
-      <ul class="reasons">
-        {page?.failures.map(({ item, error }) => (
-          <li key={item}>
-            <code>{legible(item)}</code> {error}
-          </li>
-        ))}
-        {page?.next && <li>The first {page.failures.length} are shown.</li>}
-      </ul>
+      <summary>{counted(failed, 'item')} failed</summary>
+      <Loaded of={page}>
+        {({ failures, next }) => (
+          <ul class="reasons">
+            {failures.map(({ item, error }) => (
+              <li key={item}>
+                <code>{legible(item)}</code> {legible(error)}
+              </li>
+            ))}
+            {next && <li>The first {failures.length} are shown.</li>}
+          </ul>
+        )}
+      </Loaded>
     </details>
   );
 }
 
-function Controls({ task, send }: { task: TaskInfo; send: Send }): VNode {
-  const { id, state, endedAt, failed, nextRunAt } = task;
-  const button = (text: string, method: string, path: string, body?: object): VNode => (
-    <button type="button" onClick={() => send(method, `/${id}${path}`, body)}>
-      {text}
-    </button>
-  );
-  // Not controlled, or each refresh would undo what is being typed. The key brings in a change from elsewhere.
-  const knob = (label: string, field: 'concurrency' | 'queueLimit'): VNode => (
+/** The field owns its text, and takes the task's value only while nobody is in it. */
+function Knob({ task, label, field }: { task: TaskInfo; label: string; field: 'concurrency' | 'queueLimit' }): VNode {
+  const input = useRef<HTMLInputElement>(null);
+  const { run } = useAction();
+  const latest = useRef(task[field]);
+  useLayoutEffect(() => {
+    if (input.current && input.current !== document.activeElement) input.current.value = String(task[field]);
+  }, [task]);
+  const tune = async (): Promise<void> => {
+    // An arrow key may be pressed again before the answer.
+    for (let sent: number | undefined; sent !== latest.current; ) {
+      sent = latest.current;
+      await send('PATCH', `tasks/${task.id}`, { [field]: sent });
+    }
+  };
+  const onChange = async ({ currentTarget }: { currentTarget: HTMLInputElement }): Promise<void> => {
+    latest.current = Number(currentTarget.value);
+    notify({ error: await run(tune) });
+  };
+  return (
     <label class="knob">
-      {label}{' '}
-      <input
-        key={task[field]}
-        type="number"
-        min={1}
-        defaultValue={task[field]}
-        onChange={({ currentTarget }) => send('PATCH', `/${id}`, { [field]: Number(currentTarget.value) })}
-      />
+      {label} <input ref={input} type="number" min={1} onChange={onChange} />
     </label>
   );
+}
+
+function Controls({ task }: { task: TaskInfo }): VNode {
+  const { id, state, endedAt, failed, nextRunAt } = task;
+  const button = (text: string, method: string, path = '', body?: object): VNode => (
+    <ActionButton onAct={() => send(method, `tasks/${id}${path}`, body)}>{text}</ActionButton>
+  );
+  const isPaused = state === 'paused';
+  const isFinding = useViewer().status?.troubledTasks?.some((troubled) => troubled.id === id);
+  const isStanding = !endedAt || (nextRunAt && id !== 'scrub');
   return (
     <>
-      {!endedAt && knob('Concurrency', 'concurrency')}
-      {!endedAt && knob('Queue limit', 'queueLimit')}
-      {(state === 'running' || nextRunAt) && button('Pause', 'PATCH', '', { state: 'paused' })}
-      {state === 'paused' && button('Resume', 'PATCH', '', { state: 'running' })}
+      {!endedAt && <Knob task={task} label="Concurrency" field="concurrency" />}
+      {!endedAt && <Knob task={task} label="Queue limit" field="queueLimit" />}
+      {(state === 'running' || nextRunAt || isPaused) &&
+        button(isPaused ? 'Resume' : 'Pause', 'PATCH', '', { state: isPaused ? 'running' : 'paused' })}
       {endedAt && (failed > 0 || state !== 'done') && button('Retry', 'POST', '/retry')}
-      {(!endedAt || (nextRunAt && id !== 'scrub')) && button('Cancel', 'DELETE', '')}
+      {isStanding && button('Cancel', 'DELETE')}
+      {!isStanding && isFinding && button('Dismiss', 'DELETE')}
     </>
   );
 }
 
-export function Task({ task, now, send }: { task: TaskInfo; now: number; send: Send | undefined }): VNode {
+export function Task({ task, maySteer }: { task: TaskInfo; maySteer: boolean }): VNode {
   const { id, type, params, state, succeeded, failed, total, error, notes, startedAt } = task;
   const share =
     total === null && state === 'running'
       ? {}
       : { max: total || 1, value: total === 0 ? 1 : total ? succeeded + failed : 0 };
   return (
-    <article class="card" aria-label={`${type} ${id}`}>
+    <article class="card" aria-label={`${type} ${id}`} tabIndex={-1}>
       <div class="bar">
         <h3>
           {type} <Badge tone={toneOf(task)}>{state}</Badge>
         </h3>
-        {send && <Controls task={task} send={send} />}
+        {maySteer && <Controls task={task} />}
       </div>
       <p class="quiet">
-        <code>{id}</code> started <Age time={startedAt} now={now} />{' '}
-        {Object.keys(params).length > 0 && <code>{legible(JSON.stringify(params))}</code>}
+        <code>{id}</code> started <Age time={startedAt} />
+        {Object.entries(params).map(([name, value]) =>
+          legible(` · ${name}: ${typeof value === 'string' ? value : JSON.stringify(value)}`),
+        )}
       </p>
       <progress {...share} aria-label="Items handled" />
       <p>{summaryOf(task)}</p>
-      {error && <p class={`notice ${state === 'failed' ? 'bad' : 'warn'}`}>{error}</p>}
+      <Failure error={error ? `${state === 'running' ? 'it waits: ' : ''}${error}` : undefined} />
       {notes.map((note) => (
         <p key={note} class="quiet">
-          {note}
+          {legible(note)}
         </p>
       ))}
       {failed > 0 && <Failures task={task} />}

@@ -2,6 +2,7 @@ import type { VNode } from 'preact';
 import { useEffect, useRef, useState } from 'preact/hooks';
 import uPlot from 'uplot';
 import { counted, formatCount, formatTime } from '../format.ts';
+import { Name } from '../parts/text.tsx';
 import type { Traffic } from './series.ts';
 
 const height = 170;
@@ -82,7 +83,7 @@ export function Chart({ traffic }: { traffic: Traffic }): VNode {
       <ul class="legend">
         {series.map(({ label, total, perMinute }, i) => (
           <li key={i} style={{ '--swatch': `var(--series-${i})` }}>
-            {label}{' '}
+            <Name text={label} />{' '}
             <span class="quiet">
               {slot === null ? counted(total, 'fragment') : `${formatCount(perMinute[slot] ?? 0)} a minute`}
             </span>

@@ -7,7 +7,7 @@ export interface DroppedFile {
 }
 
 export function sourceOf(file: File): DroppedFile {
-  return { filename: file.name, open: () => Promise.resolve(file) };
+  return { filename: file.webkitRelativePath || file.name, open: () => Promise.resolve(file) };
 }
 
 async function childrenOf(folder: FileSystemDirectoryEntry): Promise<FileSystemEntry[]> {
@@ -53,20 +53,19 @@ export function useDropped(onDrop: (sources: DroppedFile[]) => void): boolean {
   latest.current = onDrop;
   useLayoutEffect(() => {
     const stop = new AbortController();
-    const on = (type: 'dragenter' | 'dragover' | 'dragleave' | 'drop', act?: (data: DataTransfer) => void): void => {
+    const on = (type: 'dragenter' | 'dragleave' | 'drop', act: (data: DataTransfer) => void): void => {
       const listener = (event: DragEvent): void => {
-        if (!event.dataTransfer?.types.includes('Files')) return;
-        event.preventDefault();
-        act?.(event.dataTransfer);
+        // Behind a dialog, the folder is not what the user is at.
+        if (event.dataTransfer?.types.includes('Files') && !document.querySelector('dialog')) act(event.dataTransfer);
       };
       addEventListener(type, listener, { signal: stop.signal });
     };
     on('dragenter', () => setDepth((depth) => depth + 1));
     on('dragleave', () => setDepth((depth) => Math.max(depth - 1, 0)));
-    on('dragover');
     on('drop', (data) => {
       setDepth(0);
-      sourcesIn(data).then((sources) => latest.current(sources));
+      // Taken now: another folder may be on show by the time that a large one has been read.
+      sourcesIn(data).then(latest.current);
     });
     return () => stop.abort();
   }, []);

@@ -16,6 +16,8 @@ import { writeCertificate } from '../../support/certificate.ts';
 import { refusal } from '../../support/in-process.ts';
 import { reservePort } from '../../support/ports.ts';
 import { until } from '../../support/wait.ts';
+import { useBrowser } from '../../web/browser.ts';
+import { tour } from '../../web/tour.ts';
 import { docker, Stack } from './stack.ts';
 
 const stack = await Stack.prepare();
@@ -62,6 +64,7 @@ test.each([
 });
 
 describe('the running stack', () => {
+  const openPage = useBrowser();
   beforeAll(() => stack.up('--build'));
 
   test('a node can export into its volume', async () => {
@@ -146,7 +149,7 @@ describe('the running stack', () => {
     for (const request of fromNodes) expect(await messageOf(request)).not.toContain('the gateway');
   });
 
-  test('with a certificate, it serves the tree, S3 and links over HTTPS', async () => {
+  test('with a certificate, it serves the tree, S3, links and the console over HTTPS', async () => {
     const [TLS_CERT, TLS_KEY, TLS_PORT] = [
       join(stack.root, 'cert.pem'),
       join(stack.root, 'key.pem'),
@@ -175,6 +178,10 @@ describe('the running stack', () => {
         await get(link),
       ];
       expect(contents).toEqual(Array(5).fill(Key));
+    }
+    for (const path of ['/', '/nodes/b/']) {
+      await tour(await openPage(url + path, { ignoreHTTPSErrors: true }), tokens.full);
+      for (const { id } of await gateway.files({ producer: 'tour' })) await client.delete(id, { purge: true });
     }
     const write = new PutObjectCommand({ Bucket: 'names', Key: 'x', Body: 'x' });
     expect(await failureOf(s3.send(write))).toEqual([405, 'MethodNotAllowed']);

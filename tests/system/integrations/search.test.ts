@@ -131,10 +131,15 @@ test('the console shows snippets, as text', async () => {
   const site = await startSite();
   site.drop('page.html', '<script>alert(1)</script> a wombat');
   await site.finds('wombat', ['page.html']);
-  const page = await openPage(site.node.url);
-  await page.getByRole('searchbox').fill('wombat');
+  const page = await openPage(`${site.node.url}/#files`);
+  await page.getByRole('searchbox').fill('wombat ');
   expect(await page.locator('.snippet mark').textContent()).toBe('wombat');
   expect(await page.locator('.snippet').textContent()).toBe('<script>alert(1)</script> a wombat');
+  const accented = ['cre\u0300me.txt', 'cr\u00e8me.csv'];
+  for (const name of accented) site.drop(name, 'x');
+  for (const typed of ['cre\u0300me', 'cr\u00e8me']) await site.finds(typed, accented);
+  await page.getByRole('searchbox').fill('cre\u0300me');
+  await page.getByRole('link', { name: 'cr\u00e8me.csv', exact: true }).waitFor();
 });
 
 test('the indexer takes only fresh signed messages, and a late index never brings back a deleted file', async () => {
