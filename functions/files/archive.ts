@@ -1,6 +1,5 @@
 import { PassThrough, type Writable } from 'node:stream';
-import { pipeline } from 'node:stream/promises';
-import { makeZip } from 'client-zip';
+import { buffer } from 'node:stream/consumers';
 import { create as attachment } from 'content-disposition';
 import { allFinished, chunk, sum } from '../../shared/base/arrays.ts';
 import { DropmeshError, messageOf } from '../../shared/base/errors.ts';
@@ -18,6 +17,7 @@ import { checksumLine, pagesOfList } from '../../shared/runs/list.ts';
 import type { Store } from '../../shared/store/store.ts';
 import type { ContentContext } from './content.ts';
 import type { FileRequest } from './find.ts';
+import { writeZip, type ZipEntry } from './zip.ts';
 
 /** A file with its path in the archive, or with a final `/` and no id, an empty folder. */
 type Entry = { path: string } & Partial<Pick<FileInfo, 'id' | 'size' | 'sha256'>>;
@@ -28,12 +28,7 @@ interface Source {
   pages: AsyncIterable<Entry[]>;
 }
 
-type ZipEntry = { name: string; lastModified: Date; input?: string | PassThrough; mode?: number };
-
 const [checksumsName, renamedName] = ['SHA256SUMS', 'RENAMED.txt'];
-
-/** A ZIP file knows no other years. */
-const [earliest, latest] = [new Date(1980, 0, 2).getTime(), new Date(2107, 0).getTime()];
 
 function lastPartOf(path: string): string {
   return path.replace(/\/$/, '').split('/').at(-1) as string;
@@ -129,7 +124,7 @@ export class Archives {
     const send = (open: () => Writable): Promise<void> =>
       this.#withList(source, async (entries, paths) => {
         if (c.req.method === 'HEAD') open().end();
-        else await pipeline(makeZip(this.#read(request, entries, paths, detail)), open());
+        else await writeZip(this.#read(request, entries, paths, detail), open());
       });
     return stream(c, this.#node, send, { status: 200, headers });
   }
@@ -141,14 +136,14 @@ export class Archives {
     detail: string,
   ): AsyncGenerator<ZipEntry> {
     const node = this.#node;
-    const [actor, now] = [node.access.actorOf(c, caller), new Date()];
+    const [actor, now] = [node.access.actorOf(c, caller), Date.now()];
     const nameOf = (path: string): string => paths.get(path) as string;
     const checksums = entries.map(({ path, sha256 }) => (sha256 ? checksumLine({ sha256, path: nameOf(path) }) : ''));
-    yield { name: nameOf(checksumsName), lastModified: now, input: checksums.join('') };
+    yield { name: nameOf(checksumsName), time: now, source: Buffer.from(checksums.join('')) };
     const renamed = entries.flatMap(({ path }) =>
       nameOf(path) === path ? [] : `${JSON.stringify(path)} is here as ${JSON.stringify(nameOf(path))}\r\n`,
     );
-    if (renamed.length > 0) yield { name: nameOf(renamedName), lastModified: now, input: renamed.join('') };
+    if (renamed.length > 0) yield { name: nameOf(renamedName), time: now, source: Buffer.from(renamed.join('')) };
     const find = async ({ id, path }: Entry): Promise<Content | undefined> =>
       id === undefined
         ? undefined
@@ -159,16 +154,16 @@ export class Archives {
       for (const [i, content] of (await allFinished(some.map(find))).entries()) {
         const name = nameOf((some[i] as Entry).path);
         if (!content) {
-          yield { name, lastModified: now };
+          yield { name, time: now };
           continue;
         }
         const { info: file, layout } = content;
-        const time = Math.min(Math.max(Date.parse(file.mtime ?? file.timestamp), earliest), latest);
+        const time = Date.parse(file.mtime ?? file.timestamp);
         const input = new PassThrough();
         node.audit.noteDownload({ actor, file, isRange: false, detail });
         const written = writeBytes(node, content, 0, layout.size, () => input).catch((error) => input.destroy(error));
         try {
-          yield { name, lastModified: new Date(time), input, mode: 0o644 };
+          yield { name, time, source: layout.size > limits.readPieceBytes ? input : await buffer(input) };
         } finally {
           input.destroy();
           await written;

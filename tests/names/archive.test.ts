@@ -1,11 +1,14 @@
+import { execFileSync } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import { statSync } from 'node:fs';
+import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { folded, portablePaths } from '../../shared/disk/portable-names.ts';
 import { apiOf, clientOf, secretOf, secure } from '../access/support.ts';
+import { workFolder } from '../cli/support.ts';
 import { makeRun } from '../runs/support.ts';
 import { refusal, useNodes } from '../support/in-process.ts';
 import { flipStoredBit } from '../support/mongod.ts';
@@ -111,9 +114,17 @@ test("a run's archive is exactly that run, also through its link, and only while
   expect(await archive({ run: run.id })).toEqual(expected);
 });
 
-test('a file that cannot be read breaks the download', async () => {
+test('an archive may have more entries than the first ZIP format can count', async () => {
+  const folders = Array.from({ length: 2 ** 16 }, (_, i) => `f${i}`);
+  const { id } = await makeRun(a, 'r', { DONE: '' }, { folders });
+  const path = join(workFolder(), 'r.zip');
+  await writeFile(path, await clientOf(a).archive({ run: id }));
+  expect(execFileSync('unzip', ['-Zt', path], { encoding: 'utf8' })).toMatch(/^65538 files/);
+});
+
+test.each([5, 3_000_000])('a file of %i bytes that cannot be read breaks the download', async (size) => {
   await store(a, 'a');
-  await flipStoredBit(a.db, (await store(a, 'b', 'bytes', { copies: 1 })).id);
+  await flipStoredBit(a.db, (await store(a, 'b', randomBytes(size), { copies: 1 })).id);
   b.down = true;
   await a.configure({ peers: [] });
   a.context.log.level = 'silent';
