@@ -13,6 +13,7 @@ const background = [
   'trash',
   'runs',
   'names',
+  'sites',
   'functions/{locks,members,services,task-tick,tasks}',
   'shared/{events,mesh,status}',
 ];
@@ -32,6 +33,7 @@ export default defineConfig({
       project('background', background, { isolate: false }),
       project('linux', ['system/linux'], { isolate: false }),
       project('storage', storage, { hookTimeout: 600_000 }),
+      project('windows', ['system/windows'], { hookTimeout: 300_000 }),
       project('browser', ['web']),
       project('package', ['library'], { hookTimeout: 300_000 }),
       project('monitoring', ['infra/monitoring']),

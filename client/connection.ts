@@ -105,9 +105,9 @@ export class Connection {
     return Readable.from(this.#chunks(answer, signal), { objectMode: false }).on('close', () => answer.body.destroy());
   }
 
-  async *#chunks({ body }: Answer, signal?: AbortSignal): AsyncGenerator<Buffer> {
+  async *#chunks({ chunks }: Answer, signal?: AbortSignal): AsyncGenerator<Buffer> {
     try {
-      yield* body;
+      yield* chunks;
     } catch (cause) {
       signal?.throwIfAborted();
       if (cause instanceof DropmeshError) throw cause;

@@ -37,7 +37,12 @@ x-dropmesh: &dropmesh
   cap_drop: [ALL]
   networks: [mesh]
 
+# Docker may give every container a proxy, which would not know the stack's own names.
+x-no-proxy: &no-proxy
+  no_proxy: node-a,node-b,node-c,indexer,${no_proxy:-}
+
 x-event-environment: &event-environment
+  <<: *no-proxy
   DROPMESH_KAFKA:
   DROPMESH_INDEX_URL:
   DROPMESH_TOPIC_PREFIX:
@@ -81,6 +86,7 @@ x-integration: &integration
   networks: [mesh]
 
 x-client-environment: &client-environment # Not the gateway: a watcher keeps each file on one node, and the scheduler must reach every node.
+  <<: *no-proxy
   DROPMESH_NODES: http://node-a:7400,http://node-b:7400,http://node-c:7400
   DROPMESH_LOG_LEVEL:
 

@@ -96,7 +96,15 @@ export function contextAround(
   const { url, access, settings, log, stopping, events } = recipe;
   const metrics = new NodeMetrics();
   const { token, oldToken } = access;
-  const peers = new Peers({ settings: recipe.database.peerSettings, token, oldToken, url, log, metrics });
+  const peers = new Peers({
+    name: recipe.database.name,
+    settings: recipe.database.peerSettings,
+    token,
+    oldToken,
+    url,
+    log,
+    metrics,
+  });
   const audit = new AuditLog({ database, log, metrics });
   const keyring = new Keyring({ database, peers });
   return {

@@ -1,6 +1,6 @@
 import type { Logger } from '../shared/base/log.ts';
+import type { Timetable } from '../shared/base/timetable.ts';
 import type { ServiceClient } from '../shared/http/client/rpc.ts';
-import type { Pacer } from '../shared/http/client/transport.ts';
 import type { NewRunEntry, RunInfo, RunKey } from '../shared/protocol/runs.ts';
 import type { uploadsService } from '../shared/protocol/uploads-service.ts';
 import type { Inventory } from './scan/inventory.ts';
@@ -13,6 +13,8 @@ import type { StateFolder } from './state/state-folder.ts';
 
 export interface WatcherOptions {
   folder: string;
+  /** In place of the drop folder's own `.dropmesh`. */
+  stateDir?: string;
   producer: string;
   nodes: string[];
   protocol: 'batch' | 'hex';
@@ -24,8 +26,11 @@ export interface WatcherOptions {
   fragmentSize: number;
   /** Fragments in a pass. Absent, a pass is measured in bytes. */
   pass?: number;
-  bytesPerSecond?: number;
+  bandwidth?: Timetable;
   ignore: string[];
+  defaultIgnore: boolean;
+  /** Absent, no folder is removed. */
+  emptyFoldersMs?: number;
   markers?: Markers;
   keep: boolean;
   once: boolean;
@@ -42,7 +47,6 @@ export interface Context {
   nodes: Nodes;
   window: Window;
   wire: Wire;
-  pacer: Pacer | undefined;
   /** A producer's other calls, to the node at this URL. */
   uploads(url: string): ServiceClient<typeof uploadsService>;
   closeRun(url: string, run: RunKey, entries: NewRunEntry[]): Promise<RunInfo>;

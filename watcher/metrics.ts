@@ -3,32 +3,52 @@ import { Counter } from 'prom-client';
 import type { Logger } from '../shared/base/log.ts';
 import type { Access } from '../shared/http/server/access.ts';
 import { type App, createApp } from '../shared/http/server/app.ts';
-import { answerScrape, filesByState, processRegistry, type Reading } from '../shared/metrics/scrape.ts';
+import {
+  answerScrape,
+  filesByState,
+  type Labels,
+  processRegistry,
+  type Reading,
+  seriesOf,
+} from '../shared/metrics/scrape.ts';
 import type { Report } from '../shared/protocol/uploads-service.ts';
+
+/** What the watcher of one folder tells. */
+export interface FolderMetrics {
+  follow(report: () => Report): void;
+  stored(size: number): void;
+}
 
 /** The watcher's own /metrics, which a site can read while its link to the mesh is down. */
 export class WatcherMetrics {
   readonly #registry = processRegistry();
-  readonly #folder: string;
-  readonly #files = this.#counter('dropmesh_watcher_stored_files_total', 'Files that got their receipt.');
-  readonly #bytes = this.#counter('dropmesh_watcher_stored_bytes_total', 'Bytes of the files that got their receipt.');
-  #report: (() => Report) | undefined;
+  readonly #byFolder: boolean;
+  readonly #files: Counter;
+  readonly #bytes: Counter;
+  /** By folder. One that has yet to start has none. */
+  readonly #reports = new Map<string, (() => Report) | undefined>();
 
-  constructor(folder: string) {
-    this.#folder = folder;
+  /** With `byFolder`, every series has the label `folder`. */
+  constructor(byFolder: boolean) {
+    this.#byFolder = byFolder;
+    const counter = (name: string, help: string): Counter =>
+      new Counter({ name, help, labelNames: byFolder ? ['folder'] : [], registers: [this.#registry] });
+    this.#files = counter('dropmesh_watcher_stored_files_total', 'Files that got their receipt.');
+    this.#bytes = counter('dropmesh_watcher_stored_bytes_total', 'Bytes of the files that got their receipt.');
   }
 
-  #counter(name: string, help: string): Counter {
-    return new Counter({ name, help, registers: [this.#registry] });
+  #labelsOf(folder: string): Labels {
+    return this.#byFolder ? { folder } : {};
   }
 
-  follow(report: () => Report): void {
-    this.#report = report;
-  }
-
-  stored(size: number): void {
-    this.#files.inc();
-    this.#bytes.inc(size);
+  of(folder: string): FolderMetrics {
+    const count = (files: number, bytes: number): void => {
+      this.#files.inc(this.#labelsOf(folder), files);
+      this.#bytes.inc(this.#labelsOf(folder), bytes);
+    };
+    count(0, 0);
+    this.#reports.set(folder, undefined);
+    return { follow: (report) => this.#reports.set(folder, report), stored: (size) => count(1, size) };
   }
 
   app(access: Access, log: Logger): App {
@@ -39,21 +59,43 @@ export class WatcherMetrics {
   }
 
   async #readings(): Promise<Reading[]> {
-    const report = this.#report?.();
-    if (!report) return [];
-    // A folder that is gone shows as the report's error.
-    const disk = await statfs(this.#folder).catch(() => undefined);
-    const { scanAgeMs, error } = report;
+    const folders = await Promise.all(
+      [...this.#reports].map(async ([folder, report]) => {
+        // A folder that is gone shows as the report's error.
+        return {
+          labels: this.#labelsOf(folder),
+          report: report?.(),
+          disk: await statfs(folder).catch(() => undefined),
+        };
+      }),
+    );
+    const each = seriesOf(folders, ({ labels }) => labels);
     return [
-      ['dropmesh_watcher_files', 'Files in the drop folder.', filesByState(report)],
-      ['dropmesh_watcher_error', 'Whether the drop folder cannot be used.', error !== null],
+      [
+        'dropmesh_watcher_files',
+        'Files in the drop folder.',
+        folders.flatMap(({ report = {}, labels }) => filesByState(report, labels)),
+      ],
+      [
+        'dropmesh_watcher_error',
+        'Whether the drop folder cannot be used.',
+        each(({ report }) => report?.error !== null),
+      ],
       [
         'dropmesh_watcher_scan_age_seconds',
         'Time since the last complete scan began.',
-        scanAgeMs === null ? undefined : scanAgeMs / 1000,
+        each(({ report }) => report?.scanAgeMs && report.scanAgeMs / 1000),
       ],
-      ['dropmesh_watcher_free_bytes', "Room left on the drop folder's disk.", disk && disk.bavail * disk.bsize],
-      ['dropmesh_watcher_disk_bytes', "Size of the drop folder's disk.", disk && disk.blocks * disk.bsize],
+      [
+        'dropmesh_watcher_free_bytes',
+        "Room left on the drop folder's disk.",
+        each(({ disk }) => disk && disk.bavail * disk.bsize),
+      ],
+      [
+        'dropmesh_watcher_disk_bytes',
+        "Size of the drop folder's disk.",
+        each(({ disk }) => disk && disk.blocks * disk.bsize),
+      ],
     ];
   }
 }

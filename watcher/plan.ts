@@ -5,7 +5,7 @@ import type { Releaser } from './release/releaser.ts';
 import type { SeenFile } from './scan/inventory.ts';
 import type { Markers, Survey } from './scan/markers.ts';
 import { isUnchanged, looksAlike, stampAt } from './scan/source.ts';
-import { inodesBeingWritten } from './scan/writers.ts';
+import { inUse, inUseReason, isUseBrief } from './scan/writers.ts';
 import type { Drop } from './state/drop.ts';
 
 const writerPollMs = 500;
@@ -48,9 +48,16 @@ export class Plan {
       ([filename, file]) =>
         !state.inFolder.has(filename) && this.#isSettled(filename, file) && this.#isCleared(filename, file),
     );
-    const written = inodesBeingWritten(settled.map(([filename]) => join(stateFolder.root, filename)));
-    for (const [filename, file] of settled) {
-      file.reason = written.has(file.stamp.ino) ? 'open for writing' : undefined;
+    const written = inUse(
+      settled,
+      ([filename]) => join(stateFolder.root, filename),
+      ([, file]) => file.stamp.ino,
+    );
+    for (const entry of settled) {
+      const [filename, file] = entry;
+      file.reason = written.has(entry) ? inUseReason : undefined;
+      if (file.reason && isUseBrief && this.#now < file.since + options.settleMs + limits.sharingMs)
+        this.unfinished = true;
       if (file.reason) this.wakeAt = Math.min(this.wakeAt, this.#now + writerPollMs);
       else this.send.push(state.add(filename, file.stamp));
     }
@@ -74,6 +81,8 @@ export class Plan {
     if (this.#releaser.waiting.has(drop) && (drop.moved || looksAlike(stamp, inventory.files.get(filename)?.stamp))) {
       // A hold that is not saved cannot be left to a later run.
       if ((drop.dueAt <= this.#now || !this.#durable) && drop.failures === 0) this.unfinished = true;
+      if (isUseBrief && drop.problem?.reason === inUseReason && drop.failures <= limits.onceAttempts)
+        this.unfinished = true;
       return;
     }
     if (drop.moved) {

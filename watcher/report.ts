@@ -4,7 +4,7 @@ import { limits } from '../shared/base/limits.ts';
 import type { Problem, Report } from '../shared/protocol/uploads-service.ts';
 import type { Context } from './context.ts';
 import type { KeptCheck } from './release/kept.ts';
-import { ignoredReason } from './scan/inventory.ts';
+import { temporaryReason } from './scan/inventory.ts';
 import { asFailure } from './send/nodes.ts';
 import type { RunCloser } from './send/run-closer.ts';
 
@@ -15,7 +15,7 @@ function blockingEntries({ inventory, state, options: { markers } }: Context): s
   const { marked, misplaced } = markers.survey(unsent);
   const closed = markers.survey(inventory.files.keys()).marked;
   const skipped = [...inventory.skipped].filter(
-    ([name, reason]) => marked.has(markers.runOf(name) ?? '') || (markers.isMarker(name) && reason !== ignoredReason),
+    ([name, reason]) => marked.has(markers.runOf(name) ?? '') || (markers.isMarker(name) && reason !== temporaryReason),
   );
   return [
     ...skipped.map(([filename, reason]) => `${filename}: ${reason}`),
@@ -49,6 +49,7 @@ export function reportOf(context: Context, kept: KeptCheck, runs: RunCloser): Re
   const scannedAt = Math.min(inventory.scannedAt ?? -Infinity, checkedAt ?? -Infinity);
   return {
     ...counts,
+    ignored: inventory.ignored,
     scanAgeMs: scannedAt === -Infinity || error ? null : Math.round(performance.now() - scannedAt),
     error: error ?? null,
     problems: [...listed.stuck, ...listed.skipped, ...listed.waiting].slice(0, limits.listedProblems),

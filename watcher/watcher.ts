@@ -8,8 +8,9 @@ import { serviceClient } from '../shared/http/client/rpc.ts';
 import { fileId } from '../shared/protocol/file.ts';
 import { type Report, uploadsService } from '../shared/protocol/uploads-service.ts';
 import type { Context } from './context.ts';
-import type { WatcherMetrics } from './metrics.ts';
+import type { FolderMetrics } from './metrics.ts';
 import { Plan } from './plan.ts';
+import { removeEmptyFolders } from './release/empty-folders.ts';
 import { deletedReason, KeptCheck } from './release/kept.ts';
 import { hold, Releaser } from './release/releaser.ts';
 import { ReportSender, reportOf } from './report.ts';
@@ -17,7 +18,6 @@ import { FileEvents } from './scan/file-events.ts';
 import { Inventory } from './scan/inventory.ts';
 import { seesAllWriters } from './scan/writers.ts';
 import { Nodes } from './send/nodes.ts';
-import { createPacer } from './send/pacer.ts';
 import { RunCloser } from './send/run-closer.ts';
 import { Sender } from './send/sender.ts';
 import type { UploadResult } from './send/upload.ts';
@@ -39,12 +39,12 @@ export interface Summary {
 
 interface Setup extends Pick<Context, 'options' | 'log'> {
   client: Client;
-  metrics?: WatcherMetrics;
+  metrics?: FolderMetrics;
 }
 
 /** Watches a folder until `stopping` aborts or, with `once`, until nothing more can be done. */
 export async function watch(setup: Setup, stopping: AbortSignal): Promise<Summary> {
-  const stateFolder = new StateFolder(setup.options.folder, setup.options.producer);
+  const stateFolder = new StateFolder(setup.options.folder, setup.options.producer, setup.options.stateDir);
   try {
     await stateFolder.establish();
     return await new Watcher(stateFolder, setup).run(stopping);
@@ -54,7 +54,7 @@ export async function watch(setup: Setup, stopping: AbortSignal): Promise<Summar
 }
 
 class Watcher {
-  readonly #metrics: WatcherMetrics | undefined;
+  readonly #metrics: FolderMetrics | undefined;
   readonly #context: Context;
   readonly #fileEvents: FileEvents;
   readonly #releaser: Releaser;
@@ -83,7 +83,6 @@ class Watcher {
       nodes: new Nodes(options.nodes, log),
       window: new Window(options),
       wire: options.protocol === 'hex' ? hexWire(client) : batchWire(client, state, options.copies),
-      pacer: options.bytesPerSecond ? createPacer(options.bytesPerSecond) : undefined,
       uploads: (url) => serviceClient(uploadsService, (call, own) => client.call(url, call, own), { signal }),
       closeRun: (url, run, entries) => postRun(client, url, { ...run, copies: options.copies }, entries, signal),
       onTaken: (filename) => {
@@ -200,15 +199,19 @@ class Watcher {
     if (this.#kept.isNeeded) await this.#kept.lastRound();
     await this.#runs.round();
     if (this.#context.options.protocol !== 'hex') await this.#withdrawals.round();
+    // For the folders that this run has emptied.
+    if (this.#context.options.emptyFoldersMs === 0) await this.#scan();
   }
 
   async #scan(): Promise<number> {
     const { inventory, options, stateFolder } = this.#context;
     await stateFolder.establish();
+    if (stateFolder.fault) return 0;
     this.#scanAt = performance.now() + options.rescanMs;
     const workedMs = await inventory.scan(this.#end.signal);
     if (options.once) inventory.keepToPresent();
     this.#fileEvents.forgetExpected();
+    removeEmptyFolders(this.#context);
     return workedMs;
   }
 

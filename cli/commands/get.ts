@@ -8,12 +8,12 @@ import { counted } from '../../shared/base/text.ts';
 import { versionedName } from '../../shared/disk/portable-names.ts';
 import type { RunInfo } from '../../shared/protocol/runs.ts';
 import { usageError } from '../flags/command.ts';
-import { PastDate, Switch, Text } from '../flags/flags.ts';
+import { bandwidthFlag, PastDate, Switch, Text } from '../flags/flags.ts';
 import { defineRemoteCommand, producerFlag, retriesFlag, runFlag, scopeFlag } from '../remote/command.ts';
 import { Download, type Remote } from '../remote/download.ts';
 import { getRun } from '../remote/get-run.ts';
 import type { Placed } from '../remote/layout.ts';
-import { layOut } from '../remote/layout.ts';
+import { layOut, renamingFor } from '../remote/layout.ts';
 import { OutFolder } from '../remote/out-folder.ts';
 import { exitCodes, write } from '../remote/output.ts';
 import { Progress } from '../remote/progress.ts';
@@ -86,6 +86,8 @@ export const command = defineRemoteCommand({
       help: 'A folder; for one file also a filename, or - for stdout',
     },
     force: { schema: Switch, help: 'Replace local files that differ' },
+    'portable-names': { schema: Switch, help: 'Change the names that Windows cannot hold, as is always done there' },
+    ...bandwidthFlag,
     ...retriesFlag,
   },
   examples: [
@@ -100,7 +102,8 @@ export const command = defineRemoteCommand({
     1: 'Some file was not saved, or the run is incomplete',
     3: 'No such file or run, or it was deleted',
   },
-  async run(client, { prefix, run, at, 'all-versions': all, producer, scope, out, force, retries, json }, names) {
+  async run(client, flags, names) {
+    const { prefix, run, at, 'all-versions': all, producer, scope, out, force, retries, json } = flags;
     checkSelection(names, prefix, run);
     if (run && all) throw usageError('a run has one version of each file; `dropmesh runs` lists its own versions');
     const remote = { client, retries };
@@ -117,6 +120,8 @@ export const command = defineRemoteCommand({
     const renamed = names.length === 1 && !all && !isFolder(out);
     const root = renamed ? dirname(out) : out;
     const folder = new OutFolder(root, remote, force);
+    // A name that the user has typed is theirs to choose.
+    const rename = renamed ? undefined : renamingFor(flags['portable-names']);
     const nameOf = ({ filename, timestamp }: FileInfo): string => {
       if (renamed) return basename(out);
       const name = prefix === undefined ? filename.slice(filename.lastIndexOf('/') + 1) : filename;
@@ -126,14 +131,17 @@ export const command = defineRemoteCommand({
 
     return Results.of(json, async (results) => {
       const save = (placed: Placed[]): Promise<void> =>
-        results.transfer(placed, async (file, meter) => {
+        results.transfer(placed, async ({ wanted, ...file }, meter) => {
           if (file.state === 'deleted') throw deletedSince();
-          const result = await folder.save(file, file.path, meter);
-          const path = join(root, file.path);
+          const below = rename ? await folder.placeFor(file, file.path) : file.path;
+          const result = await folder.save(file, below, meter);
+          const path = join(root, below);
+          if (below !== wanted)
+            results.note(`${file.filename}: its name does not suit this file system, so it is ${path}`);
           if (!file.sha256) results.note(`${file.filename}: the node has no SHA-256 of it yet to check it against`);
           await results.done({ ...file, path }, result, `${result} ${path}`);
         });
-      if (run) return getRun(remote, results, folder, await chooseRun(client, run, producer, at), save);
+      if (run) return getRun(remote, results, folder, await chooseRun(client, run, producer, at), save, rename);
 
       const tree = prefix === undefined ? [] : await finder.tree(prefix);
       const files = prefix === undefined ? [] : choose(tree, at, all);
@@ -146,7 +154,15 @@ export const command = defineRemoteCommand({
           for (const file of chosen) files.push(file);
         },
       );
-      const { placed, refused } = layOut(files, nameOf);
+      const { placed, refused, clashes } = layOut(files, nameOf, rename);
+      for (const [path, older] of clashes) {
+        const aside = folder.setAside(path, older);
+        const cure = older === 'file' ? `get ${path}` : `get --prefix ${path}/`;
+        results.note(
+          `left out the ${older} ${path}, since a newer ${older === 'file' ? 'folder' : 'file'} has its name; to fetch it elsewhere: dropmesh ${cure}`,
+        );
+        if (aside) results.note(`the local ${older} of that name is now ${aside}`);
+      }
       for (const [file, error] of refused) await results.failed(file, error);
       await save(placed);
       if (older > 0) results.note(`left out ${counted(older, 'older version')}; --all-versions fetches those too`);

@@ -12,7 +12,7 @@ import { limits } from '../../shared/base/limits.ts';
 import { createLogger } from '../../shared/base/log.ts';
 import { digits, duration, formatSize, size } from '../../shared/base/values.ts';
 import { BlobTarget } from '../../shared/blobs/target.ts';
-import { isLoopback } from '../../shared/http/server/access.ts';
+import { isLoopback } from '../../shared/http/loopback.ts';
 import { greetAll } from '../../shared/mesh/greet.ts';
 import { NodeName, Producer, Secret } from '../../shared/protocol/file.ts';
 import type { PeerAddress } from '../../shared/store/store.ts';

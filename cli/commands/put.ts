@@ -8,7 +8,7 @@ import { Filename, Producer } from '../../shared/protocol/file.ts';
 import { foldersAbove } from '../../shared/protocol/runs.ts';
 import { Markers } from '../../watcher/scan/markers.ts';
 import { usageError } from '../flags/command.ts';
-import { checkMarkers, markerFlags, watcherFlags } from '../flags/flags.ts';
+import { bandwidthFlag, checkMarkers, markerFlags, watcherFlags } from '../flags/flags.ts';
 import { defineRemoteCommand, retriesFlag } from '../remote/command.ts';
 import { exitCodeOf, exitCodes } from '../remote/output.ts';
 import { putRuns } from '../remote/put-runs.ts';
@@ -49,6 +49,7 @@ export const command = defineRemoteCommand({
       value: 'DATE',
       help: 'The version of every file (default now, for those that are new)',
     },
+    ...bandwidthFlag,
     ...retriesFlag,
   },
   examples: [

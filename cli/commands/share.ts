@@ -1,5 +1,5 @@
 import * as v from 'valibot';
-import { isLoopback } from '../../shared/http/server/access.ts';
+import { isLoopback } from '../../shared/http/loopback.ts';
 import { Expiry } from '../../shared/protocol/access-keys.ts';
 import { usageError } from '../flags/command.ts';
 import { defineRemoteCommand, producerFlag, runFlag } from '../remote/command.ts';

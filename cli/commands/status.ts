@@ -91,8 +91,9 @@ function wipeVerdict(name: string, site: ProducerStatus | undefined, status: Sta
   ].flat();
   const doubt =
     folders.find((folder) => folder.safeToWipe === 'unknown')?.reason ?? 'there is no recent, complete scan';
+  const leftOut = site.ignored ? ` It leaves out ${counted(site.ignored, 'name')} on purpose.` : '';
   const headline = {
-    yes: `${name} is safe to wipe: its watcher's scan ${agoIn(status, site.scannedAt)} found nothing left to send.`,
+    yes: `${name} is safe to wipe: its watcher's scan ${agoIn(status, site.scannedAt)} found nothing left to send.${leftOut}`,
     no: `${name} is NOT safe to wipe: ${left.join(', ')}.`,
     unknown: `${unknown}: ${doubt}. The last report came ${agoIn(status, site.reportedAt)}.`,
   };

@@ -10,6 +10,7 @@ import { createLogger } from '../../shared/base/log.ts';
 import { digits } from '../../shared/base/values.ts';
 import type { BlobSettings } from '../../shared/blobs/settings.ts';
 import { FolderLock } from '../../shared/disk/folder-lock.ts';
+import { isWithin } from '../../shared/disk/safe-paths.ts';
 import { destinationsOf } from '../../shared/events/setup.ts';
 import { Producer } from '../../shared/protocol/file.ts';
 import { makeFolder, StateFolder, stateFolderName } from '../../watcher/state/state-folder.ts';
@@ -18,9 +19,8 @@ import { defineCommand, type Flags, usageError, type Values } from '../flags/com
 import { readConfig } from '../flags/config.ts';
 import { eventFlags, eventOptionsOf } from '../flags/events.ts';
 import {
-  checkMarkers,
-  checkProtocol,
   checkRetention,
+  checkWatcher,
   commonFlags,
   extensionFlags,
   Switch,
@@ -56,16 +56,15 @@ const flags = {
 } satisfies Flags;
 
 /** For a path whose end may not be there yet. */
-function realPathOf(path: string): string {
+function futurePathOf(path: string): string {
   if (existsSync(path)) return realpathSync.native(path);
-  return dirname(path) === path ? path : join(realPathOf(dirname(path)), basename(path));
+  return dirname(path) === path ? path : join(futurePathOf(dirname(path)), basename(path));
 }
 
 /** Stores are the folders a to z in `dir`, whatever today's --node-count. */
 function checkApart(dir: string, drop: string, { target, cold }: BlobSettings, keyFile?: string): void {
-  const isWithin = (inner: string, outer: string): boolean => join(inner, sep).startsWith(join(outer, sep));
-  const folders = [target, cold?.target].flatMap((one) => (one && isAbsolute(one) ? [realPathOf(one)] : []));
-  if (keyFile && isWithin(realPathOf(keyFile), drop))
+  const folders = [target, cold?.target].flatMap((one) => (one && isAbsolute(one) ? [futurePathOf(one)] : []));
+  if (keyFile && isWithin(futurePathOf(keyFile), drop))
     throw usageError('--drop must not hold the --blob-key: the key would be sent and removed');
   if (folders.some((folder) => isWithin(folder, drop) || /^[a-z]$/i.test(relative(folder, drop).split(sep)[0] ?? '')))
     throw usageError("--drop must not hold a folder of blobs or lie in a node's: the blobs would be sent and removed");
@@ -94,8 +93,7 @@ export const command = defineCommand({
   about: 'Runs a whole mesh on this machine: a mongod and a node process for each node, a scheduler and a watcher.',
   flags,
   async run(options, given) {
-    checkMarkers(options);
-    checkProtocol(options);
+    checkWatcher(options);
     checkRetention(options);
     readConfig(options.config);
     const blobs = blobSettingsOf(options);
@@ -132,7 +130,7 @@ export const command = defineCommand({
       await mesh.startNodes(mongod, dir, members, quietly, blobs);
       if (!stopping.aborted) console.log(welcome(members, { ...options, dir, drop }));
       mesh.startClient('the scheduler', ['tick'], { ...quietly, nodes });
-      const own = { nodes, name: options.name, once: undefined, 'metrics-host': undefined };
+      const own = { nodes, name: options.name, once: undefined, 'state-dir': undefined, 'metrics-host': undefined };
       mesh.startClient('the watcher', ['watch', drop], { ...given, ...own });
       await stopped(stopping);
       return 0;

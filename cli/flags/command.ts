@@ -36,6 +36,8 @@ export interface Definition<F extends Flags> {
   operands?: true;
   /** Lists that follow the flags in the help, by heading: a term and its meaning on each line. */
   sections?: Record<string, [term: string, meaning: string][]>;
+  /** A flag with which the required ones may be left out. Their values are then undefined. */
+  excuse?: keyof F & string;
   /** `given` has the flags that the user set, as text. */
   run(values: Values<F>, given: Record<string, string>, operands: string[]): Promise<number>;
 }
@@ -97,6 +99,16 @@ function withoutLineEnds(text: string | undefined): string | undefined {
   return text?.replace(/^[\uFEFF\r\n]+|[\r\n]+$/g, '');
 }
 
+/** `source` is where the text stands, for the message. */
+export function readFlag(flag: Flag, text: string | undefined, source: string): unknown {
+  const result = v.safeParse(flag.schema, text ?? flag.default, { abortEarly: true });
+  if (result.success) return result.output;
+  if (text === undefined) throw usageError(`${source} is required`);
+  // A URL may carry a password before its host, or a token in its query.
+  const shown = flag.secret || /[@?]/.test(text) ? '' : ` ${JSON.stringify(text)}`;
+  throw usageError(`${source}${shown} ${result.issues[0].message}`);
+}
+
 /** Reads flags, then their environment twins, then defaults. A bad value is one line that names it. */
 export function defineCommand<F extends Flags>(definition: Definition<F>): Command {
   return async (args) => {
@@ -107,22 +119,16 @@ export function defineCommand<F extends Flags>(definition: Definition<F>): Comma
     }
     const { given, operands } = readArguments(args, definition);
     const values: Record<string, unknown> = {};
+    const { excuse, positional } = definition;
     for (const [name, flag] of Object.entries(definition.flags)) {
       const source = name in given ? `--${name}` : variableOf(name);
       const typed = flag.exact ? given[name] : withoutLineEnds(given[name]);
       const twin = flag.flagOnly ? undefined : withoutLineEnds(process.env[variableOf(name)]);
       const text = typed ?? (twin || undefined);
       if (text !== undefined) given[name] = text;
-      const result = v.safeParse(flag.schema, text ?? flag.default, { abortEarly: true });
-      if (!result.success && text === undefined) {
-        throw usageError(`${name === definition.positional ? flag.value : `--${name}`} is required`);
-      }
-      if (!result.success) {
-        // A URL may carry a password before its host, or a token in its query.
-        const shown = flag.secret || /[@?]/.test(text ?? '') ? '' : ` ${JSON.stringify(text)}`;
-        throw usageError(`${source}${shown} ${result.issues[0].message}`);
-      }
-      values[name] = result.output;
+      if (text === undefined && excuse && excuse in given && !v.is(flag.schema, flag.default)) continue;
+      const missing = name === positional ? String(flag.value) : `--${name}`;
+      values[name] = readFlag(flag, text, text === undefined ? missing : source);
     }
     return definition.run(values as Values<F>, given, operands);
   };

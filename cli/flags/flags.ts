@@ -2,6 +2,7 @@ import ms from 'ms';
 import * as v from 'valibot';
 import { limits, MiB } from '../../shared/base/limits.ts';
 import { logLevels } from '../../shared/base/log.ts';
+import { Timetable } from '../../shared/base/timetable.ts';
 import { digits, duration, queryDate, size } from '../../shared/base/values.ts';
 import { NodeUrl, Secret } from '../../shared/protocol/file.ts';
 import { IgnorePattern } from '../../watcher/scan/ignore.ts';
@@ -135,6 +136,14 @@ export function checkMarkers({ marker, 'run-depth': depth }: Values<typeof marke
   if (marker.length === 0 && depth > 1) throw usageError('--run-depth needs a --marker');
 }
 
+export const bandwidthFlag = {
+  bandwidth: {
+    schema: v.optional(Timetable),
+    value: 'RATE',
+    help: 'Bytes a second on the wire, or a timetable: "08:00,512KiB 19:00,off"',
+  },
+} satisfies Flags;
+
 export const watcherFlags = {
   copies: {
     schema: v.optional(digits(1, limits.copies)),
@@ -159,11 +168,16 @@ export const watcherFlags = {
     value: 'N',
     help: `Fragments sent together (default ${limits.passBytes / MiB}MiB of them; hex 50)`,
   },
-  bandwidth: { schema: v.optional(size(1024)), value: 'SIZE', help: 'Bytes a second on the wire, at most' },
-  ignore: { schema: listOf(IgnorePattern), value: 'GLOB,GLOB', list: true, help: 'More names to leave alone' },
-  'no-default-ignore': { schema: Switch, help: 'Send files with temporary names, such as *.part, too' },
+  ...bandwidthFlag,
+  ignore: { schema: listOf(IgnorePattern), value: 'GLOB,GLOB', list: true, help: 'Names that are meant to stay' },
+  'no-default-ignore': { schema: Switch, help: "Send temporary names and other programs' files, such as *.part, too" },
   ...markerFlags,
   keep: { schema: Switch, help: 'Leave originals in place, and send only changes' },
+  'remove-empty-folders': {
+    schema: v.optional(duration()),
+    value: 'AGE',
+    help: 'Remove folders that have been empty for this long',
+  },
   protocol: {
     schema: v.picklist(['batch', 'hex'], 'must be batch or hex'),
     value: 'NAME',
@@ -188,11 +202,11 @@ export function checkRetention({
     throw usageError('--retain is under a day: add --force-retain if you mean it');
 }
 
-export function checkProtocol({
-  protocol,
-  copies,
-  'fragment-size': fragmentSize = 0,
-}: Values<typeof watcherFlags>): void {
+export function checkWatcher(flags: Values<typeof watcherFlags>): void {
+  const { protocol, copies, keep, 'fragment-size': fragmentSize = 0 } = flags;
+  checkMarkers(flags);
+  if (keep && flags['remove-empty-folders'] !== undefined)
+    throw usageError('--remove-empty-folders changes the folder, which --keep forbids');
   if (protocol !== 'hex') return;
   if (copies !== 1) throw usageError('--protocol hex needs --copies 1: an OK stands for one store only');
   // An envelope is four times its fragment.

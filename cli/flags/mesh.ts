@@ -7,7 +7,7 @@ import { NodeName, NodeUrl, NodeUrls, Secret } from '../../shared/protocol/file.
 import type { MeshOptions } from '../../shared/store/members.ts';
 import { type Flags, usageError, type Values } from './command.ts';
 import type { Config } from './config.ts';
-import { Switch, spacedListOf } from './flags.ts';
+import { bandwidthFlag, Switch, spacedListOf } from './flags.ts';
 
 const Peer = v.pipe(
   v.string(),
@@ -41,6 +41,8 @@ export const meshFlags = {
     secret: true,
     help: "The token to show to peers (default this node's own)",
   },
+  'peer-proxy': { schema: Switch, help: 'Call peers through HTTP_PROXY or HTTPS_PROXY' },
+  ...bandwidthFlag,
   'peer-pool': {
     schema: digits(1, limits.connections),
     value: 'N',
@@ -80,6 +82,8 @@ export function meshOptionsOf(name: string, flags: Values<typeof meshFlags>, con
       defaults: {
         enabled: flags['peer-enabled'],
         token: flags['peer-token'],
+        bandwidth: flags.bandwidth,
+        proxy: flags['peer-proxy'],
         pool: flags['peer-pool'],
         timeoutMs: flags['peer-timeout'],
         connect: flags['peer-connect'],

@@ -17,6 +17,7 @@ import { DropmeshError, messageOf } from '../../shared/base/errors.ts';
 import { limits } from '../../shared/base/limits.ts';
 import { syncFolder } from '../../shared/disk/durable.ts';
 import { FolderLock } from '../../shared/disk/folder-lock.ts';
+import { whenFree } from '../../shared/disk/sharing.ts';
 
 // The file is a header and lines of JSON. The header has the length and the CRC of the lines that count, and is
 // rewritten after they are on disk. So a crash leaves the state before or after a change, and damage always shows.
@@ -125,7 +126,7 @@ export class FollowState {
       } finally {
         closeSync(fd);
       }
-      if (isNew) renameSync(path, this.path);
+      if (isNew) await whenFree(() => renameSync(path, this.path));
       if (isNew) await syncFolder(dirname(this.path));
     } catch (error) {
       throw new DropmeshError('cannot_start', `cannot save ${this.path}: ${messageOf(error)}`);

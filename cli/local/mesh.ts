@@ -19,6 +19,7 @@ export interface Member {
 
 /** The environment may hold twins that were meant for some other node. */
 const plainNode = {
+  bandwidth: undefined,
   functions: undefined,
   join: undefined,
   advertise: undefined,

@@ -2,7 +2,9 @@ import * as v from 'valibot';
 import { DropmeshClient } from '../../client/index.ts';
 import { hasCode, messageOf } from '../../shared/base/errors.ts';
 import { limits } from '../../shared/base/limits.ts';
+import type { Timetable } from '../../shared/base/timetable.ts';
 import { digits, duration } from '../../shared/base/values.ts';
+import { commonPool } from '../../shared/http/client/transport.ts';
 import { NodeUrl, Producer } from '../../shared/protocol/file.ts';
 import { Scope } from '../../shared/protocol/queries.ts';
 import { RunName } from '../../shared/protocol/runs.ts';
@@ -75,6 +77,7 @@ export function defineRemoteCommand<F extends Flags>({ examples, exits, ...defin
       const values = flags as Values<F> & Values<typeof nodeFlags>;
       // Each write handles its own failure.
       for (const stream of [process.stdout, process.stderr]) stream.on('error', () => undefined);
+      commonPool.rules = { proxied: true, bandwidth: flags.bandwidth as Timetable | undefined };
       try {
         const client = new DropmeshClient({ url: values.url, token: values.token, timeoutMs: values.timeout });
         return await definition.run(client, values, operands);

@@ -55,13 +55,13 @@ export class Download {
   }
 }
 
-/** Brings the draft to the whole, verified file, on disk and with its mtime. */
+/** Brings the draft for `path` to the whole, verified file, on disk and with its mtime. */
 export async function fillDraft(remote: Remote, file: FileInfo, path: string, meter: Meter): Promise<Draft> {
   // Without a hash, old bytes cannot be checked.
-  const draft = await Draft.open(path, file.sha256 === null ? 0 : Infinity);
+  const draft = await Draft.open(file.id, path, file.sha256 === null ? 0 : Infinity);
   const download = new Download(file, meter);
   try {
-    if (draft.size > 0) await download.skip(chunksAt(path));
+    if (draft.size > 0) await download.skip(chunksAt(draft.path));
     await download.run(remote, (chunk, position) => draft.write(chunk, position));
     await draft.sync(file.mtime ? Date.parse(file.mtime) : undefined);
     return draft;

@@ -1,9 +1,11 @@
-import type { Stats } from 'node:fs';
-import { mkdir, rm } from 'node:fs/promises';
-import { join } from 'node:path';
+import { existsSync, lstatSync, readdirSync, unlinkSync } from 'node:fs';
+import { mkdir } from 'node:fs/promises';
+import { join, posix } from 'node:path';
 import type { FileInfo } from '../../client/index.ts';
 import { syncExisting, syncParents } from '../../shared/disk/durable.ts';
-import { chunksAt, draftPathOf, entryNow, inTheWay, kindOf, makeFolders } from '../../shared/disk/safe-paths.ts';
+import { asideName } from '../../shared/disk/portable-names.ts';
+import { chunksAt, entryNow, inTheWay, kindOf, makeFolders, setAside } from '../../shared/disk/safe-paths.ts';
+import { whenFree } from '../../shared/disk/sharing.ts';
 import { Download, fillDraft, type Remote } from './download.ts';
 import type { Meter } from './progress.ts';
 
@@ -20,6 +22,8 @@ export class OutFolder {
   readonly #force: boolean;
   /** The files of this run. A file system that ignores case can still bring two names to one of them. */
   readonly #written = new Set<string>();
+  /** By folder: its names, as they are spelt on disk. */
+  readonly #listings = new Map<string, Set<string>>();
   /** Made once: a folder that goes away in mid-run may be a share, and is not made anew. */
   #made: Promise<void> | undefined;
   #prepare: (() => Promise<void>) | undefined;
@@ -37,7 +41,9 @@ export class OutFolder {
   }
 
   async #makeParents(below: string): Promise<void> {
-    this.#made ??= mkdir(this.#root, { recursive: true }).then(() => syncParents(this.#root));
+    // Windows refuses to make the root of a drive or a share, although it is there.
+    const make = async (): Promise<unknown> => existsSync(this.#root) || mkdir(this.#root, { recursive: true });
+    this.#made ??= make().then(() => syncParents(this.#root));
     await this.#made;
     await makeFolders(this.#root, below);
   }
@@ -47,6 +53,29 @@ export class OutFolder {
     await syncParents(join(this.#root, below), this.#root);
   }
 
+  /** With --force, renames a local file or folder whose name has since gone to the other kind. */
+  setAside(below: string, older: 'file' | 'folder'): string | undefined {
+    return this.#force ? setAside(this.#root, below, older) : undefined;
+  }
+
+  #namesIn(folder: string): Set<string> {
+    const names = this.#listings.get(folder) ?? new Set(readdirSync(folder).map((name) => name.normalize()));
+    this.#listings.set(folder, names);
+    return names;
+  }
+
+  /** `below`, unless a file system that ignores case has another file under that name. */
+  async placeFor(file: FileInfo, below: string): Promise<string> {
+    const path = join(this.#root, below);
+    if (!existsSync(path) || !entryNow(path)?.isFile()) return below;
+    const parts = below.split('/');
+    const isTwin = parts.some(
+      (part, i) => !this.#namesIn(join(this.#root, ...parts.slice(0, i))).has(part.normalize()),
+    );
+    if (!isTwin || (await holds(path, file, () => undefined))) return below;
+    return posix.join(posix.dirname(below), asideName(posix.basename(below), below));
+  }
+
   /** Removes a file that is to be saved again later. It throws where `save` would. */
   async takeBack(file: FileInfo, below: string): Promise<void> {
     const path = join(this.#root, below);
@@ -54,7 +83,7 @@ export class OutFolder {
     const old = entryNow(path);
     if (!old) return;
     if (!old.isFile() || !(await holds(path, file, () => undefined))) this.#checkFree(path, file);
-    await rm(path);
+    await whenFree(() => unlinkSync(path));
     await syncParents(path, this.#root);
   }
 
@@ -71,14 +100,14 @@ export class OutFolder {
     if (old) this.#checkFree(path, file);
     this.#prepared ??= this.#prepare?.();
     await this.#prepared;
-    const draft = await fillDraft(this.#remote, file, draftPathOf(file.id, path), meter);
+    const draft = await fillDraft(this.#remote, file, path, meter);
     // A download takes a while, so the checks are made again, with nothing awaited between the last ones and the rename.
     await makeFolders(this.#root, below);
-    this.#checkFree(path, file);
-    // Its inode goes with it, and is noted before anything else can run.
-    const durable = draft.publish(path, this.#root);
-    this.#noteWritten(path);
-    await durable;
+    await draft.publish(
+      this.#root,
+      () => this.#checkFree(path, file),
+      () => this.#noteWritten(path),
+    );
     return 'saved';
   }
 
@@ -86,16 +115,17 @@ export class OutFolder {
     const entry = entryNow(path);
     if (!entry) return;
     if (!entry.isFile()) throw inTheWay(path, kindOf(entry));
-    if (this.#written.has(identityOf(entry))) throw inTheWay(path, 'is the same local file as another name');
+    if (this.#written.has(identityOf(path))) throw inTheWay(path, 'is the same local file as another name');
     if (!this.#force) throw inTheWay(path, `exists${sha256 ? ' with other bytes' : ''}; --force replaces it`);
   }
 
   #noteWritten(path: string): void {
-    const entry = entryNow(path);
-    if (entry) this.#written.add(identityOf(entry));
+    this.#written.add(identityOf(path));
   }
 }
 
-function identityOf({ dev, ino }: Stats): string {
+/** Windows has inode numbers that are too large for a number. */
+function identityOf(path: string): string {
+  const { dev, ino } = lstatSync(path, { bigint: true, throwIfNoEntry: false }) ?? {};
   return `${dev}:${ino}`;
 }

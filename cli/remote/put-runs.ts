@@ -1,11 +1,10 @@
-import { basename } from 'node:path/posix';
 import type { DropmeshClient } from '../../client/index.ts';
 import { groupBy } from '../../shared/base/arrays.ts';
 import { DropmeshError } from '../../shared/base/errors.ts';
 import { counted } from '../../shared/base/text.ts';
 import { formatSize } from '../../shared/base/values.ts';
 import type { FileInfo } from '../../shared/protocol/listings.ts';
-import { ignoreMatcher, temporaryNames } from '../../watcher/scan/ignore.ts';
+import { housekeepingNames, ignoreMatcher, temporaryNames } from '../../watcher/scan/ignore.ts';
 import type { Markers } from '../../watcher/scan/markers.ts';
 import type { Results } from './results.ts';
 import { retrying } from './retry.ts';
@@ -38,13 +37,16 @@ export async function putRuns(
   )
     throw unfinished(`no subfolder has ${markers.label}; give the run's folder by its name, or use --filename`);
   await send(loose);
-  const isTemporary = ignoreMatcher(temporaryNames, []);
+  const [isTemporary, isHousekeeping] = [ignoreMatcher(temporaryNames, []), ignoreMatcher(housekeepingNames, [])];
 
   async function putRun(name: string, all: LocalFile[]): Promise<void> {
     if (!marked.has(name)) throw unfinished(misplaced.get(name) ?? `its folder has no ${markers.label} yet`);
     const isInside = (path: string): boolean => path.startsWith(`${name}/`);
-    const leftover = all.find(
-      ({ filename }) => isTemporary(filename, basename(filename)) && !markers.isSpeltOut(basename(filename)),
+    const leftover = all.find(({ filename }) =>
+      filename
+        .slice(name.length + 1)
+        .split('/')
+        .some((part) => isTemporary(part, part) && !isHousekeeping(part, part) && !markers.isSpeltOut(part)),
     );
     const obstacle = leftover
       ? `${leftover.filename} has a temporary name`

@@ -58,6 +58,7 @@ export class Uploader {
   readonly timestamp: number;
   /** A node of the first release cannot say what it has. */
   canResume = true;
+  #inBatches = false;
   readonly #client: DropmeshClient;
   readonly #options: UploadOptions;
   readonly #batches: Client;
@@ -81,10 +82,28 @@ export class Uploader {
       present = candidate?.present ?? 0;
       const known = candidate && (await this.#goOn({ handle, before, filename, meter }, candidate));
       if (known) return known;
+      if (this.#inBatches && size > limits.segmentBytes)
+        return { file: await this.#sendAnew({ handle, before, filename, meter }), sent: 'all' };
       const options = { producer, filename, timestamp: this.timestamp, copies, size, mtime };
-      return { file: await this.#client.put(readSteady(handle, before, meter), options), sent: 'all' };
+      try {
+        return { file: await this.#client.put(readSteady(handle, before, meter), options), sent: 'all' };
+      } catch (error) {
+        // A proxy may take no body this large, and may hang up before it has said so. Batches can be split.
+        if (!hasCode(error, 'too_large', 'unreachable') || size <= limits.segmentBytes || !this.canResume) throw error;
+        this.#inBatches = true;
+        if (hasCode(error, 'unreachable')) throw error;
+        return attempt();
+      }
     };
     return retrying(retries, attempt, () => present);
+  }
+
+  /** It is cut as the node would cut it, so that either way can finish what the other has begun. */
+  async #sendAnew(source: Source): Promise<FileInfo> {
+    const nothing = { timestamp: this.timestamp, fragmentBytes: limits.wholeFileFragmentBytes, present: 0 };
+    const uploaded = await this.#goOn(source, { ...nothing, proof: sha256(new Digest().digest()) });
+    if (!uploaded) throw new DropmeshError('conflict', 'this version of the name has other bytes, or was deleted');
+    return uploaded.file;
   }
 
   async #find(file: LocalFile): Promise<Candidate | null | undefined> {

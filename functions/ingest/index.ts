@@ -1,5 +1,6 @@
 import { check } from '../../shared/base/values.ts';
 import { ingest } from '../../shared/files/ingest.ts';
+import { appWithSegments } from '../../shared/files/segments.ts';
 import { checkOwnName } from '../../shared/http/server/access.ts';
 import { type App, type HttpContext, serveRoutes } from '../../shared/http/server/app.ts';
 import { serveFragments } from '../../shared/http/server/fragment-routes.ts';
@@ -17,7 +18,8 @@ import { wholeFileRoute } from './whole-file.ts';
 export function createIngest(
   node: HttpContext & Uses<'database' | 'peers' | 'stopping'> & { maxFragmentBytes: number },
 ): App {
-  const app = serveFragments(node, {
+  const app = appWithSegments(node, 'send');
+  serveFragments(node, app, {
     native: routes.ingest,
     hex: routes.ingestHex,
     maxFragmentBytes: node.maxFragmentBytes,

@@ -16,7 +16,7 @@ import {
   Snippet,
 } from '../../shared/protocol/listings.ts';
 import { Lock, LockState } from '../../shared/protocol/locks-service.ts';
-import { NewLink, TreePage } from '../../shared/protocol/names.ts';
+import { NewLink, TreePage, VersionsPage } from '../../shared/protocol/names.ts';
 import { Proof } from '../../shared/protocol/proof.ts';
 import { ErrorBody, Outcome, Reply } from '../../shared/protocol/reply.ts';
 import { routeGroups } from '../../shared/protocol/routes/index.ts';
@@ -44,7 +44,7 @@ const definitions = {
   ...{ Status, Finding, FolderStatus, PeerStatus, ProducerStatus, Progress, Stats, TickResult, TaskTickResult },
   ...{ Lock, LockState, TaskInfo, TasksPage, TaskFailuresPage },
   ...{ SearchPage, Snippet, Channel, EventsStatus, FileEvent },
-  ...{ KeyInfo, NewKey, RevokedKey, KeyList, AuditRow, AuditPage, Proof, TreePage, NewLink },
+  ...{ KeyInfo, NewKey, RevokedKey, KeyList, AuditRow, AuditPage, Proof, TreePage, VersionsPage, NewLink },
   ...{ JsonFragment, Reply, Outcome, ErrorBody, ErrorReply },
 };
 

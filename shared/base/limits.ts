@@ -66,6 +66,12 @@ export const limits = {
   roomWaitMs: 3000,
   /** What a tick first sends to a peer, or asks of it, before it knows the link's speed. */
   firstBatchBytes: MiB,
+  /** The smallest request into which a body is split. */
+  segmentBytes: 32 * KiB,
+  /** A run of zeros of this length, at a multiple of it, is written as a hole. */
+  holeBytes: 64 * KiB,
+  /** The files with several hard links whose ctimes a watcher remembers. */
+  linkedFiles: 10_000,
   passFiles: 500,
   reserveFileBytes: MiB,
   passesInFlight: 4,
@@ -264,6 +270,11 @@ export const limits = {
   rememberedStarts: 100,
   reportStaleMs: 60_000,
   lockStaleMs: 6000,
+  /** How long a file that another Windows program has open is waited for. */
+  sharingMs: 10_000,
+  /** How long a sender keeps to a smaller size of request, and a node keeps the segments of an unfinished body. */
+  segmentSizeMs: 10 * 60_000,
+  segmentsKeptMs: 6 * 3_600_000,
   /** How often `watch --once` tries a file, or waits for a changing one, before it gives that file up. */
   onceAttempts: 6,
   /** The default of --cold-after. */

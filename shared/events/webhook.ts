@@ -2,6 +2,7 @@ import { messageOf } from '../base/errors.ts';
 import { limits } from '../base/limits.ts';
 import { Client } from '../http/client/client.ts';
 import type { ExternalAddress } from '../http/client/external-url.ts';
+import { Pool } from '../http/client/transport.ts';
 import { type Failure, outboxOf } from '../outbox/messages.ts';
 import { outboxIndex } from '../store/store.ts';
 import { channelsOf, type Destination, noteDelivered, withEvent } from './channels.ts';
@@ -15,7 +16,7 @@ export function webhookDestination(
   { origin, path, headers }: ExternalAddress,
   key: Buffer,
 ): Destination {
-  const client = new Client();
+  const client = new Client(undefined, new Pool({ proxied: true }));
 
   async function post(id: string, body: Buffer, signal: AbortSignal): Promise<Failure | undefined> {
     const call = { body: [body], type: 'application/json', timeoutMs: limits.webhookMs, signal };

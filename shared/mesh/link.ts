@@ -58,7 +58,7 @@ export class PeerConnections {
   }
 }
 
-type Observers = Uses<'log' | 'metrics'>;
+type Observers = Uses<'log' | 'metrics'> & { name: string };
 
 /** Calls to one peer, for the length of one request. */
 export class Link {
@@ -90,7 +90,9 @@ export class Link {
   /** Resolves with the encoded result. The name of a call that is only passed on is no fit `label` for a metric. */
   call(packed: PackedCall, options: Pick<Call, 'timeoutMs' | 'signal' | 'headers'>, label: string): Promise<Buffer> {
     const { timeoutMs = this.peer.settings.timeoutMs, signal = this.#signal, headers } = options;
-    return this.#timed(label, (client, url) => client.call(url, packed, { timeoutMs, signal, headers }));
+    // The peer picks its limit on the bandwidth by this.
+    const query = label === 'pull' ? { from: this.#node.name } : undefined;
+    return this.#timed(label, (client, url) => client.call(url, packed, { timeoutMs, signal, headers, query }));
   }
 
   /** Reads one of the routes that people use. */

@@ -7,6 +7,7 @@ import type { Uses } from './context.ts';
 import { Link, PeerConnections } from './link.ts';
 
 interface PeersOptions extends Uses<'log' | 'metrics'> {
+  name: string;
   settings: AllPeerSettings;
   /** This node's full token, and where this process reaches its own node, if it knows. */
   token?: string;
@@ -27,8 +28,8 @@ export class Peers {
     return settingsOf(this.#options.settings, name);
   }
 
-  #connect({ token = this.#options.token, pool: size }: PeerSettings): PeerConnections {
-    const [pool, { oldToken }] = [new Pool(size), this.#options];
+  #connect({ token = this.#options.token, pool: size, proxy, bandwidth }: PeerSettings): PeerConnections {
+    const [pool, { oldToken }] = [new Pool({ proxied: proxy, bandwidth }, size), this.#options];
     // A peer with a token of its own is never shown one of ours.
     const mayBeOld = oldToken && token === this.#options.token;
     return new PeerConnections(new Client(token, pool), mayBeOld ? new Client(oldToken, pool) : undefined);
@@ -45,7 +46,10 @@ export class Peers {
     const { url } = this.#options;
     // A node calls itself with its own token, whatever it shows to its peers.
     if (name === store.name && url)
-      return this.link({ name, urls: [url], settings: { ...this.settingsOf(name), token: undefined } }, signal);
+      return this.link(
+        { name, urls: [url], settings: { ...this.settingsOf(name), token: undefined, bandwidth: undefined } },
+        signal,
+      );
     const peer = peerNamed(store, name);
     if (!peer) throw new DropmeshError('unknown_node', `node ${store.name} knows no node named ${name}`);
     return this.link(peer, signal);

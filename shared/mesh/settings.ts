@@ -1,5 +1,6 @@
 import * as v from 'valibot';
 import { limits } from '../base/limits.ts';
+import { Timetable } from '../base/timetable.ts';
 import { duration, integer, section } from '../base/values.ts';
 import { NodeName, NodeUrls, Secret } from '../protocol/file.ts';
 import type { PeerSettings } from '../store/store.ts';
@@ -21,6 +22,8 @@ const PeerConfig = v.pipe(
     urls: v.optional(NodeUrls),
     enabled: v.optional(v.boolean()),
     token: v.optional(Secret),
+    bandwidth: v.optional(Timetable),
+    proxy: v.optional(v.boolean()),
     pool: v.optional(integer(1, limits.connections)),
     timeout: v.optional(PeerTimeout),
     connect: v.optional(PeerConnect),

@@ -43,7 +43,7 @@ export function seriesOf<T>(items: T[], labelsOf: (item: T) => Labels): (read: (
   return (read) => items.map((item) => [labelsOf(item), read(item)]);
 }
 
-const fileStates = ['waiting', 'sending', 'held', 'kept', 'stuck', 'skipped'] as const;
+const fileStates = ['waiting', 'sending', 'held', 'kept', 'stuck', 'skipped', 'ignored'] as const;
 
 export function filesByState(report: Partial<Report>, labels: Labels = {}): Series[] {
   return fileStates.map((state) => [{ ...labels, state }, report[state]]);

@@ -20,6 +20,8 @@ export const Report = v.object({
   kept: ByteCount,
   stuck: ByteCount,
   skipped: ByteCount,
+  /** The entries that are meant to stay. A watcher of the first release counts them as skipped. */
+  ignored: v.optional(ByteCount),
   /** How long ago the last complete scan and check of kept files began, or null if there is none to trust. */
   scanAgeMs: v.nullable(ByteCount),
   error: v.nullable(v.string()),

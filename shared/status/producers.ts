@@ -65,7 +65,7 @@ function producerOf(name: string, folders: FolderStatus[], sentAt = ''): Produce
     scannedAt: folders.map((folder) => folder.scannedAt ?? '').sort()[0] || undefined,
     safeToWipe: (['no', 'unknown'] as const).find((verdict) => verdicts.includes(verdict)) ?? 'yes',
     ...Object.fromEntries(
-      [...unsafe, 'kept' as const].map((count) => [count, sum(folders, (folder) => folder[count])]),
+      ([...unsafe, 'kept', 'ignored'] as const).map((count) => [count, sum(folders, (folder) => folder[count] ?? 0)]),
     ),
     error: folders.find((folder) => folder.error)?.error ?? null,
     problems: folders.flatMap((folder) => folder.problems).slice(0, limits.listedProblems),

@@ -45,7 +45,7 @@ export interface FileSelection {
   withBlobs?: boolean;
 }
 
-function filterOf({
+export function filterOf({
   producer,
   prefix,
   since,

@@ -1,5 +1,6 @@
 import type { Collection, CreateIndexesOptions, Document, WriteConcernSettings } from 'mongodb';
 import { limits } from '../base/limits.ts';
+import type { Timetable } from '../base/timetable.ts';
 import type { BlobConnections } from '../blobs/settings.ts';
 import type { Member } from '../protocol/members-service.ts';
 import type { Collections } from './collections.ts';
@@ -17,6 +18,10 @@ export interface PeerSettings {
   enabled: boolean;
   /** Left out, this node's own full token. */
   token?: string;
+  /** Peers that have the same one share it. */
+  bandwidth?: Timetable;
+  /** Whether it is called through the proxy that the environment names. */
+  proxy?: boolean;
   /** Idle connections that are kept for each URL. */
   pool: number;
   timeoutMs: number;
@@ -67,7 +72,8 @@ export interface Store extends OpenDatabase {
   emits: boolean;
 }
 
-type OwnName = 'outbox' | 'channels' | 'tasks' | 'taskRanges' | 'taskFailures' | 'exportFolders' | 'peerStatus';
+type OwnName =
+  'outbox' | 'channels' | 'tasks' | 'taskRanges' | 'taskFailures' | 'exportFolders' | 'segments' | 'peerStatus';
 
 /** A collection that belongs to one of the optional parts, which alone knows its documents. */
 export function ownCollection<Doc extends Document>(store: Store, name: OwnName): Collection<Doc> {

@@ -9,8 +9,10 @@ import {
   entryAt,
   entryNow,
   inTheWay,
+  isAt,
   kindOf,
   makeFolders,
+  setAside,
 } from '../../shared/disk/safe-paths.ts';
 import { FileHash, type FileHashState } from '../../shared/files/file-hash.ts';
 import { sha256 } from '../../shared/protocol/file.ts';
@@ -56,6 +58,11 @@ export class FolderTarget implements Target {
     await syncParents(join(this.#root, below), this.#root);
   }
 
+  async setAside(below: string, older: 'file' | 'folder', before?: () => Promise<void>): Promise<string | undefined> {
+    if (isAt(this.#root, below, older)) await before?.();
+    return setAside(this.#root, below, older);
+  }
+
   async look(below: string): Promise<Found | undefined> {
     const path = join(this.#root, below);
     await makeFolders(this.#root, below);
@@ -81,13 +88,13 @@ export class FolderTarget implements Target {
     const earlier = write.earlier as Progress | undefined;
     const path = join(this.#root, below);
     if (earlier) await makeFolders(this.#root, below);
-    const draft = await Draft.open(draftPathOf(file.id, path), size);
+    const draft = await Draft.open(file.id, path, size);
     const { inode } = draft;
     try {
       const mayGoOn = earlier?.inode === inode && draft.size >= earlier.pass.offset;
       const hash = await FileHash.from(mayGoOn ? earlier.pass : undefined, size);
       await hash.step(reader, file.total, limits.taskStepBytes, (bytes, offset) => draft.write(bytes, offset));
-      await draft.sync(mtimeOf(file));
+      await draft.sync(mtimeOf(file), hash.next > file.total);
       if (hash.next <= file.total) return { resume: { inode, pass: hash.save() } satisfies Progress };
       checkHash(hash, write);
       // The writing took a while.
@@ -99,8 +106,7 @@ export class FolderTarget implements Target {
     } finally {
       await draft.close();
     }
-    signal.throwIfAborted();
-    await draft.publish(path, this.#root);
+    await draft.publish(this.#root, () => signal.throwIfAborted());
     return 'written';
   }
 
@@ -110,14 +116,14 @@ export class FolderTarget implements Target {
 
   async writeBytes(below: string, bytes: Buffer): Promise<void> {
     const path = join(this.#root, below);
-    const draft = await Draft.open(draftPathOf(sha256(bytes), path), bytes.length);
+    const draft = await Draft.open(sha256(bytes), path, bytes.length);
     try {
       await draft.write(bytes, 0);
       await draft.sync();
     } finally {
       await draft.close();
     }
-    await draft.publish(path, this.#root);
+    await draft.publish(this.#root);
   }
 
   async remove(below: string): Promise<void> {

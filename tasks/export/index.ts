@@ -20,6 +20,7 @@ import { catchUp } from '../../shared/tasks/catch-up.ts';
 import { Chosen, choice, named } from '../../shared/tasks/choice.ts';
 import { defineTask, type TaskOutcome, type TaskStep, type TaskType } from '../../shared/tasks/task-type.ts';
 import { type FileItem, type FileRange, selectionParams, walkFiles } from '../../shared/tasks/walk.ts';
+import { makeWay } from './clashes.ts';
 import { FolderTarget } from './folder.ts';
 import { deliverRun } from './runs.ts';
 import { readLog, readRunLog, readRuns } from './sources.ts';
@@ -100,14 +101,15 @@ export function exportTask(
     const target = await targetOf(params);
     const name = params.versions === 'all' ? versionedName(file.filename, file.versionTime) : file.filename;
     const path = (): string => pathOf(params.path ?? '.', file.producer, name);
+    // Unless the export follows, one that came after its start is not in this run, so it supersedes nothing yet.
+    const startedAt = params.follow ? undefined : step.startedAt;
     const isSuperseded = async (): Promise<boolean> => {
       if (params.versions === 'all' || (resume && !params.follow)) return false;
-      // Unless the export follows, one that came after its start is not in this run, so it supersedes nothing yet.
-      const startedAt = params.follow ? undefined : step.startedAt;
       const search = (files: FileRecord[]): Promise<boolean[]> =>
         haveNewerVersions(store, files, { ...params, startedAt });
       const { result, position } = await searches.join(`${task} ${startedAt?.getTime()}`, file, search);
-      return result[position] ?? false;
+      const place = { ...step, store, target, below: params.path ?? '.' };
+      return result[position] || !(await makeWay(place, file, { ...params, startedAt }));
     };
     const outcome = file.inMesh === 'deleted' ? 'deleted' : (await isSuperseded()) && 'superseded';
     if (!outcome) return writeFile({ ...step, node, target }, { store, file, only }, path(), resume);

@@ -3,6 +3,7 @@ import { dirname } from 'node:path';
 import type { Collection } from 'mongodb';
 import { DropmeshError, hasCode, messageOf } from '../../shared/base/errors.ts';
 import { syncParents } from '../../shared/disk/durable.ts';
+import { isUnmounted } from '../../shared/disk/mounts.ts';
 import type { Store } from '../../shared/store/store.ts';
 import { ownCollection } from '../../shared/store/store.ts';
 import type { Chosen } from '../../shared/tasks/choice.ts';
@@ -41,7 +42,7 @@ export async function checkFolder(store: Store, folder: Chosen<string>, wasThere
   } catch (error) {
     throw unavailable(folder, `is away, or cannot be written: ${messageOf(error)}`);
   }
-  if (used && used.mountPoint !== mountPoint && used.mountPoint.startsWith(mountPoint)) {
+  if (used && isUnmounted(used.mountPoint, mountPoint)) {
     const cure = 'mount it again, or give the folder another name in --config';
     throw unavailable(folder, `is away: nothing is mounted at ${used.mountPoint}; ${cure}`);
   }

@@ -13,7 +13,8 @@ import type { FileRecord } from '../../shared/store/files.ts';
 import { type Lookup, lookUp } from '../../shared/store/lookup.ts';
 import { noteDelivery, withdrawDeliveries } from '../../shared/store/runs.ts';
 import type { Store } from '../../shared/store/store.ts';
-import type { TaskOutcome } from '../../shared/tasks/task-type.ts';
+import type { TaskOutcome, TaskRun } from '../../shared/tasks/task-type.ts';
+import { makeWay } from './clashes.ts';
 import { isThere, pathOf, type Step, writeFile } from './write.ts';
 
 /** How far the delivery of one run has come. */
@@ -27,7 +28,7 @@ interface Progress {
   closing: boolean;
 }
 
-export interface RunStep extends Step {
+export interface RunStep extends Step, Pick<TaskRun<unknown>, 'id' | 'note'> {
   database: Database;
   /** The target's name, and the folder in it that has the producers. */
   name: string;
@@ -125,6 +126,8 @@ class RunWriter {
       const [lookup, { path, size }] = [found[i], one.entry];
       if (!lookup || (size > limits.batchBytes && ++large > limits.largeFilesAtOnce)) return one;
       if (!one.resume) await this.#makeRoomFor(one.entry);
+      if (!one.resume)
+        await makeWay({ ...this.#step, store: this.#store, beforeChange: () => this.#beforeChange() }, lookup.file);
       const written = await writeFile(this.#step, lookup, pathOf(this.#folder, path), one.resume, () =>
         this.#beforeChange(),
       );

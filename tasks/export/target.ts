@@ -36,6 +36,8 @@ export interface Target {
   /** Runs some calls. If they fail because the target is away, it throws that. */
   use<T>(store: Store, work: () => Promise<T>): Promise<T>;
   makeFolder(path: string): Promise<void>;
+  /** Where a file and a folder cannot share a name: renames the `older` of them, if it is there, and gives its new name. */
+  setAside?(path: string, older: 'file' | 'folder', before?: () => Promise<void>): Promise<string | undefined>;
   look(path: string): Promise<Found | undefined>;
   /** Makes sure of a file that was found in place. */
   keep(path: string): Promise<void>;

@@ -21,9 +21,10 @@ test('status starts with what is wrong, and exits with 0 only if nothing is', as
   await report('p1', stuck);
   const { code, out } = await run(a, ['status']);
   expect(code).toBe(1);
-  expect(out.split('\n').slice(0, 6)).toEqual([
+  expect(out.split('\n').slice(0, 7)).toEqual([
     'Node a sees 3 problems.',
     expect.stringContaining('PROBLEM: node b is failing'),
+    expect.stringContaining('Start it'),
     expect.stringContaining('PROBLEM: 1 file on fewer than a majority'),
     '    Keep the store of node a.',
     expect.stringContaining('PROBLEM: watcher p1 has 1 stuck file'),

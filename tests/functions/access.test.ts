@@ -21,16 +21,11 @@ async function expectStatuses(headers, statusFor) {
 beforeEach(() => a.store(file));
 
 test('the table has every route but /health and those of links and sessions', () => {
-  const served = new Set(a.app.routes.map(({ method, path }) => `${method} ${path}`));
+  const served = new Set(
+    a.app.routes.filter(({ method }) => method !== 'ALL').map(({ method, path }) => `${method} ${path}`),
+  );
   for (const [, method, pattern] of routes) served.delete(`${method} ${pattern}`);
-  expect([...served]).toEqual([
-    'ALL /*',
-    'GET /links/*',
-    'GET /session',
-    'POST /session',
-    'DELETE /session',
-    'GET /health',
-  ]);
+  expect([...served]).toEqual(['GET /links/*', 'GET /session', 'POST /session', 'DELETE /session', 'GET /health']);
 });
 
 describe('with tokens', () => {

@@ -34,6 +34,7 @@ const collections = [
   'channels',
   'peerStatus',
   'exportFolders',
+  'segments',
   'accessKeys',
   'audit',
 ];

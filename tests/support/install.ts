@@ -14,7 +14,10 @@ const cache = process.env.TEST_SERVERS_CACHE ?? join(tmpdir(), 'dropmesh-test-se
 async function run(names, args) {
   const tool = names.map((name) => which.sync(name, { nothrow: true })).find(Boolean);
   if (!tool) throw new Error(`these tests need ${names.join(' or ')} on PATH`);
-  await promisify(execFile)(tool, args, { maxBuffer: 2 ** 26 }).catch((error) => {
+  await promisify(execFile)(tool, args, {
+    maxBuffer: 2 ** 26,
+    env: { ...process.env, CONDA_OVERRIDE_WIN: '10' },
+  }).catch((error) => {
     throw new Error(`${error.message}\n${error.stdout.slice(-3000)}`);
   });
 }
@@ -45,8 +48,8 @@ async function once(name, install) {
   }
 }
 
-function fromConda(folder, spec) {
-  const args = ['create', '-q', '-y', '-p', folder, '--override-channels', '-c', 'conda-forge', spec];
+function fromConda(folder, ...spec) {
+  const args = ['create', '-q', '-y', '-p', folder, '--override-channels', '-c', 'conda-forge', ...spec];
   return run(['micromamba', 'mamba', 'conda'], args);
 }
 
@@ -102,6 +105,14 @@ export function installRclone() {
 
 export function installBoto3() {
   return once('boto3-1', (folder) => fromConda(folder, 'boto3=1'));
+}
+
+/** Resolves with the path of node.exe. */
+export async function installWindowsNode() {
+  const folder = await once('node-22-windows', (folder) =>
+    fromConda(folder, 'nodejs=22', '--platform=win-64', '--no-deps'),
+  );
+  return join(folder, 'node.exe');
 }
 
 export async function installAll() {

@@ -3,8 +3,9 @@ import { join } from 'node:path';
 import { hasCode, messageOf } from '../../shared/base/errors.ts';
 import { limits } from '../../shared/base/limits.ts';
 import { Alarm, pause, TimeSlice } from '../../shared/base/time.ts';
+import { whenFree } from '../../shared/disk/sharing.ts';
 import type { Context } from '../context.ts';
-import { isReachedWithoutLinks, looksAlike, sourceChanged, stampAt } from '../scan/source.ts';
+import { changeLink, isReachedWithoutLinks, looksAlike, sourceChanged, stampAt } from '../scan/source.ts';
 import { jobsOf } from '../send/sender.ts';
 import { Upload } from '../send/upload.ts';
 import type { Drop } from '../state/drop.ts';
@@ -16,11 +17,11 @@ import { verifyBytes, withoutWriters } from './verify.ts';
 export async function hold(context: Context, releaser: Releaser, drops: Drop[]): Promise<void> {
   const { state, stateFolder, options } = context;
   const checked = new Set<string>();
-  const start = (drop: Drop, mayMove: boolean): void => {
-    drop.note({ busy: false });
-    if (drop.isKept(options)) return;
+  const start = async (drop: Drop, mayMove: boolean): Promise<void> => {
     const touched = drop.moved && !looksAlike(drop.record.stamp, stampAt(state.pathOf(drop)));
-    if (!drop.moved && mayMove && !move(context, drop, checked)) return;
+    const goesOn = !drop.isKept(options) && (drop.moved || !mayMove || (await move(context, drop, checked)));
+    drop.note({ busy: false });
+    if (!goesOn) return;
     const heldMs = Math.max(Date.now() - (drop.record.heldAt ?? 0), 0);
     const leftMs = Math.max(options.holdMs - heldMs, 0);
     // A copied or remounted folder changes how a held source looks, but not its bytes. A hash tells which it was.
@@ -35,20 +36,22 @@ export async function hold(context: Context, releaser: Releaser, drops: Drop[]):
   // A held source has lost its name, so it moves only once the state has that name and its receipt.
   const mayMove = (await state.sync()) && stateFolder.usable;
   const [files, markers] = markersLast(drops, options.markers);
-  for (const drop of files) start(drop, mayMove);
+  await Promise.all(files.map((drop) => start(drop, mayMove)));
   const behind = markersBehind(markers, state.inFolder.values(), options.markers);
-  for (const drop of markers) start(drop, mayMove && !behind.has(drop));
+  await Promise.all(markers.map((drop) => start(drop, mayMove && !behind.has(drop))));
 }
 
 /** False if the source is no longer the one that was sent. One that cannot move waits out its hold where it is. */
-function move({ state, stateFolder, onTaken }: Context, drop: Drop, checked: Set<string>): boolean {
+async function move({ state, stateFolder, onTaken }: Context, drop: Drop, checked: Set<string>): Promise<boolean> {
   const path = state.pathOf(drop);
   drop.assertMay('move');
   try {
-    if (!isReachedWithoutLinks(path, checked) || !looksAlike(drop.record.stamp, stampAt(path))) throw sourceChanged();
-    renameSync(path, join(stateFolder.heldPath, drop.key));
-    onTaken(drop.record.filename);
-    state.move(drop);
+    await whenFree(() => {
+      if (!isReachedWithoutLinks(path, checked) || !looksAlike(drop.record.stamp, stampAt(path))) throw sourceChanged();
+      changeLink(path, () => renameSync(path, join(stateFolder.heldPath, drop.key)));
+      onTaken(drop.record.filename);
+      state.move(drop);
+    });
   } catch (error) {
     if (!hasCode(error, 'source_changed')) return true;
     state.forget(drop);

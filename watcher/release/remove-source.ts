@@ -1,31 +1,36 @@
 import { unlinkSync } from 'node:fs';
 import { messageOf } from '../../shared/base/errors.ts';
 import { syncFolder } from '../../shared/disk/durable.ts';
+import { whenFree } from '../../shared/disk/sharing.ts';
 import type { Context } from '../context.ts';
-import { isReachedWithoutLinks, isUnchanged, stampAt } from '../scan/source.ts';
+import { changeLink, isReachedWithoutLinks, isUnchanged, stampAt } from '../scan/source.ts';
 import type { Drop } from '../state/drop.ts';
 
 /** For verified sources with a fresh receipt. Returns the drops that are gone, and postpones the others. */
 export async function removeSources({ state, stateFolder, options, onTaken }: Context, drops: Drop[]): Promise<Drop[]> {
   if (stateFolder.fault) return [];
-  const gone = drops.filter((drop) => {
-    const path = state.pathOf(drop);
+  const unlink = (drop: Drop, path: string): boolean => {
+    // The receipt took a while. Nothing may come between this look and the unlink.
+    if (!isReachedWithoutLinks(path) || !isUnchanged(drop.record.stamp, stampAt(path))) {
+      drop.postpone('waiting', 'it changed during its checks');
+      return false;
+    }
+    changeLink(path, () => unlinkSync(path));
+    if (!drop.moved) onTaken(drop.record.filename);
+    return true;
+  };
+  const attempts = drops.map(async (drop) => {
     drop.assertMay('remove');
     try {
-      // The receipt took a while. Nothing may come between this look and the unlink.
-      if (!isReachedWithoutLinks(path) || !isUnchanged(drop.record.stamp, stampAt(path))) {
-        drop.postpone('waiting', 'it changed during its checks');
-        return false;
-      }
-      unlinkSync(path);
-      if (!drop.moved) onTaken(drop.record.filename);
-      return true;
+      return await whenFree(() => unlink(drop, state.pathOf(drop)));
     } catch (error) {
       // Each try reads the whole file, and the cause is seldom gone a moment later.
       drop.postpone('stuck', `it is stored, but cannot be removed: ${messageOf(error)}`, options.rescanMs);
       return false;
     }
   });
+  const outcomes = await Promise.all(attempts);
+  const gone = drops.filter((_, i) => outcomes[i]);
   // Else a power cut could bring a held source back after the state has forgotten its name.
   if (gone.some((drop) => drop.moved)) await syncFolder(stateFolder.heldPath);
   for (const drop of gone) state.forget(drop);

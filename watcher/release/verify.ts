@@ -2,14 +2,18 @@ import { createHash } from 'node:crypto';
 import type { TimeSlice } from '../../shared/base/time.ts';
 import type { Context } from '../context.ts';
 import { looksAlike, piecesOf, sourceChanged, stampAt } from '../scan/source.ts';
-import { inodesBeingWritten } from '../scan/writers.ts';
+import { inUse, inUseReason } from '../scan/writers.ts';
 import type { Drop } from '../state/drop.ts';
 
 /** Postpones the drops whose source is open for writing, and returns the others. */
 export function withoutWriters({ state }: Context, drops: Drop[]): Drop[] {
-  const written = inodesBeingWritten(drops.map((drop) => state.pathOf(drop)));
-  for (const drop of drops) if (written.has(drop.record.stamp.ino)) drop.postpone('waiting', 'open for writing');
-  return drops.filter((drop) => !written.has(drop.record.stamp.ino));
+  const written = inUse(
+    drops,
+    (drop) => state.pathOf(drop),
+    ({ record }) => record.stamp.ino,
+  );
+  for (const drop of written) drop.postpone('waiting', inUseReason);
+  return drops.filter((drop) => !written.has(drop));
 }
 
 /** Throws unless the source's bytes are those of its receipt. The drop then has the stamp under which they were read. */

@@ -17,13 +17,34 @@ export const IgnorePattern = v.pipe(
 
 /** The names under which common programs write a file before they rename it. */
 export const temporaryNames = [
-  '*.{tmp,temp,part,partial,filepart,crdownload,download}',
+  '*.{tmp,temp,part,partial,filepart,crdownload,download,opdownload}',
+  '{.~tmp~,.rsync-partial}', // rsync's --delay-updates and --partial-dir, with final names in them
+  '*.{ffs_tmp,aria2,lftp-pget-status,aspera-ckpt,_COPYING_,gstmp}', // FreeFileSync, aria2, lftp, Aspera, Hadoop, gsutil
+  '*.\\!{sync,qB,ut}', // Resilio, qBittorrent, µTorrent
+  '.{goutputstream-,azDownload-,tmp.drive}*', // GNOME, AzCopy, Google Drive
   '~$*', // Microsoft Office
   '.~lock.*#', // LibreOffice
   '.*.??????', // rsync
   '.*.*.*', // rsync and others: a dot, the final name, a random suffix
   '.*.sw[a-p]', // Vim
-  '.{nfs,fuse_hidden,pureftpd-upload.,in.}*',
+  '.{nfs,fuse_hidden,pureftpd-upload.,in.,smbdelete,__smb,__afs}*',
+];
+
+/** What programs keep for themselves in a folder that they show, share or sync. It never becomes a dropped file. */
+export const housekeepingNames = [
+  // macOS and its file servers
+  '.{DS_Store,localized,apdisk,AppleDouble,AppleDB,VolumeIcon.icns}',
+  '.{Spotlight-V100,fseventsd,Trashes,TemporaryItems,DocumentRevisions-V100}',
+  '{._*,.com.apple.timemachine.*,Icon\r}',
+  // Windows
+  '{Thumbs.db,ehthumbs.db,ehthumbs_vista.db,desktop.ini,[$]RECYCLE.BIN,System Volume Information,DfsrPrivate}',
+  // Linux, and FTP servers
+  '{lost[+]found,.directory,.Trash,.Trash-[0-9]*,.ftpquota}',
+  // Syncthing, Resilio, Dropbox, Nextcloud and FreeFileSync
+  '.{stfolder,stignore,stversions,sync,dropbox,dropbox.attr,dropbox.cache}',
+  '{.sync_*.db*,.nextcloudsync.log,.owncloudsync.log,sync.ffs_db,.sync.ffs_db,sync.ffs_lock}',
+  // Synology, QNAP, NetApp, ZFS and Samba
+  '{@eaDir,#recycle,#snapshot,@Recycle,@Recently-Snapshot,.@__thumb,.snapshot,~snapshot,.zfs,.recycle}',
 ];
 
 /**

@@ -1,13 +1,14 @@
 import { isUtf8 } from 'node:buffer';
-import { lstatSync, readdirSync, realpathSync } from 'node:fs';
-import { join } from 'node:path';
+import { existsSync, lstatSync, readdirSync } from 'node:fs';
+import { join, resolve } from 'node:path';
 import * as v from 'valibot';
 import { hasCode, messageOf } from '../../shared/base/errors.ts';
 import { TimeSlice } from '../../shared/base/time.ts';
+import { realPathOf } from '../../shared/disk/safe-paths.ts';
 import { Filename } from '../../shared/protocol/file.ts';
 import type { WatcherOptions } from '../context.ts';
 import { stateFolderName } from '../state/state-folder.ts';
-import { ignoreMatcher } from './ignore.ts';
+import { housekeepingNames, ignoreMatcher, temporaryNames } from './ignore.ts';
 import type { Markers } from './markers.ts';
 import { isUnchanged, type Stamp, stampAt, stampOf } from './source.ts';
 
@@ -22,27 +23,36 @@ export interface SeenFile {
   reason?: string;
 }
 
-export const ignoredReason = 'a temporary or ignored name';
+export const temporaryReason = 'a temporary name, so it may be unfinished; if it is meant to stay, add it to --ignore';
 const unreadable = 'cannot be read: ';
 
 /** What is in the drop folder, as the scans found it. */
 export class Inventory {
   readonly files = new Map<string, SeenFile>();
-  /** What will not be sent, and why. */
+  /** How many entries are meant to stay. A folder counts once. */
+  ignored = 0;
+  /** What will not be sent although it may be somebody's data, and why. */
   skipped = new Map<string, string>();
   folders = new Set<string>();
+  /** With --remove-empty-folders: those with no file below them, the deepest first, and when any part last changed. */
+  emptyFolders = new Map<string, number>();
   /** When the last scan that ran to its end began. */
   scannedAt: number | undefined;
   /** Once set, all is ignored but these names, and the files of these runs. */
   #only: { names: Set<string>; runs: Set<string | undefined> } | undefined;
   readonly #root: string;
+  readonly #options: WatcherOptions;
   readonly #markers: Markers | undefined;
   readonly #isIgnored: (filename: string, name: string) => boolean;
+  readonly #isTemporary: (filename: string, name: string) => boolean;
 
-  constructor(root: string, { folder, ignore, markers }: WatcherOptions) {
+  constructor(root: string, options: WatcherOptions) {
+    const { folder, ignore, defaultIgnore, markers } = options;
     this.#root = root;
+    this.#options = options;
     this.#markers = markers;
-    this.#isIgnored = ignoreMatcher(ignore, [root, folder]);
+    this.#isIgnored = ignoreMatcher([...ignore, ...(defaultIgnore ? housekeepingNames : [])], [root, folder]);
+    this.#isTemporary = ignoreMatcher(defaultIgnore ? temporaryNames : [], []);
   }
 
   /** Later files are left for another time, unless their run has its marker and would be closed without them. */
@@ -97,33 +107,60 @@ export class Inventory {
       }
     };
     const queue = [''];
+    const bare = new Map<string, string[]>();
+    const tally = { ignored: 0 };
     for (const prefix of queue) {
-      const folder = join(this.#root, prefix, '.');
+      const folder = resolve(this.#root, `./${prefix}`);
       let names: string[] = [];
+      const [queued, passed] = [queue.length, skipped.size];
       attempt(prefix.slice(0, -1) || '.', () => {
-        if (realpathSync.native(folder) !== folder) return 'a link, which is never followed';
+        if (realPathOf(folder) !== folder) return 'a link, which is never followed';
         names = listNames(folder, (name) => skipped.set(prefix + name, 'its name is not UTF-8; rename it'));
         folders.add(folder);
         return undefined;
       });
       for (const name of names) {
         if (slice.isOver) await slice.yield(signal);
-        attempt(prefix + name, () => this.#visit(prefix, name, queue));
+        attempt(prefix + name, () => this.#visit(prefix, name, queue, tally));
       }
+      if (prefix && queue.length - queued === names.length && skipped.size === passed)
+        bare.set(prefix, queue.slice(queued));
     }
     for (const [filename, { seenAt }] of this.files) if (seenAt < startedAt) this.files.delete(filename);
-    Object.assign(this, { skipped, folders, scannedAt: startedAt });
+    Object.assign(this, { skipped, folders, ...tally, scannedAt: startedAt });
+    if (this.#options.emptyFoldersMs !== undefined) this.#findEmptyFolders(bare);
     await slice.yield(signal);
     return slice.workedMs;
   }
 
+  /** `bare` has the folders that hold only folders, each with those, and with a final slash. */
+  #findEmptyFolders(bare: Map<string, string[]>): void {
+    this.emptyFolders = new Map();
+    for (const [prefix, inside] of [...bare].reverse()) {
+      const times = inside.map((folder) => this.emptyFolders.get(folder.slice(0, -1)) ?? Infinity);
+      // Its ctime, since a program that copies a folder may give it an old mtime.
+      const own = lstatSync(join(this.#root, prefix), { throwIfNoEntry: false })?.ctimeMs ?? Infinity;
+      const changedAt = times.reduce((a, b) => Math.max(a, b), own);
+      if (changedAt < Infinity) this.emptyFolders.set(prefix.slice(0, -1), changedAt);
+    }
+  }
+
   /** Returns the reason if the entry is skipped. */
-  #visit(prefix: string, name: string, queue: string[]): string | undefined {
+  #visit(prefix: string, name: string, queue: string[], tally: { ignored: number }): string | undefined {
     const filename = prefix + name;
-    if (name === stateFolderName) return prefix ? "another watcher's state" : undefined;
+    const path = `${this.#root}/${filename}`;
+    if (name === stateFolderName && !prefix) {
+      const holdsFiles = this.#options.stateDir && existsSync(`${path}/held`) && readdirSync(`${path}/held`).length > 0;
+      return holdsFiles ? 'an earlier watcher holds originals in it' : undefined;
+    }
     const known = this.files.has(filename);
-    if (!known && this.#isIgnored(filename, name) && !this.#markers?.isSpeltOut(name)) return ignoredReason;
-    const stats = lstatSync(`${this.#root}/${filename}`);
+    const isPlain = known || this.#markers?.isSpeltOut(name);
+    if (!isPlain && this.#isIgnored(filename, name)) return void tally.ignored++;
+    if (name === stateFolderName) return "another watcher's state";
+    const stats = lstatSync(path);
+    // Such a folder may be left behind empty, and then hides nothing.
+    if (!isPlain && this.#isTemporary(filename, name))
+      return stats.isDirectory() && readdirSync(path).length === 0 ? void tally.ignored++ : temporaryReason;
     if (stats.isDirectory()) queue.push(`${filename}/`);
     else if (stats.isSymbolicLink()) return 'a link, which is never followed';
     else if (!stats.isFile()) return 'not a regular file';

@@ -1,8 +1,9 @@
-import { closeSync, constants, fstatSync, lstatSync, openSync, readSync, realpathSync, type Stats } from 'node:fs';
+import { closeSync, constants, fstatSync, lstatSync, openSync, readSync, type Stats } from 'node:fs';
 import { dirname } from 'node:path';
 import * as v from 'valibot';
 import { DropmeshError, hasCode, messageOf } from '../../shared/base/errors.ts';
-import { MiB } from '../../shared/base/limits.ts';
+import { limits, MiB } from '../../shared/base/limits.ts';
+import { realPathOf } from '../../shared/disk/safe-paths.ts';
 
 /** How a file looks from outside. */
 export const Stamp = v.object({ ino: v.number(), size: v.number(), mtimeMs: v.number(), ctimeMs: v.number() });
@@ -28,8 +29,34 @@ export function looksAlike(a: Stamp, b: Stamp | undefined): b is Stamp {
   return a.ino === b?.ino && a.size === b.size && a.mtimeMs === b.mtimeMs;
 }
 
+/** By inode: the ctimes that a file has gone through only because the watcher has moved or removed one of its hard links. */
+const ownChanges = new Map<number, Set<number>>();
+
 export function isUnchanged(a: Stamp, b: Stamp | undefined): boolean {
-  return looksAlike(a, b) && a.ctimeMs === b.ctimeMs;
+  if (!looksAlike(a, b)) return false;
+  return a.ctimeMs === b.ctimeMs || [a, b].every(({ ino, ctimeMs }) => ownChanges.get(ino)?.has(ctimeMs));
+}
+
+// If a link or a FIFO has just taken the file's place, these flags keep the open harmless.
+const reading = constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK;
+
+/** Renames or unlinks a source, in such a way that its other hard links do not count as changed. */
+export function changeLink(path: string, change: () => void): void {
+  const { ino, nlink, ctimeMs } = lstatSync(path);
+  if (nlink < 2) {
+    change();
+    return;
+  }
+  const fd = openSync(path, reading);
+  try {
+    change();
+    const known = ownChanges.get(ino);
+    ownChanges.delete(ino);
+    ownChanges.set(ino, (known?.has(ctimeMs) ? known : new Set([ctimeMs])).add(fstatSync(fd).ctimeMs));
+    if (ownChanges.size > limits.linkedFiles) ownChanges.delete(ownChanges.keys().next().value as number);
+  } finally {
+    closeSync(fd);
+  }
 }
 
 // The watcher's file calls are synchronous: through the thread pool, those for a small file cost five times as much.
@@ -45,7 +72,7 @@ export function sourceChanged(): DropmeshError {
 export function isReachedWithoutLinks(path: string, checked?: Set<string>): boolean {
   const folder = dirname(path);
   if (checked?.has(folder)) return true;
-  if (realpathSync.native(folder) !== folder) return false;
+  if (realPathOf(folder) !== folder) return false;
   checked?.add(folder);
   return true;
 }
@@ -65,8 +92,7 @@ export class SourceReader {
     this.#stamp = stamp;
     try {
       if (!isReachedWithoutLinks(path, checked)) throw sourceChanged();
-      // If a link or a FIFO has just taken the file's place, these flags keep the open harmless.
-      this.#fd = openSync(path, constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK);
+      this.#fd = openSync(path, reading);
     } catch (error) {
       throw readFailure(error);
     }

@@ -149,12 +149,12 @@ export class Upload {
   }
 
   async #deliver(parts: Part[]): Promise<Outcome[]> {
-    const { state, nodes, window, wire, pacer, signal } = this.#context;
+    const { state, nodes, window, wire, signal } = this.#context;
     // Before any byte leaves: a restart must know this file's timestamp, or it would store the file twice.
     await state.sync();
     const bytes = packedBytesOf(parts);
     const outcomes = await nodes.call(this.#route, (url) =>
-      window.time(bytes, (timeoutMs) => wire(url, parts, { timeoutMs, pacer, signal })),
+      window.time(bytes, (timeoutMs) => wire(url, parts, { timeoutMs, signal })),
     );
     parts.forEach(({ id, fragments }, i) => {
       const drop = this.#items.get(id)?.drop;

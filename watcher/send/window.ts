@@ -1,6 +1,7 @@
 import PQueue from 'p-queue';
 import { limits } from '../../shared/base/limits.ts';
 import { BatchSize, type Speed } from '../../shared/http/client/batch-size.ts';
+import { type Pacer, pacersOf } from '../../shared/http/client/pacer.ts';
 import type { WatcherOptions } from '../context.ts';
 
 /**
@@ -13,26 +14,33 @@ export class Window {
   readonly #fragmentSize: number;
   readonly #maxPasses: number;
   readonly #size: BatchSize;
+  readonly #pacer: Pacer | undefined;
 
-  constructor({ pass, fragmentSize, bytesPerSecond, protocol }: WatcherOptions) {
+  constructor({ pass, fragmentSize, bandwidth, protocol }: WatcherOptions) {
     const passBytes = pass
       ? Math.min(pass * fragmentSize, limits.bodyBytes / 2)
       : Math.max(limits.passBytes, fragmentSize);
     this.passFragments = pass ?? limits.page;
     this.#fragmentSize = fragmentSize;
     this.#maxPasses = protocol === 'hex' ? 1 : limits.passesInFlight;
-    const max = Math.min(passBytes * this.#maxPasses, (bytesPerSecond ?? Number.POSITIVE_INFINITY) * 2);
+    this.#pacer = pacersOf(bandwidth)?.up;
+    const max = passBytes * this.#maxPasses;
     // Starting at one pass spares a slow link a timeout, and a quick link opens the window within a few passes.
     this.#size = new BatchSize(pass ? max : passBytes, fragmentSize / 64, max);
     this.#fitQueue();
   }
 
+  /** Under a limit, two seconds' worth: a small file waits for a whole pass. */
+  get #bytes(): number {
+    return Math.min(this.#size.bytes, 2 * (this.#pacer?.rate ?? Infinity));
+  }
+
   #fitQueue(): void {
-    this.#queue.concurrency = Math.min(Math.max(Math.floor(this.#size.bytes / this.#fragmentSize), 1), this.#maxPasses);
+    this.#queue.concurrency = Math.min(Math.max(Math.floor(this.#bytes / this.#fragmentSize), 1), this.#maxPasses);
   }
 
   get passBytes(): number {
-    return Math.max(this.#size.bytes / this.#maxPasses, this.#fragmentSize);
+    return Math.max(this.#bytes / this.#maxPasses, this.#fragmentSize);
   }
 
   /** Compression lets a pass hold more, up to what a node will unpack at once. */

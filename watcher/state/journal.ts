@@ -8,6 +8,7 @@ import { GroupCommit } from '../../shared/base/group-commit.ts';
 import { limits } from '../../shared/base/limits.ts';
 import type { Logger } from '../../shared/base/log.ts';
 import { syncFolder } from '../../shared/disk/durable.ts';
+import { whenFree } from '../../shared/disk/sharing.ts';
 import { isDiskFull, type StateFolder } from './state-folder.ts';
 
 // The file is lines of JSON: a header, then [key, value] pairs, of which the last for each key counts and null removes.
@@ -107,7 +108,7 @@ export class Journal {
     const draft = `${this.#path}.new`;
     try {
       await this.#write(draft, 'w', `${JSON.stringify({ version })}\n`, [...this.values.keys()]);
-      renameSync(draft, this.#path);
+      await whenFree(() => renameSync(draft, this.#path));
     } finally {
       rmSync(draft, { force: true });
     }
@@ -116,7 +117,7 @@ export class Journal {
   }
 
   async #write(path: string, flags: 'a' | 'w', opening: string, keys: string[]): Promise<void> {
-    const fd = openSync(path, flags, 0o600);
+    const fd = await whenFree(() => openSync(path, flags, 0o600));
     try {
       writeFileSync(fd, opening);
       for (const some of chunk(keys, limits.page)) {

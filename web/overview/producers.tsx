@@ -6,7 +6,7 @@ import { type Column, Panel, Table } from '../parts/panel.tsx';
 import { Age, Badge, Name, type Tone } from '../parts/text.tsx';
 import { linkTo } from '../route.ts';
 
-const counts = ['stuck', 'skipped', 'waiting', 'sending', 'held', 'kept'] as const;
+const counts = ['stuck', 'skipped', 'waiting', 'sending', 'held', 'kept', 'ignored'] as const;
 
 function stateOf(producer: Producer, now: number): [Tone, string] {
   if (producer.reportedAt === null) return ['plain', 'No reports'];

@@ -8,6 +8,7 @@ import { isRunList } from '../../protocol/runs.ts';
 import { inScope, isLimited, type KeyScope, scopeOf } from '../../protocol/scope.ts';
 import { type Right, rights } from '../../protocol/service.ts';
 import type { FileMention } from '../../protocol/status.ts';
+import { isLoopback } from '../loopback.ts';
 import type { RequestContext } from './app.ts';
 import { headerOf } from './body.ts';
 import { openSession, sessionCookieOf, startSession } from './session.ts';
@@ -51,10 +52,6 @@ export interface Demand {
 const anyone: Caller = { name: '(no token)', can: rights };
 const fullToken: Caller = { name: '(full)', can: rights };
 const oldToken: Caller = { name: '(old token)', can: rights };
-
-export function isLoopback(host: string): boolean {
-  return /^(localhost|127(\.\d{1,3}){3}|::1|\[::1\])$/i.test(host);
-}
 
 export function checkProducer({ producers }: KeyScope, producer: string): void {
   if (producers && !producers.includes(producer)) {

@@ -59,6 +59,13 @@ export function headerOf(
   return c.env?.incoming ? c.env.incoming.headers[name] : c.req.header(name);
 }
 
+const replacements = new WeakMap<RequestContext, { source: Readable; length: number }>();
+
+/** From now on, `withBody` reads this for the request. */
+export function replaceBody(c: RequestContext, source: Readable, length: number): void {
+  replacements.set(c, { source, length });
+}
+
 export function bodyStreamOf(c: RequestContext): Readable {
   if (c.env?.incoming) return c.env.incoming;
   return c.req.raw.body ? Readable.fromWeb(c.req.raw.body) : Readable.from([]);
@@ -117,7 +124,8 @@ export async function withBody<T>(
   { maxBytes, peer, recycle }: BodyRules,
   use: (body: Buffer, reserve: Reserve) => Promise<T>,
 ): Promise<T> {
-  const declared = Number(headerOf(c, 'content-length'));
+  const replacement = replacements.get(c);
+  const declared = replacement?.length ?? Number(headerOf(c, 'content-length'));
   if (declared > maxBytes) throw tooLarge('the body', maxBytes);
   let taken = 0;
   const reserve: Reserve = (bytes) => {
@@ -131,7 +139,9 @@ export async function withBody<T>(
   };
   const buffer = recycle ? budget.buffers.lend(declared) : undefined;
   try {
-    return await use(await collect(bodyStreamOf(c), admit, buffer), reserve);
+    const body = await collect(replacement?.source ?? bodyStreamOf(c), admit, buffer);
+    if (replacement && body.length < declared) throw cutShort();
+    return await use(body, reserve);
   } finally {
     if (buffer) budget.buffers.takeBack(buffer);
     budget.give(taken);

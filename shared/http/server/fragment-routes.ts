@@ -12,7 +12,6 @@ import { checkProducer, checkSendable } from './access.ts';
 import {
   type App,
   classify,
-  createApp,
   errorHeaders,
   type HttpContext,
   noteIfRefusal,
@@ -39,7 +38,7 @@ function isPart(item: Part | Rejection): item is Part {
 }
 
 /** The way from any of the three wire formats to `intake.store`. */
-export function serveFragments<Options>(node: HttpContext, intake: Intake<Options>): App {
+export function serveFragments<Options>(node: HttpContext, app: App, intake: Intake<Options>): void {
   const { maxFragmentBytes } = intake;
   const right = intake.native.right ?? 'full';
   const singles = new GroupCommit<Part, Reply>();
@@ -95,7 +94,7 @@ export function serveFragments<Options>(node: HttpContext, intake: Intake<Option
     });
   }
 
-  return createApp(node.log, node.access)
+  app
     .post(patternOf(intake.native), async (c) => {
       const reply = await receive(c, (body) => {
         const batch = isBatch(body) || c.req.header('content-type') === batchType;

@@ -62,7 +62,9 @@ describe('GET /files', () => {
     ];
     await a.store(odd.map((filename) => named(filename)));
     for (const name of odd) {
-      for (const filter of ['filename', 'prefix', 'q']) expect(await names({ [filter]: name })).toEqual([name]);
+      const spellings = odd.filter((other) => other.normalize() === name.normalize());
+      expect((await names({ q: name })).sort()).toEqual(spellings.sort());
+      for (const filter of ['filename', 'prefix']) expect(await names({ [filter]: name })).toEqual([name]);
     }
   });
 

@@ -42,6 +42,20 @@ test('case 7: with no file events at all, the next scan finds the file, with def
   expect(await site.stored()).toEqual([['share/silent', 'no event told of this']]);
 });
 
+test('a read-only share is sent with --state-dir, and its bare mount point is an outage, also after a restart', async ({
+  site,
+}) => {
+  const inside = await namespace(site, 'mount -t tmpfs none $0; echo text >$0/x; mount -o remount,ro $0');
+  const refused = site.watch({ keep: true, once: true }, inside);
+  expect([await refused.exited, refused.output]).toEqual([1, expect.stringContaining('use --keep and --state-dir')]);
+  const flags = { keep: true, 'state-dir': site.mesh.folder() };
+  expect(await site.once(flags, inside)).toBe(0);
+  // Outside the namespace nothing is mounted.
+  const away = site.watch({ ...flags, once: true });
+  expect([await away.exited, away.output]).toEqual([1, expect.stringContaining('nothing is mounted at')]);
+  expect([await site.once(flags, inside), await site.stored()]).toEqual([0, [['x', 'text\n']]]);
+});
+
 test('case 16: a watcher in another container keeps a second one out, until it is killed', async ({ site }) => {
   const first = site.watch({}, ['unshare', '-Urpf', '--kill-child']);
   await first.says(/watching/);

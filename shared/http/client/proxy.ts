@@ -1,0 +1,56 @@
+import type { Agent, AgentOptions } from 'node:http';
+import { BlockList, isIP } from 'node:net';
+import { DropmeshError } from '../../base/errors.ts';
+import { isLoopback } from '../loopback.ts';
+
+type Environment = Record<string, string | undefined>;
+
+/** As for curl, the name in lower case comes first. Windows keeps the quotes of `set NAME="value"`. */
+function variable(env: Environment, name: string): string {
+  return (env[name.toLowerCase()] || env[name] || '').trim().replace(/^(["'])(.*)\1$/s, '$2');
+}
+
+/** An entry of NO_PROXY is a name with those below it, a start and a `*`, an address or a network. It may have a port. */
+function excludes(entry: string, host: string, port: string): boolean {
+  const [, name = entry, only = port] = /^(\[.*\]|[^:]*):(\d+)$/.exec(entry) ?? [];
+  if (only !== port) return false;
+  const [address = '', bits] = name.replace(/[[\]]/g, '').split('/');
+  const version = isIP(address);
+  if (name.endsWith('*')) return host.startsWith(name.slice(0, -1));
+  if (version === 0) return !isIP(host) && `.${host}`.endsWith(name.replace(/^\*?\.?/, '.').replace(/\.$/, ''));
+  const [network, type, length] = [new BlockList(), version === 6 ? 'ipv6' : 'ipv4', version === 6 ? 128 : 32] as const;
+  network.addSubnet(address, Math.min(Number(bits) || (bits === '0' ? 0 : length), length), type);
+  return isIP(host) === version && network.check(host, type);
+}
+
+/** The proxy that the environment names for a URL, if any. */
+// biome-ignore lint/style/noProcessEnv: these are the conventions of the machine, and none of our settings
+export function proxyFor(url: string, env: Environment = process.env): URL | undefined {
+  const name = url.startsWith('https:') ? 'HTTPS_PROXY' : 'HTTP_PROXY';
+  const setting = variable(env, name);
+  if (!setting) return undefined;
+  const { hostname, port, protocol } = new URL(url);
+  const host = hostname.replace(/^\[|[\].]$/g, '');
+  const entries = variable(env, 'NO_PROXY')
+    .toLowerCase()
+    .split(/[\s,;|]+/)
+    .filter(Boolean);
+  const ownPort = port || (protocol === 'https:' ? '443' : '80');
+  if (isLoopback(host) || entries.some((entry) => excludes(entry.replace(/^https?:\/\/|\/$/g, ''), host, ownPort)))
+    return undefined;
+  const proxy = setting.includes('://') ? setting : `http://${setting}`;
+  // Without the value, which may hold a password.
+  if (!/^https?:\/\/[^/?#]+\/?$/i.test(proxy) || !URL.canParse(proxy))
+    throw new DropmeshError(
+      'bad_request',
+      `${name} must read like http://host:3128, with a password's # / ? percent-encoded`,
+    );
+  return new URL(proxy);
+}
+
+/** The libraries are loaded only where there is a proxy. */
+export async function agentThrough(proxy: URL, isSecure: boolean, options: AgentOptions): Promise<Agent> {
+  return isSecure
+    ? new (await import('https-proxy-agent')).default.HttpsProxyAgent(proxy, options)
+    : new (await import('http-proxy-agent')).default.HttpProxyAgent(proxy, options);
+}
