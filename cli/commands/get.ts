@@ -156,7 +156,7 @@ export const command = defineRemoteCommand({
       );
       const { placed, refused, clashes } = layOut(files, nameOf, rename);
       for (const [path, older] of clashes) {
-        const aside = folder.setAside(path, older);
+        const aside = folder.setAside(rename?.([path]).get(path) ?? path, older);
         const cure = older === 'file' ? `get ${path}` : `get --prefix ${path}/`;
         results.note(
           `left out the ${older} ${path}, since a newer ${older === 'file' ? 'folder' : 'file'} has its name; to fetch it elsewhere: dropmesh ${cure}`,

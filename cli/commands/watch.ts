@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import { resolve } from 'node:path';
 import * as v from 'valibot';
 import { hasCode, messageOf } from '../../shared/base/errors.ts';
@@ -5,7 +6,7 @@ import { MiB } from '../../shared/base/limits.ts';
 import { createLogger, type Logger } from '../../shared/base/log.ts';
 import { counted } from '../../shared/base/text.ts';
 import { pause } from '../../shared/base/time.ts';
-import { isWithin } from '../../shared/disk/safe-paths.ts';
+import { isWithin, realPathOf } from '../../shared/disk/safe-paths.ts';
 import { Client } from '../../shared/http/client/client.ts';
 import { proxyFor } from '../../shared/http/client/proxy.ts';
 import { Pool } from '../../shared/http/client/transport.ts';
@@ -90,7 +91,9 @@ function optionsOf(flags: Settings): WatcherOptions {
 
 /** Else one would take the other's files, or its state, for its own. */
 function checkApart(all: WatcherOptions[]): void {
-  const paths = all.flatMap(({ folder, stateDir }) => [folder, stateDir ?? []].flat().map((path) => resolve(path)));
+  const paths = all
+    .flatMap(({ folder, stateDir }) => [folder, stateDir ?? []].flat())
+    .map((path) => (existsSync(path) ? realPathOf(path) : resolve(path)));
   for (const [i, outer] of paths.entries()) {
     const inner = paths.find((path, j) => i !== j && isWithin(path, outer));
     if (inner)

@@ -7,12 +7,16 @@ import { parseJson } from '../../shared/protocol/json.ts';
 import { checkFolderName } from '../../watcher/state/state-folder.ts';
 import { type Flags, readFlag, usageError, type Values } from './command.ts';
 
-/** As the flag would have it. A list's items are parted by line ends, since one may have a comma. */
+/** As the flag would have it. A comma in a list's item may part two patterns or belong to a name, so it is refused. */
 const Setting = v.nullish(
   v.pipe(
     v.union(
       [v.string(), v.number(), v.boolean(), v.array(v.string())],
       'must be a text, a number, true, false or a list of texts',
+    ),
+    v.check(
+      (value) => !Array.isArray(value) || !value.some((item) => /,(?![^{]*\})/.test(item)),
+      'has an item with a comma: make two items of it, or in a pattern write ? for the comma',
     ),
     v.transform((value) => [value].flat().join('\n')),
   ),

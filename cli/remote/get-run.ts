@@ -34,7 +34,8 @@ export async function getRun(
   const paths = rename?.(all);
   for (const file of [...files, ...markers]) file.path = paths?.get(file.path) ?? file.path;
   folder.beforeFirstChange(async () => {
-    for (const marker of markers) await folder.takeBack(marker, marker.path);
+    for (const marker of markers)
+      await folder.takeBack(marker, rename ? await folder.placeFor(marker, marker.path) : marker.path);
   });
   await save(files);
   for (const path of folders) await folder.makeFolder((paths?.get(path) ?? path).slice(0, -1));

@@ -4,7 +4,7 @@ import { DropmeshError } from '../../shared/base/errors.ts';
 import { counted } from '../../shared/base/text.ts';
 import { formatSize } from '../../shared/base/values.ts';
 import type { FileInfo } from '../../shared/protocol/listings.ts';
-import { housekeepingNames, ignoreMatcher, temporaryNames } from '../../watcher/scan/ignore.ts';
+import { housekeepingNames, ignoreMatcher, isRsyncDraft, temporaryNames } from '../../watcher/scan/ignore.ts';
 import type { Markers } from '../../watcher/scan/markers.ts';
 import type { Results } from './results.ts';
 import { retrying } from './retry.ts';
@@ -42,11 +42,13 @@ export async function putRuns(
   async function putRun(name: string, all: LocalFile[]): Promise<void> {
     if (!marked.has(name)) throw unfinished(misplaced.get(name) ?? `its folder has no ${markers.label} yet`);
     const isInside = (path: string): boolean => path.startsWith(`${name}/`);
-    const leftover = all.find(({ filename }) =>
-      filename
-        .slice(name.length + 1)
-        .split('/')
-        .some((part) => isTemporary(part, part) && !isHousekeeping(part, part) && !markers.isSpeltOut(part)),
+    const leftover = all.find(
+      ({ filename, path }) =>
+        isRsyncDraft(path) ||
+        filename
+          .slice(name.length + 1)
+          .split('/')
+          .some((part) => isTemporary(part, part) && !isHousekeeping(part, part) && !markers.isSpeltOut(part)),
     );
     const obstacle = leftover
       ? `${leftover.filename} has a temporary name`

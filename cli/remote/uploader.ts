@@ -76,14 +76,20 @@ export class Uploader {
     const { producer, copies, retries } = this.#options;
     const before = await handle.stat();
     const { size, mtime } = before;
-    let present = 0;
+    let [present, isTooLarge] = [0, false];
     const attempt = async (): Promise<Uploaded> => {
       const candidate = await this.#find({ filename, size, mtime: mtime.getTime() });
       present = candidate?.present ?? 0;
       const known = candidate && (await this.#goOn({ handle, before, filename, meter }, candidate));
       if (known) return known;
-      if (this.#inBatches && size > limits.segmentBytes)
-        return { file: await this.#sendAnew({ handle, before, filename, meter }), sent: 'all' };
+      try {
+        if (this.#inBatches && size > limits.segmentBytes)
+          return { file: await this.#sendAnew({ handle, before, filename, meter }), sent: 'all' };
+      } catch (error) {
+        // A node's --max-fragment binds batches alone.
+        if (isTooLarge || !hasCode(error, 'too_large')) throw error;
+        this.#inBatches = false;
+      }
       const options = { producer, filename, timestamp: this.timestamp, copies, size, mtime };
       try {
         return { file: await this.#client.put(readSteady(handle, before, meter), options), sent: 'all' };
@@ -92,6 +98,7 @@ export class Uploader {
         if (!hasCode(error, 'too_large', 'unreachable') || size <= limits.segmentBytes || !this.canResume) throw error;
         this.#inBatches = true;
         if (hasCode(error, 'unreachable')) throw error;
+        isTooLarge = true;
         return attempt();
       }
     };
@@ -106,14 +113,15 @@ export class Uploader {
     return uploaded.file;
   }
 
-  async #find(file: LocalFile): Promise<Candidate | null | undefined> {
-    const { producer, timestamp } = this.#options;
+  /** Without a timestamp, it finds the newest version. */
+  async #find(file: LocalFile, timestamp = this.#options.timestamp): Promise<Candidate | null | undefined> {
+    const { producer } = this.#options;
     // One name that no node takes would fail the question for all.
     if (!this.canResume || !v.is(Filename, file.filename)) return undefined;
     try {
       const ask = (files: LocalFile[]): Promise<(Candidate | null)[]> =>
         this.#client.service(uploadsService).find({ producer, timestamp, files });
-      const { result, position } = await this.#searches.join('', file, ask);
+      const { result, position } = await this.#searches.join(String(timestamp), file, ask);
       return result[position];
     } catch (error) {
       if (!hasCode(error, 'unknown_method', 'not_found')) throw error;
@@ -197,7 +205,8 @@ export class Uploader {
       await checkSteady(handle, before);
       const manifest = cutter.finish(before.mtime.getTime());
       await this.#confirm(source, head, manifest, fragmentBytes);
-      const stored = file ?? (await this.#find({ filename, size: manifest.size, mtime: manifest.mtime }))?.file;
+      const stored =
+        file ?? (await this.#find({ filename, size: manifest.size, mtime: manifest.mtime }, timestamp))?.file;
       if (stored?.id !== id) return undefined;
       return { file: { ...stored, sha256: manifest.sha256 }, sent: file ? 'none' : 'rest' };
     } catch (error) {

@@ -14,7 +14,7 @@ interface Place extends Pick<TaskRun<unknown>, 'id' | 'note' | 'use'> {
   target: Target;
   /** The subfolder of the target. */
   below: string;
-  beforeChange?(): Promise<void>;
+  beforeChange?(path: string): Promise<void>;
 }
 
 const noted = (): Set<string> => new Set();
@@ -44,8 +44,9 @@ export async function makeWay(place: Place, file: FileRecord, selection?: FileSe
       await note(`Left out: the ${own} ${shown}, since a newer ${other} has its name.`);
       return false;
     }
+    const path = pathOf(below, file.producer, name);
     const aside = await target.use(store, async () =>
-      target.setAside?.(pathOf(below, file.producer, name), other, place.beforeChange),
+      target.setAside?.(path, other, async () => place.beforeChange?.(path)),
     );
     if (aside) await note(`The older ${other} ${shown} is now ${aside}.`);
   }

@@ -122,12 +122,16 @@ class RunWriter {
     const { open } = this.#progress;
     const found = await this.#lookUp(open.map(({ entry }) => entry));
     let large = 0;
+    // A file that stands where the run's folder belongs has no markers below it.
+    const beforeChange = async (path: string): Promise<void> =>
+      path.startsWith(`${this.#folder}/`) ? this.#beforeChange() : undefined;
     const steps = open.map(async (one, i) => {
       const [lookup, { path, size }] = [found[i], one.entry];
       if (!lookup || (size > limits.batchBytes && ++large > limits.largeFilesAtOnce)) return one;
-      if (!one.resume) await this.#makeRoomFor(one.entry);
-      if (!one.resume)
-        await makeWay({ ...this.#step, store: this.#store, beforeChange: () => this.#beforeChange() }, lookup.file);
+      if (!one.resume) {
+        await makeWay({ ...this.#step, store: this.#store, beforeChange }, lookup.file);
+        await this.#makeRoomFor(one.entry);
+      }
       const written = await writeFile(this.#step, lookup, pathOf(this.#folder, path), one.resume, () =>
         this.#beforeChange(),
       );
@@ -182,21 +186,20 @@ class RunWriter {
   async step(): Promise<TaskOutcome> {
     const { node, target, name } = this.#step;
     const [store, progress] = [this.#store, this.#progress];
+    let folders: string[] = [];
     if (progress.open.length === 0 && progress.offset !== null) {
-      const {
-        files,
-        folders,
-        next = null,
-      } = await readListPage(node, store, this.#run, progress.offset, limits.exportedAtOnce);
-      for (const folder of folders) await target.use(store, () => target.makeFolder(pathOf(this.#folder, folder)));
-      progress.open = files.filter(({ marker }) => !marker).map((entry) => ({ entry, resume: null }));
-      progress.offset = next;
+      const page = await readListPage(node, store, this.#run, progress.offset, limits.exportedAtOnce);
+      folders = page.folders;
+      progress.open = page.files.filter(({ marker }) => !marker).map((entry) => ({ entry, resume: null }));
+      progress.offset = page.next ?? null;
     } else if (progress.open.length === 0 && !progress.closing) {
       await target.use(store, () => this.#writeChecksums());
       progress.open = (await this.#markers()).map((entry) => ({ entry, resume: null }));
       progress.closing = true;
     }
     const gotOn = await this.#writeOpen();
+    // After the files, which make way for the run's folder.
+    for (const folder of folders) await target.use(store, () => target.makeFolder(pathOf(this.#folder, folder)));
     if (progress.open.length > 0 || !progress.closing) return { resume: progress, later: !gotOn };
     await noteDelivery(store, this.#run.id, { target: name, path: this.#folder });
     if (progress.changed) node.metrics.deliveries.inc();

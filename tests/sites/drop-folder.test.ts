@@ -49,6 +49,13 @@ test("other programs' unfinished data is left alone, and there is no yes", async
   expect([site.sources, await site.files()]).toEqual([unfinished.toSorted(), []]);
 });
 
+test("rsync's name for a file that starts with _ is told from what macOS keeps", async ({ site }) => {
+  site.drop('._a.sqlite', Buffer.from('0005160700020000', 'hex'));
+  expect(await site.once()).toBe(0);
+  site.drop('._FUNC001.DAT.aB3xYz', 'half');
+  expect(await site.once()).toBe(1);
+});
+
 test('a real rsync that delays its updates is not disturbed', async ({ site }) => {
   const from = site.mesh.folder();
   dropFile(from, 'a', 'first');
@@ -179,6 +186,7 @@ test.for([
   [{ name: 'p', folders: [{ folder: 'a', setle: '1s' }] }, 'folders.0.setle is not an option'],
   [{ name: 'p', folders: [{ folder: 'a', once: true }] }, 'folders.0.once is not an option'],
   [{ name: 'p', folders: [{ folder: 'a', settle: 5 }] }, 'folders.0.settle "5" must be a duration'],
+  [{ name: 'p', ignore: ['Sample 1, raw'], folders: [{ folder: 'a' }] }, 'ignore has an item with a comma'],
   [{ name: 'p', token: 'a secret', folders: [{ folder: 'a' }] }, ': token must be printable'],
   [{ name: 'p', folders: [{ folder: 'a' }, { folder: 'a/b' }] }, 'keep the folders apart'],
   ['{"name": "p", "folders": [{"folder": "C:\\Data"}]}', 'write each \\ of a path as'],

@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
-import { connect } from 'node:net';
+import { connect, createServer as createPlainServer } from 'node:net';
 import { join } from 'node:path';
 import { createServer } from 'node:tls';
 import { pino } from 'pino';
@@ -140,6 +140,23 @@ test('the watcher and the commands go through the proxy of the environment, but 
     (await run({ url: named(a.url) }, ['ls'], { env: { http_proxy, no_proxy: 'other.test' } })).err;
   expect(await failure(proxy.url)).toContain('the proxy wants a user and a password');
   expect(await failure('socks5://me:secret@127.0.0.1:1')).toMatch(/^(?!.*secret).*HTTP_PROXY must read like/);
+});
+
+test('a proxy that never answers a CONNECT is a timeout', async () => {
+  const sockets = [];
+  const silent = createPlainServer((socket) => sockets.push(socket.on('error', () => undefined)));
+  await once(silent.listen(0, '127.0.0.1'), 'listening');
+  onTestFinished(() => [silent.close(), ...sockets.map((socket) => socket.destroy())]);
+  const env = { https_proxy: `127.0.0.1:${silent.address().port}`, no_proxy: 'other.test' };
+  const { code, err } = await run({ url: 'https://mesh.test' }, ['ls', '--timeout=300ms'], { env });
+  expect([code > 0, err]).toEqual([true, expect.stringMatching(/did not answer within/)]);
+});
+
+test('put behind such a proxy stores a name that has a later version already', async () => {
+  const front = await closing(limitingProxy(a.url, MiB));
+  await a.store(new Sample({ producer: 'p1', filename: 'f', timestamp: Date.now() + 3_600_000 }), 2);
+  const { code, err } = await run(front, ['put', dropFile(workFolder(), 'f', randomBytes(2 * MiB)), '--producer=p1']);
+  expect([code, err, (await a.files()).length]).toEqual([0, err, 2]);
 });
 
 test('webhooks go through it, and peers only when asked', async () => {

@@ -102,6 +102,25 @@ test("a run's next version may have a folder where the last had a file", async (
   expect(treeOf(join(out, 'p1/r'))).toMatchObject({ 'results/x': 'inside', DONE: '2' });
 });
 
+test("a run's own folder may have been a file", async () => {
+  const out = workFolder();
+  await store(a, 'r', 'file', { timestamp: 1000 });
+  await exportTo(out);
+  await makeRun(a, 'r', { x: 'inside', DONE: '' }, { folders: ['empty'] });
+  expect(await exportTo(out, { runs: true })).toContain('The older file p1/r is now');
+  expect(treeOf(join(out, 'p1/r'))).toMatchObject({ x: 'inside', DONE: '' });
+});
+
+test('a local file is set aside under its portable name', async () => {
+  const out = workFolder();
+  const get = () => run(a, ['get', '--prefix=', '--force', '--portable-names', '-o', out]);
+  await store(a, '..\\a:b', 'file', { timestamp: 1000 });
+  await get();
+  await store(a, '..\\a:b/x', 'inside', { timestamp: 2000 });
+  expect((await get()).code).toBe(0);
+  expect(treeOf(out)).toMatchObject({ '..%5Ca%3Ab/x': 'inside' });
+});
+
 test('zeros replace what an earlier attempt has left, and a draft is as private as the file that it replaces', async () => {
   const path = join(workFolder(), 'x');
   writeFileSync(path, 'private', { mode: 0o600 });

@@ -1,4 +1,5 @@
-import { resolve, sep } from 'node:path';
+import { closeSync, constants, openSync, readSync } from 'node:fs';
+import { basename, resolve, sep } from 'node:path';
 import picomatch from 'picomatch';
 import * as v from 'valibot';
 
@@ -46,6 +47,24 @@ export const housekeepingNames = [
   // Synology, QNAP, NetApp, ZFS and Samba
   '{@eaDir,#recycle,#snapshot,@Recycle,@Recently-Snapshot,.@__thumb,.snapshot,~snapshot,.zfs,.recycle}',
 ];
+
+const appleDoubleMagic = 0x00051607;
+
+/** rsync writes `_a.dat` as `._a.dat.Xy12Zq`. Only the first bytes tell that from what macOS keeps under `._` names. */
+export function isRsyncDraft(path: string): boolean {
+  if (!/^\._.*\.[a-z\d]{6}$/is.test(basename(path))) return false;
+  const start = Buffer.alloc(4);
+  let file: number | undefined;
+  try {
+    file = openSync(path, constants.O_NONBLOCK | constants.O_NOFOLLOW);
+    readSync(file, start);
+  } catch {
+    // What cannot be read is not known to be housekeeping.
+  } finally {
+    if (file !== undefined) closeSync(file);
+  }
+  return start.readUInt32BE() !== appleDoubleMagic;
+}
 
 /**
  * A pattern with a slash is matched against the path below the drop folder, any other against a single name. One that

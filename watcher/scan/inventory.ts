@@ -8,7 +8,7 @@ import { realPathOf } from '../../shared/disk/safe-paths.ts';
 import { Filename } from '../../shared/protocol/file.ts';
 import type { WatcherOptions } from '../context.ts';
 import { stateFolderName } from '../state/state-folder.ts';
-import { housekeepingNames, ignoreMatcher, temporaryNames } from './ignore.ts';
+import { housekeepingNames, ignoreMatcher, isRsyncDraft, temporaryNames } from './ignore.ts';
 import type { Markers } from './markers.ts';
 import { isUnchanged, type Stamp, stampAt, stampOf } from './source.ts';
 
@@ -51,7 +51,10 @@ export class Inventory {
     this.#root = root;
     this.#options = options;
     this.#markers = markers;
-    this.#isIgnored = ignoreMatcher([...ignore, ...(defaultIgnore ? housekeepingNames : [])], [root, folder]);
+    const isUnwanted = ignoreMatcher(ignore, [root, folder]);
+    const isHousekeeping = ignoreMatcher(defaultIgnore ? housekeepingNames : [], []);
+    this.#isIgnored = (filename, name) =>
+      isUnwanted(filename, name) || (isHousekeeping(filename, name) && !isRsyncDraft(`${root}/${filename}`));
     this.#isTemporary = ignoreMatcher(defaultIgnore ? temporaryNames : [], []);
   }
 

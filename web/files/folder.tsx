@@ -1,4 +1,5 @@
 import type { VNode } from 'preact';
+import { useRef } from 'preact/hooks';
 import type { TreePage } from '../../shared/protocol/names.ts';
 import { get, getUsage, nextRows } from '../api.ts';
 import { counted, formatCount, formatSize, legible } from '../format.ts';
@@ -31,10 +32,12 @@ export function Folder({ params: { producer, folder: given = '', start = '', cur
     [producer, prefix, cursor],
     3000,
   );
-  // Apart and seldom, since it reads every record below the folder.
+  // Apart and seldom, since it reads every record below the folder. A new subfolder is a reason, another page is none.
+  const subfolders = useRef<unknown>(null);
+  if (!cursor && !start && level.value) subfolders.current = level.value.folders;
   const usage = useLoad(
     (signal) => getUsage(signal, { producer, prefix: folder }),
-    [producer, folder, level.value?.folders],
+    [producer, folder, subfolders.current],
     60_000,
   );
   const sizes = new Map(usage.value?.rows.map(({ name, stored }) => [name, stored]));

@@ -1,6 +1,7 @@
 import type { Agent, AgentOptions } from 'node:http';
 import { BlockList, isIP } from 'node:net';
 import { DropmeshError } from '../../base/errors.ts';
+import { limits } from '../../base/limits.ts';
 import { isLoopback } from '../loopback.ts';
 
 type Environment = Record<string, string | undefined>;
@@ -50,7 +51,15 @@ export function proxyFor(url: string, env: Environment = process.env): URL | und
 
 /** The libraries are loaded only where there is a proxy. */
 export async function agentThrough(proxy: URL, isSecure: boolean, options: AgentOptions): Promise<Agent> {
-  return isSecure
-    ? new (await import('https-proxy-agent')).default.HttpsProxyAgent(proxy, options)
-    : new (await import('http-proxy-agent')).default.HttpProxyAgent(proxy, options);
+  if (!isSecure) return new (await import('http-proxy-agent')).default.HttpProxyAgent(proxy, options);
+  const agent = new (await import('https-proxy-agent')).default.HttpsProxyAgent(proxy, options);
+  const connect = agent.connect.bind(agent);
+  // The library would wait for ever for the answer to its CONNECT. It opens its socket before it first awaits.
+  agent.connect = (request, target) => {
+    const patience = new AbortController();
+    const timer = setTimeout(() => patience.abort(), limits.requestMs).unref();
+    agent.connectOpts = { ...agent.connectOpts, signal: patience.signal } as typeof agent.connectOpts;
+    return connect(request, target).finally(() => clearTimeout(timer));
+  };
+  return agent;
 }

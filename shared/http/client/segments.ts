@@ -19,8 +19,8 @@ export function isProxysLimit({ status, body }: WholeAnswer): boolean {
 /** Learns how large a request the way to one URL takes, and splits the bodies that are larger. */
 export class Segmenter {
   #limit = { bytes: Infinity, until: 0 };
-  /** When a large request last had its connection cut, unless one has passed since. */
-  #cutAt: number | undefined;
+  /** A request that had its connection cut, unless one as large has passed since. */
+  #cut: { at: number; size: number } | undefined;
 
   get #bytes(): number {
     return this.#limit.until > performance.now() ? this.#limit.bytes : Infinity;
@@ -56,15 +56,15 @@ export class Segmenter {
     const startedAt = performance.now();
     try {
       const answer = await request;
-      this.#cutAt = undefined;
+      if (this.#cut && size >= this.#cut.size) this.#cut = undefined;
       return answer;
     } catch (error) {
       // With a cause, it is the node that has fallen silent, and not the link that is slow.
       if (hasCode(error, 'timeout') && !(error as Error).cause) this.#shrink(size / 4);
       if (/EPIPE|ECONNRESET|hang up/.test(String(error))) {
         // Some proxies hang up before their 413 can be read. A node that dies does so only once.
-        if (startedAt > (this.#cutAt ?? Infinity)) this.#shrink(size / 4);
-        this.#cutAt ??= performance.now();
+        if (startedAt > (this.#cut?.at ?? Infinity)) this.#shrink(size / 4);
+        this.#cut = { at: this.#cut?.at ?? performance.now(), size };
       }
       throw error;
     }

@@ -114,6 +114,17 @@ async function nodeFetch(
       if (proxy && !(error instanceof DropmeshError)) error.message += `, through the proxy ${proxy.host}`;
       reject(error);
     });
+    if (proxy) {
+      // Until the proxy has made its tunnel, a request has no socket, and tells of neither an abort nor a timeout.
+      const abort = (): void => reject(signal?.reason);
+      const timer = idle && setTimeout(() => reject(idle.error()), idle.ms);
+      const stopWatching = (): void => {
+        clearTimeout(timer);
+        signal?.removeEventListener('abort', abort);
+      };
+      signal?.addEventListener('abort', abort);
+      request.once('socket', stopWatching).once('error', stopWatching);
+    }
     let response: IncomingMessage | undefined;
     if (idle) request.on('timeout', () => (response ?? request).destroy(idle.error()));
     request.on('response', (incoming) => {
