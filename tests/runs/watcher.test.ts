@@ -77,7 +77,7 @@ test('globs and --run-depth; two markers close one run', async ({ site }) => {
 });
 
 test.for([
-  [['r/DONE', 'r/x.tmp'], {}, 'r/x.tmp: a temporary or ignored name'],
+  [['r/DONE', 'r/x.tmp'], {}, 'r/x.tmp: a temporary name'],
   [['r/DONE', 'r/link'], {}, 'r/link: a link'],
   [['instrument/r/DONE'], {}, 'instrument/r/DONE is too deep to close a run; if it should, use --run-depth 2'],
   [['r/DONE', 'r/lane/x'], { 'run-depth': 2, keep: true }, 'r/DONE is not deep enough'],

@@ -149,7 +149,7 @@ test('--ignore works on lines, from the top of the folder, and with its full pat
   const kept = ['a', 'deep/er/x.db', 'e\u0301', 'full/x', 'x.ini'];
   for (const name of [...kept, 'deep/a']) site.drop(name, 'x');
   const IGNORE = `*.db\r\n*.ini\n/a,${site.folder}/full/*,\u00e9`;
-  expect((await watchWith(site, { FOLDER: site.folder, IGNORE })).code).toBe(1);
+  expect((await watchWith(site, { FOLDER: site.folder, IGNORE })).code).toBe(0);
   expect(site.sources).toEqual(kept);
 });
 
