@@ -3,8 +3,13 @@ import { build } from 'esbuild';
 
 await rm('dist', { recursive: true, force: true });
 const program = await build({
-  // All directly in dist/, since functions/console looks for its assets beside its own chunk.
-  entryPoints: { dropmesh: 'cli/main.ts', client: 'client/index.ts', functions: 'library/index.ts' },
+  // All directly in dist/, since the console and the indexer look for files beside their own chunks.
+  entryPoints: {
+    dropmesh: 'cli/main.ts',
+    client: 'client/index.ts',
+    functions: 'library/index.ts',
+    documents: 'indexer/documents/main.ts',
+  },
   outdir: 'dist',
   bundle: true,
   // A command loads only its own code: the watcher never loads the MongoDB driver.

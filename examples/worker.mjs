@@ -27,9 +27,18 @@ async function work({ id, filename }) {
   });
 }
 
+// No later try mends these. Any other failure may pass, as when a node restarts.
+const lasting = ['unauthorized', 'forbidden', 'bad_request', 'unknown_method', 'unknown_node'];
+
 for (let after; ; ) {
-  const { changes, next } = await client.changes({ after });
-  for (const { type, file } of changes) if (type === 'complete') await work(file);
-  after = next;
-  if (changes.length === 0) await sleep(500);
+  try {
+    const { changes, next } = await client.changes({ after });
+    for (const { type, file } of changes) if (type === 'complete') await work(file);
+    after = next;
+    if (changes.length > 0) continue;
+  } catch (error) {
+    if (lasting.includes(error.code)) throw error;
+    console.error(`trying again: ${error.message}`);
+  }
+  await sleep(500);
 }

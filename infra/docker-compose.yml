@@ -62,6 +62,7 @@ x-node-environment: &node-environment
   DROPMESH_OLD_TOKEN:
   # Only the gateway has a published port.
   DROPMESH_TRUST_PROXY: "true"
+  DROPMESH_HEX_FROM:
   # A store that an earlier release made keeps to MongoDB, until BLOBS_A, BLOBS_B or BLOBS_C says otherwise.
   DROPMESH_BLOBS_IF_NEW: /blobs
   # Under names of their own, since the AWS_* variables of your shell would win over .env.
@@ -282,6 +283,7 @@ services:
     command: [indexer, --port, "7400"]
     environment:
       <<: [*client-environment, *event-environment]
+      DROPMESH_TEXT_LIMIT:
       DROPMESH_TOKEN: ${DROPMESH_TOKEN}
 
 networks:

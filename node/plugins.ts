@@ -3,7 +3,7 @@ import * as v from 'valibot';
 import { DropmeshError, messageOf } from '../shared/base/errors.ts';
 import { limits } from '../shared/base/limits.ts';
 import { check, integer } from '../shared/base/values.ts';
-import { defineService, type Handlers, type Service } from '../shared/protocol/service.ts';
+import { defineService, type Handlers, isOwnService, type Service } from '../shared/protocol/service.ts';
 import { TaskName, TaskTuning } from '../shared/protocol/tasks.ts';
 import type { Host } from '../shared/tasks/plugin-host.ts';
 import type { TaskType } from '../shared/tasks/task-type.ts';
@@ -17,7 +17,7 @@ function refuse(message: string): never {
 
 function addService({ services, metrics }: NodeContext, service: Service, handlers: Handlers<Service>): void {
   const { name, methods } = defineService(service);
-  if (/^(uploads|mesh|mesh-.*)$/.test(name)) refuse(`the service name ${name} is kept for dropmesh itself`);
+  if (isOwnService(name)) refuse(`the service name ${name} is kept for dropmesh itself`);
   if (services.has(name)) refuse(`the service ${name} is served already`);
   for (const [method, { timer }] of Object.entries(methods)) {
     if (typeof handlers?.[method] !== 'function') refuse(`${name}.${method} has no handler`);

@@ -6,6 +6,7 @@ import type { FileInfo } from '../../client/index.ts';
 import { DropmeshError } from '../../shared/base/errors.ts';
 import { counted } from '../../shared/base/text.ts';
 import { versionedName } from '../../shared/disk/portable-names.ts';
+import { paddingWarning } from '../../shared/protocol/padding.ts';
 import type { RunInfo } from '../../shared/protocol/runs.ts';
 import { usageError } from '../flags/command.ts';
 import { bandwidthFlag, PastDate, Switch, Text } from '../flags/flags.ts';
@@ -138,6 +139,8 @@ export const command = defineRemoteCommand({
           const path = join(root, below);
           if (below !== wanted)
             results.note(`${file.filename}: its name does not suit this file system, so it is ${path}`);
+          const padding = paddingWarning(file);
+          if (padding) results.note(`${file.filename}: ${padding}`);
           if (!file.sha256) results.note(`${file.filename}: the node has no SHA-256 of it yet to check it against`);
           await results.done({ ...file, path }, result, `${result} ${path}`);
         });

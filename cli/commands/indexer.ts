@@ -1,14 +1,15 @@
 import * as v from 'valibot';
 import { DropmeshClient } from '../../client/index.ts';
 import { consume } from '../../indexer/consumer.ts';
+import { DocumentReader } from '../../indexer/documents/reader.ts';
 import { Indexer } from '../../indexer/indexer.ts';
 import { indexerRoutes } from '../../indexer/routes.ts';
 import { Texts } from '../../indexer/texts.ts';
 import { serve } from '../../node/server.ts';
 import { messageOf } from '../../shared/base/errors.ts';
-import { limits } from '../../shared/base/limits.ts';
+import { KiB, limits } from '../../shared/base/limits.ts';
 import { createLogger } from '../../shared/base/log.ts';
-import { digits } from '../../shared/base/values.ts';
+import { digits, size } from '../../shared/base/values.ts';
 import { Kafka } from '../../shared/events/kafka.ts';
 import { processRegistry } from '../../shared/metrics/scrape.ts';
 import { SearchIndex } from '../../shared/search/search-index.ts';
@@ -23,6 +24,12 @@ const flags = {
   ...nodesFlag,
   ...channelFlags,
   group: { schema: v.optional(Text), value: 'NAME', help: 'The consumer group (default PREFIX.indexer)' },
+  'text-limit': {
+    schema: size(KiB, limits.indexedTextBytes),
+    value: 'SIZE',
+    default: '8MiB',
+    help: "How much of each file's text is indexed",
+  },
   port: {
     schema: v.optional(digits(1, 65535)),
     value: 'PORT',
@@ -45,7 +52,9 @@ export const command = defineCommand({
     const log = await createLogger('indexer', options['log-level']);
     const [registry, signal] = [processRegistry(), stopSignal()];
     const index = new SearchIndex(indexUrl, topicPrefix);
-    const texts = new Texts(nodes.map((url) => new DropmeshClient({ url, token, timeoutMs: limits.webhookMs / 2 })));
+    const clients = nodes.map((url) => new DropmeshClient({ url, token, timeoutMs: limits.webhookMs / 2 }));
+    const documents = new DocumentReader();
+    const texts = new Texts(clients, documents, options['text-limit']);
     const indexer = new Indexer(index, texts, log, registry);
     // So that a search has something to answer from before the first file. That file would make it too.
     await index.ensureLive().catch((error) => log.warn(messageOf(error)));
@@ -53,6 +62,7 @@ export const command = defineCommand({
     if (port) log.info(`listening on http://${host}:${port}${webhookSecret ? '/events' : ''}`);
     await (kafka ? consume({ kafka: new Kafka(kafka, topicPrefix), group, indexer, log, signal }) : stopped(signal));
     await close?.();
+    documents.close();
     return 0;
   },
 });

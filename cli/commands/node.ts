@@ -13,6 +13,7 @@ import { createLogger } from '../../shared/base/log.ts';
 import { digits, duration, formatSize, size } from '../../shared/base/values.ts';
 import { BlobTarget } from '../../shared/blobs/target.ts';
 import { isLoopback } from '../../shared/http/loopback.ts';
+import { Network } from '../../shared/http/networks.ts';
 import { greetAll } from '../../shared/mesh/greet.ts';
 import { NodeName, Producer, Secret } from '../../shared/protocol/file.ts';
 import type { PeerAddress } from '../../shared/store/store.ts';
@@ -27,6 +28,7 @@ import {
   extensionFlags,
   listOf,
   Switch,
+  spacedListOf,
   storageFlags,
   Text,
 } from '../flags/flags.ts';
@@ -104,13 +106,19 @@ const flags = {
     secret: true,
     help: 'The last token, which works too while the mesh changes over to the new one',
   },
-  'trust-proxy': { schema: Switch, help: "Take a caller's address, for the audit, from X-Forwarded-For" },
+  'trust-proxy': { schema: Switch, help: "Take a caller's address from X-Forwarded-For" },
   'ingest-tokens': {
     schema: listOf(IngestToken),
     value: 'NAME:SECRET,...',
     list: true,
     secret: true,
     help: 'Tokens that may only send, each as one producer',
+  },
+  'hex-from': {
+    schema: spacedListOf(Network),
+    value: 'CIDR,CIDR',
+    list: true,
+    help: 'Take hex envelopes from these addresses without a token',
   },
   ...accessFlags,
   'tls-cert': { schema: v.optional(Text), value: 'FILE', help: 'Serve HTTPS with this certificate (PEM)' },
@@ -125,6 +133,8 @@ function checkTogether(options: Options): void {
   if (!token && !isLoopback(host) && !options['no-auth']) {
     throw usageError(`--host ${host} would let anyone read and delete files: set DROPMESH_TOKEN, or pass --no-auth`);
   }
+  if (!token && options['hex-from'].length > 0)
+    throw usageError('--hex-from needs DROPMESH_TOKEN; without one, every route is open');
   if (options['s3-port'] === options.port) throw usageError('--s3-port must differ from --port');
   if (!options['tls-cert'] !== !options['tls-key']) throw usageError('--tls-cert and --tls-key go together');
 }
@@ -160,6 +170,7 @@ export const command = defineCommand({
         token,
         oldToken: options['old-token'],
         trustProxy: options['trust-proxy'],
+        hexFrom: options['hex-from'],
         ingestTokens: options['ingest-tokens'],
         readTokens: options['read-tokens'],
         anyHost: options['no-auth'],
@@ -186,6 +197,8 @@ export const command = defineCommand({
     const closeS3 = s3Port ? await serve(createS3(node), { host, port: s3Port, tls, flag: '--s3-port' }) : undefined;
     const close = await serve(assemble(node, functions.length > 0 ? functions : undefined), { host, port, tls });
     node.log.info(`listening on ${tls ? 'https' : 'http'}://${host}:${port}`);
+    if (options['hex-from'].length > 0)
+      node.log.warn('the Java producer pads the end of most files with stale bytes; `dropmesh watch` does not');
     try {
       if (options.join) await join(node, options.join, options.advertise);
       // Peers that wait for this node to announce itself hear of it now. Ticks make up for a failure.

@@ -4,7 +4,7 @@ import { limits } from '../../shared/base/limits.ts';
 import { pagesOf } from '../../shared/base/paging.ts';
 import { digits } from '../../shared/base/values.ts';
 import type { Snippet } from '../../shared/protocol/listings.ts';
-import { piecesOf } from '../../shared/search/snippets.ts';
+import { piecesOf, remarkOn } from '../../shared/search/snippets.ts';
 import { usageError } from '../flags/command.ts';
 import { defineRemoteCommand, producerFlag } from '../remote/command.ts';
 import { exitCodes, JsonList, safe, warn, write } from '../remote/output.ts';
@@ -15,8 +15,10 @@ function lineOf(snippet: Snippet): string {
   return `    ${pieces.map((piece, i) => (i % 2 === 1 ? open + piece + close : piece)).join('')}\n`;
 }
 
-function textOf({ id, producer, filename, snippets }: SearchPage['files'][number]): string {
-  return `${id}  ${safe(producer)}  ${safe(filename)}\n${snippets.map(lineOf).join('')}`;
+function textOf(file: SearchPage['files'][number]): string {
+  const remark = remarkOn(file);
+  const lines = [...file.snippets.map(lineOf), remark ? `    (${safe(remark)})\n` : ''];
+  return `${file.id}  ${safe(file.producer)}  ${safe(file.filename)}\n${lines.join('')}`;
 }
 
 export const command = defineRemoteCommand({

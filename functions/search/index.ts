@@ -1,6 +1,6 @@
 import * as v from 'valibot';
 import { DropmeshError } from '../../shared/base/errors.ts';
-import { limits } from '../../shared/base/limits.ts';
+import { limits, MiB } from '../../shared/base/limits.ts';
 import { decodeCursor, pageOf } from '../../shared/base/paging.ts';
 import { spellingsOf } from '../../shared/base/text.ts';
 import { type App, type HttpContext, serveRoutes } from '../../shared/http/server/app.ts';
@@ -10,7 +10,7 @@ import type { FileInfo, SearchPage } from '../../shared/protocol/listings.ts';
 import type { SearchQuery } from '../../shared/protocol/queries.ts';
 import type { KeyScope } from '../../shared/protocol/scope.ts';
 import { noIndex } from '../../shared/search/engine.ts';
-import type { SearchIndex } from '../../shared/search/search-index.ts';
+import type { Content, SearchIndex } from '../../shared/search/search-index.ts';
 import { markEnd, markStart, snippetOf } from '../../shared/search/snippets.ts';
 import { whyBehind } from '../../shared/store/behind.ts';
 import { readFiles } from '../../shared/store/files.ts';
@@ -19,7 +19,7 @@ import type { Store } from '../../shared/store/store.ts';
 
 interface Hit {
   _id: string;
-  _source: { file: FileInfo };
+  _source: { file: FileInfo } & Content;
   highlight?: { text?: string[] };
   sort: unknown[];
 }
@@ -31,10 +31,15 @@ function wordsOf(q: string): string {
   return q.replace(/\S+/g, (word) => (/[\p{L}\p{N}]/u.test(word) ? word : word.replace(/[^"]/g, '')));
 }
 
+/** The index has 19.99 and 2026-01-31 in parts, which only a phrase keeps together. */
+function withValuesQuoted(q: string): string {
+  return q.replace(/"[^"]*"?|[^\s"]+/g, (word) => (/^\d+([.,:/-]\d+)+$/.test(word) ? `"${word}"` : word));
+}
+
 function requestOf({ q, producer, limit, cursor }: SearchQuery, scope: KeyScope): object {
   // Of the engine's syntax only quotes and a final star are on, and neither can make a query fail.
   const fields = ['file.filename^3', 'file.producer', 'file.sha256', 'id', 'text'];
-  const should = spellingsOf(wordsOf(q)).map((query) => ({
+  const should = spellingsOf(withValuesQuoted(wordsOf(q))).map((query) => ({
     simple_query_string: {
       query,
       analyze_wildcard: true,
@@ -56,7 +61,7 @@ function requestOf({ q, producer, limit, cursor }: SearchQuery, scope: KeyScope)
     sort: ['_score', 'id'],
     search_after: cursor && decodeCursor(v.strictTuple([v.number(), FileId]), cursor),
     size: limit + 1,
-    _source: ['file'],
+    _source: ['file', 'textCut', 'textMissing'],
     track_total_hits: false,
   };
 }
@@ -83,7 +88,9 @@ export async function searchIndex(
   const files = hits.map(({ _id, _source, highlight }) => {
     const file = known.get(_id);
     const info = file && file.copy !== 'partial' ? file.info() : _source.file;
-    return { ...info, snippets: (highlight?.text ?? []).map(snippetOf) };
+    // The first release took one MiB of a text, and left no mark.
+    const { textMissing, textCut = Boolean(highlight) && (info.size ?? 0) > MiB } = _source;
+    return { ...info, snippets: (highlight?.text ?? []).map(snippetOf), textCut: textCut || undefined, textMissing };
   });
   return {
     files: files.filter(({ state }) => state !== 'deleted'),

@@ -45,7 +45,8 @@ export function createSyncReceive(node: HttpContext & MeshContext): App {
     hex: routes.syncReceiveHex,
     // What a peer took must be taken here too, or it would be stuck in that peer's backlog.
     maxFragmentBytes: limits.fragmentBytes,
-    options: (c) => check(Sender, { ...c.req.query(), ...c.req.param() }),
+    // The hex route may be open without a token, so its senders never count as holders.
+    options: (c) => check(Sender, c.req.param('from') ? c.req.param() : c.req.query()),
     store: (parts, sender) => receive(node, parts, sender),
   });
   return serveService(node, meshService, meshHandlers(node), app);

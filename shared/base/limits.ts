@@ -83,9 +83,18 @@ export const limits = {
   replayBacklog: 10_000,
   /** How many of a channel's latest messages, and of its samples, are kept. */
   channelHistory: 10,
-  /** Files whose text an indexer fetches at once, and how much of each. */
+  /** Files whose text an indexer fetches at once. Documents, and files over `smallTextBytes`, count apart. */
   indexedAtOnce: 64,
-  indexedTextBytes: MiB,
+  largeIndexedAtOnce: 2,
+  smallTextBytes: 256 * KiB,
+  /** The largest --text-limit. An index takes at most 100 MB in a request. */
+  indexedTextBytes: 16 * MiB,
+  /** Entries in one request of a copy between indexes. Each may have that much text. */
+  copiedEntries: 8,
+  /** The largest PDF or office document whose text is read, and what the reading may take. */
+  documentBytes: 128 * MiB,
+  documentMs: 30_000,
+  documentMemoryBytes: 1024 * MiB,
   searchPage: 100,
   /** The task ticks of one node that a scheduler lets overlap. */
   taskTicks: 64,

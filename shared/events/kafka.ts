@@ -1,7 +1,7 @@
 import type { EventEmitter } from 'node:events';
 import type { Admin, BaseOptions } from '@platformatic/kafka';
 import { sum } from '../base/arrays.ts';
-import { messageOf } from '../base/errors.ts';
+import { hasCode, messageOf } from '../base/errors.ts';
 import { limits } from '../base/limits.ts';
 import type { AnyMessageType } from '../protocol/events.ts';
 import { type EventKind, messageTypesFor, topicOf } from '../protocol/events.ts';
@@ -70,6 +70,8 @@ export class Kafka {
 
 /** The library wraps its errors in layers that say only that something failed. */
 export function kafkaTrouble(error: unknown): string {
+  if (hasCode(error, 'PLT_KFK_UNSUPPORTED_COMPRESSION') && messageOf(error).includes('zstd'))
+    return `Kafka: a topic has messages that are compressed with zstd, which Node.js ${process.versions.node} cannot read; run the indexer on 22.15 or later`;
   const inner = error instanceof AggregateError ? error.errors.at(-1) : error instanceof Error && error.cause;
   return inner ? kafkaTrouble(inner) : `Kafka: ${messageOf(error)}`;
 }
@@ -97,7 +99,9 @@ async function offsetsAt(admin: Admin, topics: string[], timestamp: bigint): Pro
 }
 
 export async function measure(admin: Admin, topics: string[]): Promise<Map<string, Totals>> {
-  const names = [...(await admin.listGroups()).keys()].slice(0, limits.page);
+  // Without a list of types, the library asks only for classic groups. A share group has no offsets.
+  const listed = [...(await admin.listGroups({ types: [] })).values()];
+  const names = listed.flatMap(({ id, protocolType }) => (protocolType === 'share' ? [] : id)).slice(0, limits.page);
   const groups = names.length > 0 ? await admin.listConsumerGroupOffsets({ groups: names }) : [];
   const [starts, ends] = [await offsetsAt(admin, topics, earliest), await offsetsAt(admin, topics, latest)];
   return new Map(

@@ -97,7 +97,16 @@ export type Snippet = v.InferOutput<typeof Snippet>;
 
 /** The reply of /search. `mode` is `names` where the node has no index. */
 export const SearchPage = v.object({
-  files: v.array(v.object({ ...FileInfo.entries, snippets: v.array(Snippet) })),
+  files: v.array(
+    v.object({
+      ...FileInfo.entries,
+      snippets: v.array(Snippet),
+      /** Only the start of its text is in the index. */
+      textCut: v.optional(v.literal(true)),
+      /** Why a document's text is not in the index. */
+      textMissing: v.optional(v.string()),
+    }),
+  ),
   next: v.nullable(v.string()),
   mode: v.picklist(['index', 'names']),
   /** Set if the names are those of a node that is behind. */

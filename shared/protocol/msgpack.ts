@@ -1,6 +1,7 @@
 import { Decoder, Encoder } from '@msgpack/msgpack';
 import { DropmeshError, messageOf } from '../base/errors.ts';
 import { limits } from '../base/limits.ts';
+import { lossIn } from './carried.ts';
 
 export const msgpackType = 'application/msgpack';
 
@@ -10,9 +11,11 @@ let encoder = new Encoder(encoding);
 const decoder = new Decoder();
 
 /** MessagePack has no undefined, so no bytes at all stand for it. */
-export function toMsgpack(value: unknown): Buffer<ArrayBuffer> {
+export function toMsgpack(value: unknown, isStrict = false): Buffer<ArrayBuffer> {
   if (value === undefined) return Buffer.alloc(0);
   try {
+    const loss = lossIn(value, isStrict);
+    if (loss) throw new Error(`${loss[0].slice(1) || 'it'} is ${loss[1]}`);
     const bytes = encoder.encodeSharedRef(value);
     if (bytes.length <= limits.unmeteredBodyBytes) return Buffer.from(bytes);
     // A large value is not copied, and takes the encoder's buffer with it.

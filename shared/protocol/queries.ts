@@ -82,6 +82,20 @@ export const StatsQuery = v.object({
 });
 export type StatsQuery = v.InferOutput<typeof StatsQuery>;
 
+/** The path of the Java system's statistics routes. */
+export const JavaStatsPath = v.object({ from: queryDate, to: queryDate, minutes: digits(1, 10 * 366 * 24 * 60) });
+
+const Names = v.optional(
+  v.pipe(
+    v.string(),
+    v.transform((text) => text.split(',').flatMap((name) => name.trim() || [])),
+  ),
+);
+
+export const JavaTotalQuery = v.object({ filterProducers: Names });
+export const JavaDetailedQuery = v.object({ filterProducers: Names, filterConsumers: Names });
+export type JavaStatsQuery = v.InferOutput<typeof JavaStatsPath> & v.InferOutput<typeof JavaDetailedQuery>;
+
 export const ProgressQuery = v.object({
   ids: v.pipe(
     v.optional(v.string(), ''),

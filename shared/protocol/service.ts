@@ -102,4 +102,8 @@ export function pathOfCall(service: string, method: string): string {
   return `/rpc/${service}/${method}`;
 }
 
+export function isOwnService(name: string): boolean {
+  return /^(uploads|mesh|mesh-.*)$/.test(name);
+}
+
 export const callIdHeader = 'dropmesh-call-id';

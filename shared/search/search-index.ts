@@ -5,12 +5,18 @@ import { sha256 } from '../protocol/file.ts';
 import type { FileInfo } from '../protocol/listings.ts';
 import { indexExists, noIndex, SearchEngine } from './engine.ts';
 
+/** What the index has of a file's bytes. Entries of the first release lack `textCut`. */
+export interface Content {
+  text?: string;
+  textCut?: boolean;
+  textMissing?: string;
+}
+
 /** A file in the index. A deleted one stays as a document without `file`, or a late message could bring it back. */
-export interface Entry {
+export interface Entry extends Content {
   id: string;
   indexedAt: number;
   file?: FileInfo;
-  text?: string;
 }
 
 /** A file never changes, so the engine's own versions put every write in its place, in whatever order they come. */
@@ -19,13 +25,21 @@ export const versions = { unread: 1, stored: 2, deleted: 3 };
 const words = { type: 'text', analyzer: 'words' };
 const exact = { type: 'keyword', ignore_above: 1024 };
 
+/** The standard tokenizer keeps report_2026.pdf, 31,770123 and l'architecture each in one piece. */
+const joints = "[_.:,;'‘’]";
+
 const layout = {
+  /** Raised whenever a reindex would find more. */
+  version: 2,
   settings: {
     auto_expand_replicas: '0-1',
     analysis: {
-      // The standard tokenizer keeps report_2026.pdf in one piece.
-      char_filter: { joints: { type: 'mapping', mappings: ['_', '.', ':'].map((joint) => `${joint} => \\u0020`) } },
-      analyzer: { words: { tokenizer: 'standard', char_filter: ['joints'], filter: ['lowercase', 'asciifolding'] } },
+      char_filter: { joints: { type: 'pattern_replace', pattern: joints, replacement: ' ' } },
+      // asciifolding knows only accents that are one character with their letter, and macOS writes them apart.
+      filter: { accents: { type: 'pattern_replace', pattern: '[\\u0300-\\u036f]', replacement: '' } },
+      analyzer: {
+        words: { tokenizer: 'standard', char_filter: ['joints'], filter: ['lowercase', 'accents', 'asciifolding'] },
+      },
     },
   },
   properties: {
@@ -51,6 +65,12 @@ const layout = {
 interface Ownership {
   alias: string;
   task?: string;
+  layout?: number;
+}
+
+interface Description {
+  mappings: { _meta?: { dropmesh?: Ownership } };
+  settings: { index: { blocks?: { write?: string } } };
 }
 
 /** The indexes of one deployment. The alias names the one that answers. */
@@ -72,7 +92,7 @@ export class SearchIndex {
     const mappings = {
       dynamic: false,
       properties,
-      _meta: { dropmesh: { alias: this.alias, task } satisfies Ownership },
+      _meta: { dropmesh: { alias: this.alias, task, layout: layout.version } satisfies Ownership },
     };
     await this.engine.request('PUT', `/${name}`, { body: { settings, mappings, aliases } });
   }
@@ -86,12 +106,14 @@ export class SearchIndex {
     });
   }
 
+  async isOutdated(): Promise<boolean> {
+    const request = { query: { filter_path: '*.mappings._meta' }, timeoutMs: limits.briefMs };
+    const reply = await this.engine.request<Record<string, Description>>('GET', `/${this.alias}/_mapping`, request);
+    return Object.values(reply).some(({ mappings }) => (mappings._meta?.dropmesh?.layout ?? 1) < layout.version);
+  }
+
   /** Undefined if there is no such index. `task` is set only if a reindex of this deployment made it. */
   async describe(name: string): Promise<{ task?: string; retired: boolean } | undefined> {
-    interface Description {
-      mappings: { _meta?: { dropmesh?: Ownership } };
-      settings: { index: { blocks?: { write?: string } } };
-    }
     const reply = await this.engine.request<Record<string, Description>>('GET', `/${name}`, { unless: [noIndex] });
     if (!reply) return undefined;
     const ownership = reply[name]?.mappings._meta?.dropmesh;

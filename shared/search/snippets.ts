@@ -15,6 +15,12 @@ export function snippetOf(marked: string): Snippet {
   return snippet;
 }
 
+/** For a hit whose text is not all in the index. */
+export function remarkOn({ textCut, textMissing }: { textCut?: boolean; textMissing?: string }): string | undefined {
+  if (textMissing) return `Its text is not searched: ${textMissing}.`;
+  return textCut ? 'Only the start of its text is searched.' : undefined;
+}
+
 /** The text, cut so that every second piece is a match. */
 export function piecesOf({ text, marks }: Snippet): string[] {
   const edges = [0, ...marks.flat(), text.length];

@@ -2,7 +2,7 @@ import type { AggregationCursor, Document } from 'mongodb';
 import { groupBy } from '../base/arrays.ts';
 import { DropmeshError } from '../base/errors.ts';
 import { limits } from '../base/limits.ts';
-import type { StatsQuery } from '../protocol/queries.ts';
+import type { JavaStatsQuery, StatsQuery } from '../protocol/queries.ts';
 import { isRunList } from '../protocol/runs.ts';
 import type { KeyScope } from '../protocol/scope.ts';
 import type { Stats } from '../protocol/status.ts';
@@ -73,6 +73,36 @@ export function readSenders(store: Store): Promise<{ producer: string; at: Date 
     .toArray();
 }
 
+function checkRows(count: number): void {
+  if (count > limits.statsRows)
+    throw new DropmeshError('bad_request', `more than ${limits.statsRows} intervals: choose a longer interval`);
+}
+
+/** The Java system lays its intervals from `from`, and lists the empty ones too. */
+export async function readJavaStats(store: Store, query: JavaStatsQuery, scope: KeyScope): Promise<Stats> {
+  const { from, to, minutes, filterProducers, filterConsumers } = query;
+  if (from > to) throw new DropmeshError('bad_request', 'from must not be after to');
+  const interval = minutes * 60_000;
+  const length = Math.max(Math.ceil((Math.min(to, store.now.getTime()) - from) / interval), 0);
+  checkRows(length);
+  const match = {
+    at: { $gte: new Date(from), $lt: new Date(from + length * interval) },
+    ...(filterProducers?.length && { producer: { $in: filterProducers } }),
+    ...(filterConsumers?.length && { consumer: { $in: filterConsumers } }),
+  };
+  const place = { $floor: { $divide: [{ $subtract: [{ $toDouble: '$at' }, from] }, interval] } };
+  const counts = countsOf(store, match, scope);
+  const rows = await counts<{ _id: number; count: number }>([
+    { $group: { _id: place, count: { $sum: '$count' } } },
+  ]).toArray();
+  const found = new Map(rows.map(({ _id, count }) => [_id, count]));
+  return Array.from({ length }, (_, i) => ({
+    startDate: compactDate(from + i * interval),
+    endDate: compactDate(from + (i + 1) * interval),
+    count: found.get(i) ?? 0,
+  }));
+}
+
 /** Intervals in which nothing was stored are left out. */
 export async function readStats(store: Store, query: StatsQuery, scope: KeyScope = {}): Promise<Stats> {
   const { interval, producer, consumer, by, top, to = store.now.getTime(), from = to - dayMs } = query;
@@ -90,9 +120,7 @@ export async function readStats(store: Store, query: StatsQuery, scope: KeyScope
     { $sort: { _id: 1 } },
     { $limit: limits.statsRows + 1 },
   ]).toArray();
-  if (rows.length > limits.statsRows) {
-    throw new DropmeshError('bad_request', `more than ${limits.statsRows} intervals: choose a longer interval`);
-  }
+  checkRows(rows.length);
   return rows.map(({ _id: { start, name }, count }) => ({
     startDate: compactDate(start),
     endDate: compactDate(start + interval),

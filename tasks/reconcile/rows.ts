@@ -1,3 +1,4 @@
+import { checkServerIdentity, type PeerCertificate } from 'node:tls';
 import type { Client, QueryOptions, types } from 'cassandra-driver';
 import * as v from 'valibot';
 import { chunk } from '../../shared/base/arrays.ts';
@@ -51,6 +52,15 @@ function fieldsOf({ columns }: Table, row: types.Row): Fields {
   );
 }
 
+/** The driver knows each server only by its address, so a certificate may be for that or for any contact point. */
+function identityCheck(contactPoints: string[]): typeof checkServerIdentity {
+  const names = contactPoints.map((point) => point.replace(/^(?:\[(.*)\]|([^:]*))(?::\d+)?$/, '$1$2'));
+  return (address: string, certificate: PeerCertificate) => {
+    const faults = [...names, address].map((name) => checkServerIdentity(name, certificate));
+    return faults.includes(undefined) ? undefined : faults[0];
+  };
+}
+
 /** One keyspace. Rows come out as documents would have them. */
 export class Rows {
   readonly #client: Client;
@@ -66,7 +76,9 @@ export class Rows {
     const client = new driver.Client({
       ...cluster,
       credentials: username ? { username, password } : undefined,
-      sslOptions: tls ? { rejectUnauthorized: true } : undefined,
+      sslOptions: tls
+        ? { rejectUnauthorized: true, checkServerIdentity: identityCheck(cluster.contactPoints) }
+        : undefined,
       isMetadataSyncEnabled: false,
       monitorReporting: { enabled: false },
       queryOptions: { prepare: true, isIdempotent: true, consistency: driver.types.consistencies.localQuorum },

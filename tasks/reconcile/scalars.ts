@@ -12,6 +12,8 @@ export interface Scalar {
   toRow: v.GenericSchema<unknown, string>;
 }
 
+const keyword = { type: 'keyword', ignore_above: 256 };
+
 const asJson = (column: string): string => `toJson(${column})`;
 
 /** The index reads 7 and "7" alike. A number keeps the digits that it was written with. */
@@ -37,10 +39,11 @@ function whole(type: string, bits: number): Scalar {
   return plain({ type }, spelled(`must be a whole number from ${-end} to ${end - 1n}`, fits));
 }
 
-/** A number that a double cannot hold. */
+/** A number that a double cannot hold. The index compares the nearest double, and the document keeps every digit. */
 function exact(rule: string, pattern: RegExp): Scalar {
   const toRow = spelled(rule, (text) => pattern.test(text));
-  return { ...plain({ type: 'keyword' }, toRow), toDocument: String };
+  const mapping = { type: 'double', ignore_malformed: true, fields: { keyword } };
+  return { ...plain(mapping, toRow), toDocument: String };
 }
 
 const numeral = /^-?\d+(\.\d+)?(e[+-]?\d{1,9})?$/i;
@@ -81,7 +84,7 @@ function textThat(rule: string, fits: (text: string) => boolean): Scalar['toRow'
 
 const isDay = (text: string): boolean =>
   /^[+-]\d{4,7}-\d\d-\d\d$/.test(text) || (text.length === 10 && dayExists(text));
-const words = { type: 'text', fields: { keyword: { type: 'keyword', ignore_above: 256 } } };
+const words = { type: 'text', fields: { keyword } };
 const date = { type: 'date', ignore_malformed: true };
 const uuid = (version: string): RegExp =>
   new RegExp(`^[\\da-f]{8}-[\\da-f]{4}-${version}[\\da-f]{3}-[\\da-f]{4}-[\\da-f]{12}$`, 'i');

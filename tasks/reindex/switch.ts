@@ -20,7 +20,7 @@ interface CopyStatus {
 /** Adds what the new index lacks, or has in an older version. Resolves with the engine's task. */
 async function startCopy({ engine }: SearchIndex, from: string, to: string, since: number): Promise<string> {
   await engine.request('POST', `/${from}/_refresh`);
-  const source = { index: from, size: limits.indexedAtOnce * 2, query: { range: { indexedAt: { gte: since } } } };
+  const source = { index: from, size: limits.copiedEntries, query: { range: { indexedAt: { gte: since } } } };
   const body = { conflicts: 'proceed', source, dest: { index: to, version_type: 'external' } };
   const query = { wait_for_completion: 'false', refresh: 'true' };
   return (await engine.request<{ task: string }>('POST', '/_reindex', { body, query })).task;
@@ -38,22 +38,51 @@ async function standingOf({ engine }: SearchIndex, task: string): Promise<'runni
   return status.completed ? 'done' : 'running';
 }
 
+/** The index that answers, and the one that is being replaced. */
+interface Aliases {
+  live: string | undefined;
+  from: string | undefined;
+}
+
+function previousOf(name: string): string {
+  return `${name}.previous`;
+}
+
+async function readAliases(search: SearchIndex, name: string): Promise<Aliases> {
+  const live = await search.live();
+  return { live, from: live === name ? await search.live(previousOf(name)) : live };
+}
+
 /**
  * One step of the change to a new index; null when it is over. Live events went to the old one meanwhile, so that is
  * copied, the alias moves, the old index is closed to writes, and what it took during the first copy is copied too.
  * The old one keeps a second alias until the end, so a try that starts afresh finds its place.
  */
-export async function switchTo({ search, name, run: { signal } }: Finishing, state: Switch): Promise<Switch | null> {
+export async function switchTo(finishing: Finishing, state: Switch): Promise<Switch | null> {
+  const { search, name } = finishing;
+  const before = await readAliases(search, name);
+  if (state.copy && state.copy.from !== before.from) return {};
+  return switchFrom(finishing, state, before).catch(async (error) => {
+    // The old index may be deleted at any moment, and an indexer then makes another.
+    const { live, from } = await readAliases(search, name);
+    if (live === before.live && from === before.from) throw error;
+    return {};
+  });
+}
+
+async function switchFrom(
+  { search, name, run: { signal } }: Finishing,
+  state: Switch,
+  { live, from }: Aliases,
+): Promise<Switch | null> {
   const { engine, alias } = search;
-  const previous = `${name}.previous`;
+  const previous = previousOf(name);
   const change = (...actions: object[]): Promise<unknown> => engine.request('POST', '/_aliases', { body: { actions } });
-  const live = await search.live();
-  const from = live === name ? await search.live(previous) : live;
   const { copy, copiedAt } = state;
   if (copy) {
     const standing = await standingOf(search, copy.task);
     if (standing === 'running') return pause(limits.taskCheckpointMs, signal).then(() => state);
-    if (standing === 'lost' || copy.from !== from) return {};
+    if (standing === 'lost') return {};
     if (live === name && copy.last) return change({ remove: { index: from, alias: previous } }).then(() => null);
   }
   const takeOver = { add: { index: name, alias, is_write_index: true } };

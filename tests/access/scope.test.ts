@@ -3,7 +3,7 @@ import { defineService } from '../../client/index.ts';
 import { encodeBatch } from '../../shared/protocol/batch.ts';
 import { toMsgpack } from '../../shared/protocol/msgpack.ts';
 import { workFolder } from '../cli/support.ts';
-import { callRoute, file, routes } from '../functions/routes.ts';
+import { callRoute, file, javaStats, routes } from '../functions/routes.ts';
 import { refusal, useNodes } from '../support/in-process.ts';
 import { scrape } from '../support/metrics.ts';
 import { flipStoredBit } from '../support/mongod.ts';
@@ -21,6 +21,7 @@ const send = (node, parts, secret = token) =>
 const outside = {
   200: [
     'GET /versions',
+    ...javaStats.map((path) => `GET ${path}`),
     ...['/files', '/changes', '/stats', '/status', '/', '/progress', '/metrics', '/openapi.json'].map(
       (path) => `GET ${path}`,
     ),

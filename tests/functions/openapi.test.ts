@@ -103,6 +103,8 @@ test('real replies of every operation fit what it describes', async () => {
   await call(200, `POST /api/consumer/fragment/${checksum}`, body);
   await call(200, `POST /api/consumer/fragment/sync/b/${checksum}`, body);
   await call(400, 'POST /api/consumer/fragment/0', body);
+  for (const kind of ['total', 'detailed'])
+    await call(200, `GET /api/consumer/fragment/statistics/${kind}/20260101000000/20260102000000/60`);
   await call(201, 'POST /files?producer=curl&filename=f', 'x', { 'content-length': '1' });
   const report = { ...cleanReport, stuck: 1, problems: [{ filename: 'f', state: 'stuck', reason: 'locked' }] };
   await call(200, 'POST /rpc/uploads/report', toMsgpack({ producer: 'p1', report }));

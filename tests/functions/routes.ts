@@ -32,6 +32,10 @@ const greeting = { node: 'a', service: 'mesh', method: 'greet', input: toMsgpack
 const lockPath = '/locks/:node/:key{.+}';
 const grant = { node: 'a', key: 'k', owner: 'me', fence: 1, leaseMs: 60_000 };
 
+export const javaStats = ['total', 'detailed'].map(
+  (kind) => `/api/consumer/fragment/statistics/${kind}/:from/:to/:minutes`,
+);
+
 /** The right that each route needs, and its status if it then refuses for another reason. DELETE is last, so that the others find the file. */
 export const routes = [
   ['send', 'POST', '/ingest', file.json(1)],
@@ -64,6 +68,7 @@ export const routes = [
   ['send', 'POST', '/runs', JSON.stringify({ path: 'secret.txt', timestamp: 1, size: 1, sha256: file.sha256 })],
   ...['/runs', '/changes/runs'].map((path) => ['read', 'GET', path]),
   ...['', '/files', '/SHA256SUMS'].map((end) => ['read', 'GET', `/runs/:id${end}`, undefined, 404]),
+  ...javaStats.map((path) => ['read', 'GET', path]),
   ['read', 'HEAD', '/files/:id/content'],
   ['read', 'GET', '/tree/'],
   ['read', 'GET', '/tree/*'],
@@ -126,6 +131,7 @@ export function callRoute(node, [, method, pattern, body], headers, taskId = id)
   const values = { id: pattern.startsWith('/tasks') ? taskId : id, md5: checksum, from: 'b', name: 'theirs' };
   const path = pattern
     .replace(lockPath, '/locks/a/k')
+    .replace(':from/:to/:minutes', '20260101000000/20260102000000/60')
     .replace('*', `p1/${file.head.filename}`)
     .replace(/:(\w+)/g, (_, name) => values[name]);
   const length = body === 'whole' && { 'content-length': String(body.length) };

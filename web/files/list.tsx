@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
 import type { FilesPage, SearchPage, Snippet } from '../../shared/protocol/listings.ts';
-import { piecesOf } from '../../shared/search/snippets.ts';
+import { piecesOf, remarkOn } from '../../shared/search/snippets.ts';
 import { get, nextRows } from '../api.ts';
 import { legible } from '../format.ts';
 import { useLoad } from '../load.ts';
@@ -25,6 +25,7 @@ function Title({ file }: { file: Found }): VNode {
       {file.snippets?.map((snippet) => (
         <Excerpt key={snippet.text} {...snippet} />
       ))}
+      {remarkOn(file) && <p class="remark">{remarkOn(file)}</p>}
     </>
   );
 }

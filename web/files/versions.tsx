@@ -1,4 +1,5 @@
 import type { VNode } from 'preact';
+import { paddingWarning } from '../../shared/protocol/padding.ts';
 import { type FileInfo, get, nextRows } from '../api.ts';
 import { counted } from '../format.ts';
 import { useLoad } from '../load.ts';
@@ -43,11 +44,12 @@ export function Versions(props: Props): VNode {
   const columns = (newest: string | undefined): Column<Listed>[] => [
     {
       title: 'Version',
-      cell: ({ id, timestamp, sha256 }) => (
+      cell: (file) => (
         <>
-          <Time time={timestamp} /> {id === newest && <Badge tone="plain">Newest</Badge>}
-          <code class="checksum">id {id}</code>
-          {sha256 && <code class="checksum">SHA-256 {sha256}</code>}
+          <Time time={file.timestamp} /> {file.id === newest && <Badge tone="plain">Newest</Badge>}
+          <code class="checksum">id {file.id}</code>
+          {file.sha256 && <code class="checksum">SHA-256 {file.sha256}</code>}
+          {paddingWarning(file) && <p class="remark">{paddingWarning(file)}</p>}
         </>
       ),
     },

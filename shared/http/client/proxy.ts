@@ -1,8 +1,10 @@
 import type { Agent, AgentOptions } from 'node:http';
-import { BlockList, isIP } from 'node:net';
+import { isIP } from 'node:net';
+import * as v from 'valibot';
 import { DropmeshError } from '../../base/errors.ts';
 import { limits } from '../../base/limits.ts';
 import { isLoopback } from '../loopback.ts';
+import { isInNetworks, Network } from '../networks.ts';
 
 type Environment = Record<string, string | undefined>;
 
@@ -15,13 +17,10 @@ function variable(env: Environment, name: string): string {
 function excludes(entry: string, host: string, port: string): boolean {
   const [, name = entry, only = port] = /^(\[.*\]|[^:]*):(\d+)$/.exec(entry) ?? [];
   if (only !== port) return false;
-  const [address = '', bits] = name.replace(/[[\]]/g, '').split('/');
-  const version = isIP(address);
+  const network = name.replace(/[[\]]/g, '');
   if (name.endsWith('*')) return host.startsWith(name.slice(0, -1));
-  if (version === 0) return !isIP(host) && `.${host}`.endsWith(name.replace(/^\*?\.?/, '.').replace(/\.$/, ''));
-  const [network, type, length] = [new BlockList(), version === 6 ? 'ipv6' : 'ipv4', version === 6 ? 128 : 32] as const;
-  network.addSubnet(address, Math.min(Number(bits) || (bits === '0' ? 0 : length), length), type);
-  return isIP(host) === version && network.check(host, type);
+  if (v.is(Network, network)) return isInNetworks(host, [network]);
+  return !isIP(host) && `.${host}`.endsWith(name.replace(/^\*?\.?/, '.').replace(/\.$/, ''));
 }
 
 /** The proxy that the environment names for a URL, if any. */

@@ -4,6 +4,7 @@ import { limits } from '../../base/limits.ts';
 import { check } from '../../base/values.ts';
 import { fromMsgpack, toMsgpack } from '../../protocol/msgpack.ts';
 import type { Method, Received, Sent, Service } from '../../protocol/service.ts';
+import { isOwnService } from '../../protocol/service.ts';
 
 export interface CallOptions {
   /** The node that is to run the call. By default it is the one that the client talks to. */
@@ -58,10 +59,11 @@ function resultOf({ service, method }: PackedCall, { output }: Method, reply: Ui
 }
 
 export function serviceClient<S extends Service>(service: S, carry: Carrier, defaults?: CallOptions): ServiceClient<S> {
+  const isStrict = !isOwnService(service.name);
   const methods = Object.entries(service.methods).map(([name, method]) => {
     const call = async (input: unknown, own?: CallOptions): Promise<unknown> => {
       const options = { ...defaults, ...own };
-      const packed = { service: service.name, method: name, input: toMsgpack(input) };
+      const packed = { service: service.name, method: name, input: toMsgpack(input, isStrict) };
       // No caller would be there to hear the target's complaint.
       if (method.delivery && method.input) check(method.input, fromMsgpack(packed.input));
       if (method.delivery === 'forget') return forget(() => carry(packed, options, false), options);

@@ -9,6 +9,7 @@ import { inScope, isLimited, type KeyScope, scopeOf } from '../../protocol/scope
 import { type Right, rights } from '../../protocol/service.ts';
 import type { FileMention } from '../../protocol/status.ts';
 import { isLoopback } from '../loopback.ts';
+import { isInNetworks } from '../networks.ts';
 import type { RequestContext } from './app.ts';
 import { headerOf } from './body.ts';
 import { openSession, sessionCookieOf, startSession } from './session.ts';
@@ -24,6 +25,8 @@ export interface AccessOptions {
   anyHost?: boolean;
   /** Take a caller's address from X-Forwarded-For. */
   trustProxy?: boolean;
+  /** The networks that may post hex envelopes without a token. */
+  hexFrom?: string[];
 }
 
 type Key = KeyRecord & Pick<KeyInfo, 'state'>;
@@ -135,6 +138,15 @@ export class Access {
     if (cookie) this.#callerNames.set(c, caller.name);
     checkRight(caller, demand.right);
     return caller;
+  }
+
+  /** For the hex routes, whose Java clients cannot send a token. Only a browser sends an Origin. */
+  admitHex(c: RequestContext, demand: Demand & { right: Right }): Caller | Promise<Caller> {
+    const { hexFrom = [] } = this.#options;
+    const isPlain = hexFrom.length > 0 && !headerOf(c, 'authorization') && !headerOf(c, 'origin');
+    return isPlain && isInNetworks(this.#addressOf(c) ?? '', hexFrom)
+      ? { name: '(hex)', can: [demand.right] }
+      : this.admit(c, demand);
   }
 
   async #admitKey(c: RequestContext, secret: string, demand: Demand): Promise<Caller> {

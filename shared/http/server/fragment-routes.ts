@@ -7,6 +7,7 @@ import type { Part } from '../../protocol/fragment.ts';
 import { decodeHexEnvelope, decodeJsonFragment } from '../../protocol/json-fragment.ts';
 import type { Outcome, Reply } from '../../protocol/reply.ts';
 import type { Route } from '../../protocol/routes/route.ts';
+import type { Right } from '../../protocol/service.ts';
 import type { Caller } from './access.ts';
 import { checkProducer, checkSendable } from './access.ts';
 import {
@@ -40,7 +41,8 @@ function isPart(item: Part | Rejection): item is Part {
 /** The way from any of the three wire formats to `intake.store`. */
 export function serveFragments<Options>(node: HttpContext, app: App, intake: Intake<Options>): void {
   const { maxFragmentBytes } = intake;
-  const right = intake.native.right ?? 'full';
+  const right = intake.native.right as Right;
+  const demand = { right, scoped: intake.native.scoped };
   const singles = new GroupCommit<Part, Reply>();
 
   /** A lone fragment shares its journal writes with others that wait, and its outcome becomes the status. */
@@ -77,8 +79,11 @@ export function serveFragments<Options>(node: HttpContext, app: App, intake: Int
     }
   }
 
-  async function receive(c: RequestContext, decode: (body: Buffer) => Part | (Part | Rejection)[]): Promise<Reply> {
-    const caller = await node.access.admit(c, { right, scoped: intake.native.scoped });
+  async function receive(
+    c: RequestContext,
+    caller: Caller,
+    decode: (body: Buffer) => Part | (Part | Rejection)[],
+  ): Promise<Reply> {
     const options = intake.options(c);
     const rules = { maxBytes: limits.bodyBytes, peer: right === 'full', recycle: true };
     return withBody(c, node.budget, rules, (body, reserve) => {
@@ -96,7 +101,7 @@ export function serveFragments<Options>(node: HttpContext, app: App, intake: Int
 
   app
     .post(patternOf(intake.native), async (c) => {
-      const reply = await receive(c, (body) => {
+      const reply = await receive(c, await node.access.admit(c, demand), (body) => {
         const batch = isBatch(body) || c.req.header('content-type') === batchType;
         if (!batch) return decodeJsonFragment(body, maxFragmentBytes);
         // A peer takes an outcome's error for final, and sends a refused batch again: its bytes were good when it left.
@@ -106,7 +111,8 @@ export function serveFragments<Options>(node: HttpContext, app: App, intake: Int
     })
     .post(patternOf(intake.hex), async (c) => {
       try {
-        await receive(c, (body) => decodeHexEnvelope(body, c.req.param('md5') ?? '', maxFragmentBytes));
+        const caller = await node.access.admitHex(c, demand);
+        await receive(c, caller, (body) => decodeHexEnvelope(body, c.req.param('md5') ?? '', maxFragmentBytes));
         return c.text('OK');
       } catch (cause) {
         // These clients expect exactly KO, so the cause goes in a header.

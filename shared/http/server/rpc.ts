@@ -4,7 +4,14 @@ import { check } from '../../base/values.ts';
 import type { Actor } from '../../protocol/audit.ts';
 import { fromMsgpack, msgpackType, toMsgpack } from '../../protocol/msgpack.ts';
 import type { Right } from '../../protocol/service.ts';
-import { callIdHeader, type Handlers, pathOfCall, type Service, type ServiceCall } from '../../protocol/service.ts';
+import {
+  callIdHeader,
+  type Handlers,
+  isOwnService,
+  pathOfCall,
+  type Service,
+  type ServiceCall,
+} from '../../protocol/service.ts';
 import type { Access, Caller } from './access.ts';
 import type { App, HttpContext, RequestContext } from './app.ts';
 import { createApp } from './app.ts';
@@ -44,9 +51,9 @@ export function actorOfCall({ access }: HttpContext, call: ServiceCall): Actor {
   return IncomingCall.actorOf(call as IncomingCall, access);
 }
 
-function encodeResult(result: unknown): Buffer<ArrayBuffer> {
+function encodeResult(result: unknown, isStrict: boolean): Buffer<ArrayBuffer> {
   try {
-    return toMsgpack(result);
+    return toMsgpack(result, isStrict);
   } catch (cause) {
     throw new DropmeshError('internal', `the method ran, but ${messageOf(cause)}`, cause);
   }
@@ -59,6 +66,7 @@ export function serveService<S extends Service>(
   app = createApp(node.log, node.access),
 ): App {
   const { right = 'full', scoped } = service;
+  const isStrict = !isOwnService(service.name);
   const demand = { right, scoped };
   const rules = { maxBytes: limits.rpcBodyBytes, peer: right === 'full' };
   for (const [name, { input, output, timer }] of Object.entries(service.methods)) {
@@ -68,7 +76,7 @@ export function serveService<S extends Service>(
       const call = new IncomingCall(c, caller, right);
       return withBody(c, node.budget, rules, async (body) => {
         const result = await timed(() => handle(input && check(input, fromMsgpack(body)), call));
-        return new Response(encodeResult(output && result), { headers: { 'content-type': msgpackType } });
+        return new Response(encodeResult(output && result, isStrict), { headers: { 'content-type': msgpackType } });
       });
     };
     app.post(pathOfCall(service.name, name), (c) => {

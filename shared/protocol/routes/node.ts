@@ -1,8 +1,30 @@
 import * as v from 'valibot';
-import { ProgressQuery, StatsQuery, StatusQuery, TaskTickQuery } from '../queries.ts';
+import {
+  JavaDetailedQuery,
+  JavaStatsPath,
+  JavaTotalQuery,
+  ProgressQuery,
+  StatsQuery,
+  StatusQuery,
+  TaskTickQuery,
+} from '../queries.ts';
 import { Progress, Stats, Status } from '../status.ts';
 import { TaskTickResult, TickResult } from '../tick.ts';
-import { json, query, type Route } from './route.ts';
+import { json, parameters, query, type Route } from './route.ts';
+
+const javaStats = {
+  method: 'get',
+  right: 'read',
+  scoped: true,
+  parameters: parameters('path', JavaStatsPath.entries, {
+    from: 'The start of the first interval, as `yyyyMMddHHmmss` in UTC.',
+    to: 'No interval starts after this, or after now.',
+    minutes: 'The length of an interval.',
+  }),
+  replies: { 200: ['Every interval, also the empty ones.', json(Stats)] },
+} satisfies Partial<Route>;
+
+const filterProducers = "Only these producers' fragments. Commas part the names.";
 
 export const nodeRoutes = {
   getStatus: {
@@ -15,6 +37,18 @@ export const nodeRoutes = {
       scope: "`node` leaves out the peers' findings, and stops its counts at 100,000.",
     }),
     replies: { 200: ['The state, and in `findings` what is wrong on any node.', json(Status)] },
+  },
+  getJavaTotal: {
+    ...javaStats,
+    path: '/api/consumer/fragment/statistics/total/{from}/{to}/{minutes}',
+    summary: 'Count the fragments stored in each interval, as the Java system does',
+    query: query(JavaTotalQuery, { filterProducers }),
+  },
+  getJavaDetailed: {
+    ...javaStats,
+    path: '/api/consumer/fragment/statistics/detailed/{from}/{to}/{minutes}',
+    summary: 'Count the fragments that came through some consumers, as the Java system does',
+    query: query(JavaDetailedQuery, { filterProducers, filterConsumers: 'Only those that came through these nodes.' }),
   },
   getStats: {
     method: 'get',

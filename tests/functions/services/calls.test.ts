@@ -1,3 +1,4 @@
+import fc from 'fast-check';
 import * as v from 'valibot';
 import { beforeEach, expect, test } from 'vitest';
 import { DropmeshError, defineService } from '../../../client/index.ts';
@@ -20,6 +21,64 @@ test('bytes and dates arrive as they were sent, also through another node', asyn
     const { bytes, at } = await clientOf(a).service(shop).echo(value, { node });
     expect([[...bytes], at]).toEqual([[0, 255, 1], value.at]);
   }
+});
+
+test('every argument and every result arrives as it was sent, or the call fails and names it', async () => {
+  const any = v.any();
+  const mirror = defineService({ name: 'mirror', methods: { take: { input: any }, give: { output: any } } });
+  let held: unknown;
+  const handlers = {
+    take(value) {
+      held = value;
+    },
+    give: () => held,
+  };
+  await a.configure({ extend: (context) => plugIn(context, (host) => host.serve(mirror, handlers), 'a', clientOf) });
+  const client = clientOf(a).service(mirror);
+  // What the manual allows: a field that is undefined is left out, -0 is 0, and any bytes are a Uint8Array.
+  const plain = (value) => {
+    if (value instanceof Uint8Array) return { bytes: [...value] };
+    if (Array.isArray(value)) return Array.from(value, plain);
+    if (Object.prototype.toString.call(value) !== '[object Object]') return value === 0 ? 0 : value;
+    return Object.entries(value).flatMap(([key, item]) => (item === undefined ? [] : [{ key, item: plain(item) }]));
+  };
+  const kinds = { withMap: true, withSet: true, withBigInt: true, withDate: true, withTypedArray: true };
+  const values = fc.anything({
+    ...kinds,
+    withBoxedValues: true,
+    withSparseArray: true,
+    withNullPrototype: true,
+    maxDepth: 2,
+  });
+  const outcomes = new Set();
+  const check = async (sent, arrival) => {
+    const outcome = await arrival.then(
+      (arrived) => expect(plain(arrived)).toStrictEqual(plain(sent)) && 'arrived',
+      ({ message }) => expect(message).toMatch(/cannot carry the value: .* is /s) && 'named',
+    );
+    outcomes.add(outcome);
+  };
+  const property = fc.asyncProperty(values, async (sent) => {
+    await check(
+      sent,
+      client.take(sent).then(() => held),
+    );
+    held = sent;
+    await check(sent, client.give());
+  });
+  await fc.assert(property, { numRuns: 300 });
+  expect(outcomes.size).toBe(2);
+
+  const named = [
+    [{ tags: [new Set([1])] }, 'tags.0 is of the class Set'],
+    [new Map([[1, 2]]), 'it is of the class Map'],
+    [{ link: new URL('http://a.test') }, 'link is of the class URL'],
+    [{ cause: new RangeError('x') }, 'cause is of the class RangeError'],
+    [{ samples: new Float32Array(1) }, 'samples is of the class Float32Array'],
+    [{ text: `${'x'.repeat(300)}\ud800` }, 'text is not valid Unicode'],
+    [[1, undefined], '1 is undefined'],
+  ];
+  for (const [value, cause] of named) expect((await failure(client.take(value))).message).toContain(cause);
 });
 
 test('the target is fixed in the client, or chosen for one call', async () => {

@@ -34,6 +34,29 @@ test('two of the example workers process each file once', async () => {
   for (const i of texts.keys()) await mesh.nodes[1].process.says(new RegExp(`f${i} has ${i} lines`));
 });
 
+test('the examples go on after their node has been killed', async () => {
+  const plugins = ['line-count', 'find-empty'].flatMap((name) => ['--plugin', `examples/${name}.mjs`]);
+  const uris = [0, 1].map(() => freshDatabase(inject('mongoUri')));
+  const mesh = await Mesh.start(uris, { flags: [...plugins, '--lease=1s'] });
+  onTestFinished(() => mesh.close());
+  const [[node], client] = [mesh.nodes, clientOf(mesh.nodes[0])];
+  const env = { DROPMESH_URL: node.url };
+  const worker = new Process(process.execPath, ['examples/worker.mjs', mesh.folder()], { env }).start();
+  mesh.processes.push(worker);
+  await client.put('one\n', { producer: 'p1', filename: 'before' });
+  await worker.says(/before: 1/);
+  const task = await client.startTask({ type: 'find-empty', params: { producers: ['p1'] } });
+  await node.process.kill();
+  await worker.says(/trying again/);
+  await node.start();
+  mesh.run(['tick', '--nodes', mesh.urls, '--every', '200ms']);
+  expect(
+    await until('the task ends', async () => (await client.task(task.id)).endedAt && client.task(task.id)),
+  ).toMatchObject({ state: 'done', succeeded: 1 });
+  await client.put('one\ntwo\n', { producer: 'p1', filename: 'after' });
+  await worker.says(/after: 2/);
+});
+
 test('the manual shows the example as it is', () => {
   expect(readFileSync('docs/services.md', 'utf8')).toContain(readFileSync('examples/line-count.mjs', 'utf8'));
 });

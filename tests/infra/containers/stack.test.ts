@@ -7,7 +7,7 @@ import { text } from 'node:stream/consumers';
 import { GetObjectCommand, PutObjectCommand } from '@aws-sdk/client-s3';
 import { getSignedUrl } from '@aws-sdk/s3-request-presigner';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { MiB } from '../../../shared/base/limits.ts';
+import { limits, MiB } from '../../../shared/base/limits.ts';
 import { encodePath } from '../../../shared/http/server/path.ts';
 import { encodeJsonFragment, md5, toHex } from '../../../shared/protocol/json-fragment.ts';
 import { clientOf } from '../../access/support.ts';
@@ -61,6 +61,11 @@ test.each([
   const usual = await servicesOf();
   const added = (await servicesOf('--profile', profile)).filter((name) => !usual.includes(name));
   expect(added.sort()).toEqual(services);
+});
+
+test.each(['/nodes/', '/locks/'])('under %s the gateway waits longer than a request for a lock does', (path) => {
+  const [, location] = readFileSync('infra/nginx.conf', 'utf8').split(`location ${path} {`);
+  expect(/^[^}]*proxy_read_timeout (\d+)m;/.exec(location)[1] * 60_000).toBeGreaterThan(limits.lockWaitMs);
 });
 
 describe('the running stack', () => {

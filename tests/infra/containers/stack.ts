@@ -48,15 +48,20 @@ export class Stack {
     return stack;
   }
 
-  /** Takes the # off the example's lines for the profile s3. Garage is conda-forge's, so that no registry is needed. */
+  /** Takes the # off the example's lines for a profile. */
+  askFor(profile) {
+    const lines = exampleText.split('\n\n').find((part) => part.includes(`#COMPOSE_PROFILES=${profile}`));
+    Object.assign(this.settings, parseEnv(lines.replace(/^#(?=\w)/gm, '')));
+  }
+
+  /** Garage is conda-forge's, so that no registry is needed. */
   async askForS3() {
     const [folder, GARAGE_IMAGE] = [join(this.root, 'garage'), `${this.project}-garage:local`];
     cpSync(join(await installGarage(), 'bin/garage'), join(folder, 'garage'));
     writeFileSync(join(folder, 'Dockerfile'), 'FROM scratch\nCOPY garage /garage\n');
     await docker('build', '--tag', GARAGE_IMAGE, folder);
-    const lines = exampleText.split('\n\n').find((part) => part.includes('#COMPOSE_PROFILES=s3'));
-    const S3_SECRET = randomBytes(32).toString('hex');
-    Object.assign(this.settings, parseEnv(lines.replace(/^#(?=\w)/gm, '')), { S3_SECRET, GARAGE_IMAGE });
+    this.askFor('s3');
+    Object.assign(this.settings, { S3_SECRET: randomBytes(32).toString('hex'), GARAGE_IMAGE });
   }
 
   composeWith(changes, ...args) {

@@ -10,6 +10,7 @@ import { clientOf } from '../../functions/services/support.ts';
 import { useNodes } from '../../support/in-process.ts';
 import { freshDatabase, Mesh } from '../../support/mesh.ts';
 import { reservePort } from '../../support/ports.ts';
+import { until } from '../../support/wait.ts';
 import { finish, runTask } from '../../tasks/support.ts';
 import { cases, createShop, pairOf, plantRecords } from './records.ts';
 import { Cassandra } from './servers/cassandra.ts';
@@ -69,6 +70,53 @@ test('a dry run counts the same and writes nothing, and own token ranges cover j
   expect(await stateOf('dry', ids)).toEqual(before);
   const task = await clientOf(a).startTask({ type: 'reconcile', ranges: [{ table: 'dry', from: '0' }] });
   expect((await finish(a, task)).succeeded).toBe((await rowsOf('SELECT id FROM shop.dry WHERE token(id) > 0')).length);
+});
+
+test('decimal and varint sort and range as numbers, and keep their digits', async () => {
+  await cql.execute('CREATE TABLE shop.sums (id uuid PRIMARY KEY, timestamp timestamp, price decimal, count varint)');
+  const rows = [
+    ['-1.50', '-2'],
+    ['9.990', '9'],
+    ['10.00', '10'],
+    ['1E+30', `1${'0'.repeat(30)}`],
+  ];
+  for (const values of rows.toReversed())
+    await cql.execute(`INSERT INTO shop.sums (id, timestamp, price, count) VALUES (uuid(), 1, ${values})`);
+  await reconcile('sums');
+  await search.call('POST', '/sums/_refresh');
+  const find = async (body) =>
+    (await search.call('POST', '/sums/_search', body)).hits.hits.map(({ _source }) => [_source.price, _source.count]);
+  for (const field of ['price', 'count']) {
+    expect(await find({ sort: [field] })).toEqual(rows);
+    expect(await find({ sort: [field], query: { range: { [field]: { gte: 9, lte: 10 } } } })).toEqual(rows.slice(1, 3));
+  }
+  expect(await find({ query: { term: { 'price.keyword': '9.990' } } })).toEqual([rows[1]]);
+});
+
+test("with TLS, Cassandra's certificate is checked against the configured name", async () => {
+  await plain('guarded');
+  const pairFor = (host) => ({
+    ...pairOf(database, search),
+    cassandra: { contactPoints: [database.address.replace('127.0.0.1', host)], keyspace: 'shop', tls: true },
+  });
+  const config = join(workFolder(), 'config.json');
+  writeFileSync(
+    config,
+    JSON.stringify({ tasks: { reconcile: { named: pairFor('localhost'), other: pairFor('127.0.0.1') } } }),
+  );
+  // The driver asks a name server even for localhost.
+  const noDns = `--import=data:text/javascript,${encodeURIComponent("import d from 'node:dns'; d.setServers(['127.0.0.1:1'])")}`;
+  const env = { NODE_EXTRA_CA_CERTS: database.ca, NODE_OPTIONS: noDns };
+  const mesh = await Mesh.start([freshDatabase(inject('mongoUri'))], { flags: ['--config', config], env });
+  onTestFinished(() => mesh.close());
+  const [node] = mesh.nodes;
+  expect(await runTask(node, 'reconcile', { pair: 'named', tables: ['guarded'] })).toMatchObject({ state: 'done' });
+  const task = await clientOf(node).startTask({ type: 'reconcile', params: { pair: 'other', tables: ['guarded'] } });
+  const error = await until(
+    'it has failed',
+    async () => (await node.taskTick()) && (await node.json(`/tasks/${task.id}`)).error,
+  );
+  expect(error).toMatch(/127.0.0.1 is not in the cert's list/);
 });
 
 test('every scalar type survives the way to the index and back', async () => {

@@ -1,19 +1,26 @@
 import { randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
+import zlib from 'node:zlib';
 import { Admin, Consumer } from '@platformatic/kafka';
 import { Webhook } from 'standardwebhooks';
 import { afterAll, beforeAll, expect, inject, onTestFinished, test } from 'vitest';
 import { allFinished } from '../../../shared/base/arrays.ts';
 import { MiB } from '../../../shared/base/limits.ts';
+import { check } from '../../../shared/base/values.ts';
+import { ExternalUrl } from '../../../shared/http/client/external-url.ts';
+import { SearchIndex } from '../../../shared/search/search-index.ts';
+import { switchTo } from '../../../tasks/reindex/switch.ts';
 import { clientOf as clientWith, secretOf, token } from '../../access/support.ts';
 import { run } from '../../cli/support.ts';
 import { clientOf } from '../../functions/services/support.ts';
 import { makeRun } from '../../runs/support.ts';
 import { webhookSecret } from '../../shared/events/support.ts';
+import { docx, pdf } from '../../support/documents.ts';
 import { sourcesIn } from '../../support/files.ts';
 import { until } from '../../support/wait.ts';
 import { finish, numbers, runTask, taskShows } from '../../tasks/support.ts';
 import { useBrowser } from '../../web/browser.ts';
+import { buildRelease, releases } from '../compatibility/release.ts';
 import { Kafka } from './servers/kafka.ts';
 import { OpenSearch } from './servers/opensearch.ts';
 import { Site } from './site.ts';
@@ -93,7 +100,7 @@ test("a key's search has only the files in its scope, on full pages", async () =
 });
 
 test('names, the start of long texts and no binary bytes are searched, and a query is only words', async () => {
-  const site = await startSite();
+  const site = await startSite(undefined, { env: { DROPMESH_TEXT_LIMIT: '1MiB' } });
   site.drop('scan_2026.bin', Buffer.from('hidden \0'));
   site.drop('long.log', `early ${'filler '.repeat(MiB / 7 - 10)}late ${'filler '.repeat(100)} beyond`);
   site.drop('empty', '');
@@ -125,6 +132,108 @@ test('names, the start of long texts and no binary bytes are searched, and a que
       q,
     ).toEqual(names);
   expect((await site.node.json('/search?q=net&producer=p2')).files).toEqual([]);
+  expect((await site.search('p1')).filter(({ textCut }) => textCut)).toMatchObject([{ filename: 'long.log' }]);
+  expect((await run(site.node, ['search', 'early'])).out).toContain('(Only the start of its text is searched.)');
+});
+
+test('whole values, words after an elision and the text of documents are found, and a bad document by its name', async () => {
+  const site = await startSite();
+  const files = {
+    'a.csv': '2026-01-31,770123,19.99\n',
+    'b.csv': '2026-02-01;31;99;19;880123;7,5\n',
+    'c.tsv': '1\t660123\t2',
+    'd.json': '{"ids":[1,550123,2],"note":"one\\ncaf\\u00e9"}',
+    'e.xml': '<a n="1,440123">Zo&#235;</a>',
+    'f.log': 'at=10:00:01,330123 user:ada|ok',
+    'g.txt': "L'architecture d’intérieur, re\u0301sume\u0301",
+    'h.txt': `${'filler '.repeat(MiB / 2)}beyond`,
+    'i.pdf': pdf(['invoice', 'wombat']),
+    'j.docx': await docx('quokka'),
+    'locked.pdf': pdf(['secret'], { encrypted: true }),
+  };
+  for (const [name, bytes] of Object.entries(files)) site.drop(name, bytes);
+  await site.finds('p1', Object.keys(files));
+  const expected = {
+    a: ['770123', '19.99', '2026-01-31'],
+    b: ['880123', '7,5'],
+    c: ['660123'],
+    d: ['550123', 'café'],
+    e: ['440123', 'zoe'],
+    f: ['330123', 'ada', '10:00:01'],
+    g: ['architecture', "l'architecture", 'interieur', "d'intérieur", 'resume', 'résumé'],
+    h: ['beyond'],
+    i: ['wombat'],
+    j: ['quokka'],
+    '': ['endobj', 'secret'],
+  };
+  for (const [letter, queries] of Object.entries(expected))
+    for (const q of queries) expect((await site.search(q)).map(({ filename }) => filename[0]).join(), q).toBe(letter);
+  expect(await site.search('locked')).toMatchObject([{ textMissing: 'it needs a password' }]);
+  const page = await openPage(`${site.node.url}/#files?q=locked`);
+  await page.getByText('Its text is not searched: it needs a password.').waitFor();
+  expect(await (await fetch(`${site.indexer.url}/metrics`)).text()).toContain('files_total{text="missing"} 1');
+});
+
+test("the last release's index goes on working, and status advises a reindex until one is done", async () => {
+  const site = await startSite();
+  const findings = async () => (await site.node.status()).findings.filter(({ kind }) => kind === 'index-outdated');
+  expect(await findings()).toEqual([]);
+  await site.indexer.stop();
+  await search.call('DELETE', `/${Object.keys(await search.call('GET', `/_alias/${site.alias}`))}`);
+  const old = await site.addIndexer(new URL(site.indexer.url).port, buildRelease(releases.at(-1)));
+  site.drop('old.csv', `word 31,770123 ${'filler '.repeat(MiB / 4)}`);
+  await site.finds('word', ['old.csv']);
+  await old.stop();
+  site.indexer.start();
+  site.drop('new.docx', await docx('word'));
+  const found = await site.finds('word', ['old.csv', 'new.docx']);
+  expect(found.filter(({ textCut }) => textCut)).toMatchObject([{ filename: 'old.csv' }]);
+  expect([await site.search('770123'), await findings()]).toMatchObject([[], [{ level: 'note' }]]);
+  expect(await runTask(site.node, 'reindex', { index: `${site.prefix}-new` })).toMatchObject({
+    state: 'done',
+    failed: 0,
+  });
+  await site.finds('770123', ['old.csv']);
+  expect(await findings()).toEqual([]);
+});
+
+test.each(['/_refresh', '/_reindex', '/_tasks/', '/_aliases', '/_block/write'])(
+  'the switch to a new index ends well if the old one goes just before the first %s',
+  async (moment) => {
+    const index = new SearchIndex(check(ExternalUrl, search.url), `gone${randomBytes(4).toString('hex')}`);
+    await index.ensureLive();
+    const [old, name] = [await index.live(), `${index.alias}-new`];
+    await index.create(name, 'task');
+    const request = index.engine.request.bind(index.engine);
+    let deleted = false;
+    index.engine.request = async (method, path, ...rest) => {
+      if (!deleted && path.includes(moment)) deleted = (await search.call('DELETE', `/${old}`)).acknowledged;
+      return request(method, path, ...rest);
+    };
+    const finishing = { search: index, name, run: { signal: new AbortController().signal } };
+    for (let state = {}; state; ) state = await switchTo(finishing, state);
+    expect([deleted, await index.live()]).toEqual([true, name]);
+  },
+);
+
+test("a group of Kafka's newer protocol is listed, and zstd is read or else named", async () => {
+  const site = await startSite(kafka.address);
+  const topic = `${site.prefix}.file.index`;
+  site.drop('f', 'word');
+  const [file] = await site.finds('word', ['f']);
+  const options = { clientId: 'test', bootstrapBrokers: [kafka.address], groupProtocol: 'consumer' };
+  const consumer = new Consumer({ ...options, groupId: `${site.prefix}.newer` });
+  onTestFinished(() => consumer.close(true));
+  for await (const message of await consumer.consume({ topics: [topic], mode: 'earliest', autocommit: false })) {
+    await message.commit();
+    break;
+  }
+  await until('it is listed', async () =>
+    (await clientOf(site.node).events()).channels[0].consumers.some(({ name }) => name.endsWith('.newer')),
+  );
+  await kafka.kcat(['-P', '-z', 'zstd', '-t', topic], `${eventOf(file, 'unindex')}${' '.repeat(1000)}`);
+  if (zlib.zstdDecompressSync) await isBuried(site, file.id);
+  else await site.indexer.says(/compressed with zstd, which Node.js \S+ cannot read/);
 });
 
 test('the console shows snippets, as text', async () => {

@@ -37,9 +37,12 @@ export class Site {
     return site;
   }
 
-  async addIndexer(port?) {
+  async addIndexer(port?, release?) {
     const url = `http://127.0.0.1:${port ?? (await reservePort())}`;
-    const indexer = this.mesh.run(['indexer', '--nodes', this.mesh.urls, '--port', new URL(url).port, ...this.common]);
+    const indexer = this.mesh.run(
+      ['indexer', '--nodes', this.mesh.urls, '--port', new URL(url).port, ...this.common],
+      release,
+    );
     await indexer.says(this.common.includes('--kafka') ? /reading/ : /listening/);
     return Object.assign(indexer, { url });
   }

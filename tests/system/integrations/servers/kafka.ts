@@ -6,7 +6,7 @@ import { promisify } from 'node:util';
 import { tempFolder } from '../../../support/files.ts';
 import { installKafka } from '../../../support/install.ts';
 import { reservePort } from '../../../support/ports.ts';
-import { frugalJava, Server } from '../../../support/server.ts';
+import { frugalJava, makeKeystore, Server } from '../../../support/server.ts';
 
 const run = promisify(execFile);
 
@@ -15,12 +15,8 @@ export class Kafka extends Server {
   static async start() {
     const [jars, folder, port] = [await installKafka(), tempFolder(), await reservePort(3)];
     const [address, guarded, controller] = [0, 1, 2].map((i) => `127.0.0.1:${port + i}`);
-    const [ca, key, keystore, properties] = ['cert.pem', 'key.pem', 'keys.p12', 'server.properties'].map((name) =>
-      join(folder, name),
-    );
-    const subject = ['-subj', '/CN=broker', '-addext', 'subjectAltName=IP:127.0.0.1'];
-    await run('openssl', ['req', '-x509', '-newkey', 'rsa:2048', '-nodes', '-keyout', key, '-out', ca, ...subject]);
-    await run('openssl', ['pkcs12', '-export', '-in', ca, '-inkey', key, '-out', keystore, '-passout', 'pass:secret']);
+    const { ca, keystore } = await makeKeystore(folder, 'IP:127.0.0.1');
+    const properties = join(folder, 'server.properties');
     const settings = {
       'process.roles': 'broker,controller',
       'node.id': 1,
