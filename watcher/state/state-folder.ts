@@ -1,4 +1,4 @@
-import { existsSync, lstatSync, mkdirSync, rmSync, writeFileSync } from 'node:fs';
+import { accessSync, constants, existsSync, lstatSync, mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { DropmeshError, hasCode, messageOf } from '../../shared/base/errors.ts';
 import { limits } from '../../shared/base/limits.ts';
@@ -69,6 +69,8 @@ export class StateFolder {
           lstatSync(path, { throwIfNoEntry: false })?.isSymbolicLink(),
         );
         if (link) throw new DropmeshError('cannot_start', `${link} is a link, which is never followed`);
+        // On a read-only file system, a recursive mkdir reports ENOENT.
+        if (!this.#isApart && !existsSync(this.path)) accessSync(this.root, constants.W_OK);
         mkdirSync(this.heldPath, { recursive: true, mode: 0o700 });
         this.#lock = await FolderLock.take(this.path, this.#label);
       }
