@@ -12,13 +12,14 @@ const guard = `setInterval(() => {
 }, 50);`;
 new Worker(guard, { eval: true }).unref();
 
-async function read({ kind, bytes, maxChars }: Request): Promise<Content> {
-  let [text, endsInSpace] = ['', true];
+async function read({ kind, bytes, maxChars, stopAt }: Request & { stopAt: number }): Promise<Content> {
+  let [text, endsInSpace, isLate] = ['', true, false];
   const add = (piece: string): boolean => {
     // A sheet may have millions of empty cells.
     if (piece !== ' ' || !endsInSpace) text += piece;
     endsInSpace = piece === ' ';
-    return text.length <= maxChars;
+    isLate = Date.now() > stopAt;
+    return text.length <= maxChars && !isLate;
   };
   const reader = kind === 'pdf' ? (await import('./pdf.ts')).readPdf : (await import('./office.ts')).readOffice;
   try {
@@ -28,8 +29,9 @@ async function read({ kind, bytes, maxChars }: Request): Promise<Content> {
     if (text.trim()) return { text, textCut: true };
     return { textMissing: `it is damaged (${messageOf(error).slice(0, 200).replace(/\.$/, '')})` };
   }
-  if (text.trim()) return { text: text.slice(0, maxChars + 1) };
+  if (text.trim()) return { text: text.slice(0, maxChars + 1), textCut: isLate };
+  if (isLate) return { textMissing: 'reading it takes too long' };
   return { textMissing: kind === 'pdf' ? 'it has none; a scan needs OCR first' : 'it has none' };
 }
 
-process.on('message', async (request: Request) => process.send?.(await read(request)));
+process.on('message', async (request: Parameters<typeof read>[0]) => process.send?.(await read(request)));

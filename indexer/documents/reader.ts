@@ -45,7 +45,8 @@ export class DocumentReader {
       this.#child = fork(this.#program, [String(documentMemoryBytes)], { ...options, execArgv: [] });
     const [child, over] = [this.#child, new AbortController()];
     const { signal } = over;
-    child.send(request, () => undefined);
+    // A reader that can still answer stops early, so that a long document gives its first pages.
+    child.send({ ...request, stopAt: Date.now() + 0.8 * documentMs }, () => undefined);
     try {
       return await Promise.race([
         once(child, 'message', { signal }).then(([content]) => content as Content),

@@ -97,5 +97,5 @@ test.each([
   const read = (bytes) => bounded.read({ kind: 'pdf', bytes, maxChars: KiB });
   expect(await read(pdf([page]))).toEqual({ textMissing: expect.stringMatching(reason) });
   Object.assign(bounds, limits);
-  expect(await read(pdf(['fine']))).toEqual({ text: 'fine\n' });
+  expect(await read(pdf(['fine']))).toEqual({ text: 'fine\n', textCut: false });
 });
