@@ -1,4 +1,5 @@
 import { DropmeshError } from '../../shared/base/errors.ts';
+import { countTombstones } from '../../shared/files/delete.ts';
 import { checkProducer, checkSendable } from '../../shared/http/server/access.ts';
 import { askPeers, askStates } from '../../shared/mesh/ask.ts';
 import type { Uses } from '../../shared/mesh/context.ts';
@@ -10,25 +11,32 @@ import { exchangeWithAll } from '../../shared/replication/exchange.ts';
 import { describeFile } from '../../shared/store/files.ts';
 import { checkMember } from '../../shared/store/members.ts';
 import { forgetReports, saveReport } from '../../shared/store/reports.ts';
+import { majorityOf } from '../../shared/store/store.ts';
 import { writeTombstones } from '../../shared/store/tombstones.ts';
 import { findCandidates } from './candidates.ts';
 
 /** A tombstone reaches every store, so every store must first agree that the file was never finished. */
-async function withdraw(node: Uses<'database' | 'peers'>, head: FileHead): Promise<boolean> {
+async function withdraw(
+  node: Uses<'database' | 'peers'>,
+  head: FileHead,
+): Promise<{ withdrawn: boolean; askAgain?: true }> {
   const id = fileId(head);
   const store = await node.database.open();
   checkMember(store);
-  if (store.noDelete) return false;
+  if (store.noDelete) return { withdrawn: false };
+  const answer = (withdrawn: boolean, stores: number): Awaited<ReturnType<typeof withdraw>> =>
+    stores < majorityOf(store) ? { withdrawn, askAgain: true } : { withdrawn };
   const { found, silent } = await askPeers(node, store, id);
   const known = [await describeFile(store, id), ...found].filter((description) => description !== null);
   // Each fragment of a bare file was acknowledged for good, and together the stores may hold all of them.
-  if (known.some(({ head, info }) => head.bare || info.storedAt !== null)) return false;
+  if (known.some(({ head }) => head.bare)) return { withdrawn: false };
+  if (known.some(({ info }) => info.storedAt !== null))
+    return answer(false, known.filter(({ info }) => info.state !== 'receiving').length);
   if (silent.length > 0) throw new DropmeshError('busy', `cannot withdraw while ${silent.join(', ')} does not answer`);
   // Also if no store knows the file yet: a pass may still be on its way.
   await writeTombstones(store, [{ head }], 'unfinished');
-  if ((await describeFile(store, id))?.info.state !== 'deleted') return false;
-  await exchangeWithAll(node, store, [id]);
-  return true;
+  if ((await describeFile(store, id))?.info.state !== 'deleted') return answer(false, 1);
+  return answer(true, countTombstones(store, await exchangeWithAll(node, store, [id]), id));
 }
 
 async function checkCopies(
@@ -49,7 +57,7 @@ export function uploadHandlers(node: Uses<'database' | 'peers'>): Handlers<typeo
   return {
     async withdraw(head, caller) {
       checkSendable(caller, head);
-      return { withdrawn: await withdraw(node, head) };
+      return withdraw(node, head);
     },
     async report({ producer, report, from, after }, caller) {
       checkProducer(caller, producer);

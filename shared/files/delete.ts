@@ -28,7 +28,7 @@ export interface Deleted {
 }
 
 /** How many distinct stores have the file's tombstone, this one included. */
-function countTombstones(store: Store, replies: (Exchanged | undefined)[], id: string): number {
+export function countTombstones(store: Store, replies: (Exchanged | undefined)[], id: string): number {
   return new Set([store.storeId, ...replies.flatMap((reply) => (reply?.deleted.has(id) ? [reply.storeId] : []))]).size;
 }
 

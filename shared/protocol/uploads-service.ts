@@ -72,8 +72,11 @@ export const uploadsService = {
   right: 'send',
   scoped: true,
   methods: {
-    /** Deletes an unfinished upload. A file that some node has completed stays. */
-    withdraw: { input: FileHead, output: v.object({ withdrawn: v.boolean() }) },
+    /**
+     * Deletes an unfinished upload. A file that some node has completed stays. With `askAgain`, too few stores have the
+     * file or its tombstone yet: if those were lost, the others would keep an upload that nobody can finish.
+     */
+    withdraw: { input: FileHead, output: v.object({ withdrawn: v.boolean(), askAgain: v.optional(v.literal(true)) }) },
     report: {
       input: v.object({ producer: Producer, report: Report, from: v.optional(Reporter), after: v.optional(Starts) }),
       output: v.null(),

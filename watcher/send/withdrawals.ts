@@ -6,7 +6,7 @@ import { asFailure } from './nodes.ts';
 /** Has the mesh delete the unfinished uploads that will never be finished. */
 export class Withdrawals {
   readonly #context: Context;
-  /** By id: how often a node has refused it, and when to ask again. */
+  /** By id: how often a node has refused it or put it off, and when to ask again. */
   readonly #refused = new Map<string, { count: number; dueAt: number }>();
 
   constructor(context: Context) {
@@ -21,16 +21,23 @@ export class Withdrawals {
     if (due.length === 0 || !(await state.sync())) return;
     for (const [id, head] of due) {
       try {
-        await uploads(nodes.route().url).withdraw(head);
-        state.withdrawn(id);
-        this.#refused.delete(id);
+        if ((await uploads(nodes.route().url).withdraw(head)).askAgain) this.#putOff(id);
+        else {
+          state.withdrawn(id);
+          this.#refused.delete(id);
+        }
       } catch (thrown) {
         const error = asFailure(thrown);
-        const count = (this.#refused.get(id)?.count ?? 0) + 1;
-        this.#refused.set(id, { count, dueAt: performance.now() + backoffMs(count) });
+        const count = this.#putOff(id);
         if (isSilence(error)) return;
         if (count === 1) log.warn({ filename: head.filename }, `an unfinished upload stays for now: ${error.message}`);
       }
     }
+  }
+
+  #putOff(id: string): number {
+    const count = (this.#refused.get(id)?.count ?? 0) + 1;
+    this.#refused.set(id, { count, dueAt: performance.now() + backoffMs(count) });
+    return count;
   }
 }

@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { expect } from 'vitest';
 import { fileId } from '../../../shared/protocol/file.ts';
-import { fromMsgpack } from '../../../shared/protocol/msgpack.ts';
+import { fromMsgpack, toMsgpack } from '../../../shared/protocol/msgpack.ts';
 import { Mesh } from '../../support/mesh.ts';
 import { until } from '../../support/wait.ts';
 import { databases, testWithNodes } from '../../watcher/site.ts';
@@ -31,16 +31,17 @@ test('nor does one for whose sake a gateway refuses the whole pass', async ({ si
   expect([await site.once({ nodes: tap.url }), site.sources]).toEqual([1, ['7']]);
 });
 
-test('a withdrawal that is refused holds up no later one', async ({ site }) => {
+test.for([
+  ['refused', { status: 403, body: 'no' }],
+  ['put off', { status: 200, body: toMsgpack({ withdrawn: false, askAgain: true }) }],
+])('a withdrawal that is %s is tried again, and holds up no later one', async ([, reply], { site }) => {
   const heads = ['refused', 'later'].map((filename) => ({ producer: site.name, filename, timestamp: 1, total: 2 }));
   const lines = [{ version: 1 }, ...heads.map((head) => [`withdraw:${fileId(head)}`, head])];
   site.drop('.dropmesh/state.jsonl', lines.map((line) => `${JSON.stringify(line)}\n`).join(''));
   const { relay, url } = await site.tap();
   let refusing = true;
   relay.intercept = ({ path, body }, forward) =>
-    refusing && path.endsWith('/withdraw') && fromMsgpack(body).filename === 'refused'
-      ? { status: 403, body: 'no' }
-      : forward();
+    refusing && path.endsWith('/withdraw') && fromMsgpack(body).filename === 'refused' ? reply : forward();
   const withdrawn = async () => (await site.files({ state: 'deleted' })).map(({ filename }) => filename).join();
   site.watch({ nodes: url });
   await until('the later one is withdrawn', async () => (await withdrawn()) === 'later');

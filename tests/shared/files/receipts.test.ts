@@ -161,9 +161,21 @@ describe('withdrawing', () => {
     await a.ingest([here.whole(), elsewhere.part(1)]);
     await c.store(elsewhere);
     for (const file of [here, elsewhere]) {
-      expect(await withdraw(file)).toEqual({ withdrawn: false });
+      expect(await withdraw(file)).toMatchObject({ withdrawn: false });
       expect(await a.content(file.id)).toEqual(file.bytes);
     }
+  });
+
+  test('is not over while one store alone has the file, since that may yet be lost', async () => {
+    const [lost, spread] = Sample.many(2, { sizes: [9, 9] });
+    await a.ingest([lost.part(1)], 3);
+    await c.store([lost, spread]);
+    for (const file of [lost, spread]) expect(await withdraw(file)).toEqual({ withdrawn: false, askAgain: true });
+    await b.store(spread);
+    expect(await withdraw(spread)).toEqual({ withdrawn: false });
+    await c.reset();
+    expect(await withdraw(lost)).toEqual({ withdrawn: true });
+    expect(await b.files({ state: 'receiving' })).toEqual([]);
   });
 
   test('never deletes a file without a manifest, whose fragments may all be acknowledged', async () => {
