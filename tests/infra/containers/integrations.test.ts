@@ -1,5 +1,6 @@
+import { execFileSync } from 'node:child_process';
 import { mkdirSync, readdirSync, realpathSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { basename, join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import which from 'which';
 import { clientOf } from '../../access/support.ts';
@@ -19,10 +20,18 @@ async function standIns() {
     join(java, '../..'),
     ...readdirSync('/etc').flatMap((name) => (/^java-/.test(name) ? `/etc/${name}` : [])),
   ];
+  // Java needs these, and an image of Node may do without.
+  const libraries = execFileSync('ldd', ['server/libjvm.so', 'libzip.so'], { cwd: join(jvm[0], 'lib') })
+    .toString()
+    .match(/(?<==> )\S+\/lib(stdc\+\+|gcc_s|z)\.so\S*/g);
   const service = (files, ...entrypoint) => ({
     image: 'node:24-slim',
     entrypoint,
-    volumes: [...files, project, ...jvm].map((path) => `${path}:${path}:ro`),
+    environment: { LD_LIBRARY_PATH: '/for-java' },
+    volumes: [
+      ...[...files, project, ...jvm].map((path) => `${path}:${path}:ro`),
+      ...[...new Set(libraries)].map((path) => `${realpathSync(path)}:/for-java/${basename(path)}:ro`),
+    ],
   });
   const scripted = (name, files) =>
     service([files], 'node', join(import.meta.dirname, 'stand-in.mjs'), name, files, java);
