@@ -73,6 +73,8 @@ function checkForm(signed: Signed): void {
     refuse('a signature and a date such as 20260131T120000Z are required');
   if (!new RegExp(`/${date.slice(0, 8)}/[^/]*/s3/aws4_request$`).test(credential))
     refuse("the credential must read KEY/DAY/REGION/s3/aws4_request, with the request's own day");
+  if (!signedHeaders.split(';').every((name) => /^[\w!#$%&'*+.^`|~-]+$/.test(name)))
+    refuse('SignedHeaders must be names of headers, with a semicolon between two');
   if (!signedHeaders.split(';').includes('host')) refuse('the header host must be signed');
   if (expires !== undefined && !(/^\d+$/.test(expires) && Number(expires) * 1000 <= limits.presignedLifeMs))
     refuse(`X-Amz-Expires must be at most ${limits.presignedLifeMs / 1000} seconds`);

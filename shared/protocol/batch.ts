@@ -115,6 +115,12 @@ function decodeItem(given: unknown, position: number, bytes: Buffer, maxFragment
   return { id, head: headOf(file), fragments, manifest: file.manifest };
 }
 
+/** Its sender knows it by that id. A field that is nested deeply enough would overflow the stack on its way there. */
+function idOfRejected(file: object): string {
+  const flat = Object.entries(file).filter(([, value]) => typeof value !== 'object');
+  return fileId(Object.fromEntries(flat) as FileKey);
+}
+
 /**
  * Checks the framing, and then each file: its fields, its CRCs and whatever `verify` adds. A fault in one file leaves
  * the others good. The fragments are views into `body`.
@@ -139,7 +145,7 @@ export function decodeItems(
       return part;
     } catch (error) {
       if (!(error instanceof DropmeshError)) throw error;
-      return { id: fileId(file as unknown as FileKey), error };
+      return { id: idOfRejected(file), error };
     }
   });
 }

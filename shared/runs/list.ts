@@ -33,30 +33,50 @@ export function bytesOfList(node: ReadContext, store: Store, run: Run, offset = 
 }
 
 /** The list from a line's offset on. A page holds up to `lines` of them. */
-export async function* pagesOfList(
+export function pagesOfList(
   node: ReadContext,
   store: Store,
   run: Run,
   offset = 0,
   lines: number = limits.cataloguePage,
 ): AsyncGenerator<ListPage> {
+  return decodeList(bytesOfList(node, store, run, offset), run.layout.size, offset, lines);
+}
+
+function unreadable(): DropmeshError {
+  return new DropmeshError('damaged', 'its list is not in a format that this release reads');
+}
+
+/** `pieces` are the bytes from `offset` on, of a list that has `size` in all. */
+export async function* decodeList(
+  pieces: AsyncIterable<Buffer>,
+  size: number,
+  offset: number,
+  lines: number,
+): AsyncGenerator<ListPage> {
   let page: ListPage = { files: [], folders: [], next: undefined };
   let rest: Buffer = Buffer.alloc(0);
-  for await (const bytes of bytesOfList(node, store, run, offset)) {
+  // What the header has announced, and no line has brought yet. Only a reading from the start knows.
+  let due: Pick<ListHeader, 'files' | 'size'> | undefined;
+  for await (const bytes of pieces) {
     rest = Buffer.concat([rest, bytes]);
     for (let end = rest.indexOf(lineFeed); end >= 0; end = rest.indexOf(lineFeed)) {
-      const line = v.safeParse(Line, rest.toString('utf8', 0, end));
-      if (!line.success) throw new DropmeshError('damaged', 'its list is not in a format that this release reads');
-      if ('path' in line.output) page.files.push(line.output);
-      else if ('folder' in line.output) page.folders.push(line.output.folder);
-      else page.header = line.output;
+      const { success, output: line } = v.safeParse(Line, rest.toString('utf8', 0, end));
+      if (!success || 'format' in line !== (offset === 0)) throw unreadable();
+      if ('path' in line) {
+        page.files.push(line);
+        due &&= { files: due.files - 1, size: due.size - line.size };
+      } else if ('folder' in line) page.folders.push(line.folder);
+      else due = page.header = line;
       rest = rest.subarray(end + 1);
       offset += end + 1;
-      if (page.files.length + page.folders.length < lines || offset === run.layout.size) continue;
+      if (page.files.length + page.folders.length < lines || offset === size) continue;
       yield { ...page, next: offset };
       page = { files: [], folders: [], next: undefined };
     }
+    if (rest.length > limits.unmeteredBodyBytes) throw unreadable();
   }
+  if (offset === 0 || rest.length > 0 || due?.files || due?.size) throw unreadable();
   yield page;
 }
 

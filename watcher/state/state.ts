@@ -4,16 +4,21 @@ import { join } from 'node:path';
 import * as v from 'valibot';
 import { limits } from '../../shared/base/limits.ts';
 import type { Logger } from '../../shared/base/log.ts';
-import { FileHead } from '../../shared/protocol/file.ts';
+import { integer } from '../../shared/base/values.ts';
+import { FileHead, Index } from '../../shared/protocol/file.ts';
 import { Starts } from '../../shared/protocol/uploads-service.ts';
 import type { WatcherOptions } from '../context.ts';
 import { removeEmptied } from '../release/remove-source.ts';
 import { type Stamp, stampAt } from '../scan/source.ts';
-import { Drop, DropRecord, identityOf } from './drop.ts';
+import { Drop, DropRecord, identityOf, totalOf } from './drop.ts';
 import { Journal } from './journal.ts';
 import { OpenRuns } from './open-runs.ts';
 import { isRemnant } from './remnant.ts';
 import type { StateFolder } from './state-folder.ts';
+
+// A damaged value counts as none, or no file could ever be sent again.
+const Newest = v.fallback(integer(0, Date.UTC(9000, 0)), 0);
+const Majority = v.fallback(integer(1, limits.copies), 1);
 
 /** Every drop that the watcher is responsible for, and what it must remember beside them. */
 export class WatcherState {
@@ -40,7 +45,7 @@ export class WatcherState {
     for (const [name, value] of this.#journal.values) {
       const [kind, key = ''] = name.split(':');
       if (kind === 'withdraw' && v.is(FileHead, value)) this.withdrawals.set(key, { ...value, bare: false });
-      if (kind !== 'drop' || !v.is(DropRecord, value)) continue;
+      if (kind !== 'drop' || !v.is(DropRecord, value) || !v.is(Index, totalOf(value))) continue;
       const drop = this.#add(new Drop(key, value, { moved: held.delete(key), inherited: true }));
       if (value.bare !== (options.protocol === 'hex')) this.restart(drop, value.stamp, false);
     }
@@ -102,7 +107,7 @@ export class WatcherState {
   /** Names the file, with a timestamp that no earlier drop of its name has had, whatever the clock does. */
   begin(drop: Drop): void {
     const { filename } = drop.record;
-    const newest = Number(this.#journal.values.get('newest') ?? 0);
+    const newest = v.parse(Newest, this.#journal.values.get('newest'));
     const timestamp = Math.max(Date.now(), newest + (this.#namesAtNewest?.has(filename) === false ? 0 : 1));
     if (timestamp > newest) this.#namesAtNewest = new Set();
     this.#namesAtNewest?.add(filename);
@@ -166,7 +171,7 @@ export class WatcherState {
 
   /** The largest majority that a node has ever worked out. A mesh that seems to have shrunk does not lower it. */
   get majority(): number {
-    return Number(this.#journal.values.get('majority') ?? 1);
+    return v.parse(Majority, this.#journal.values.get('majority'));
   }
 
   set majority(copies: number) {
