@@ -114,7 +114,7 @@ export class Database {
       format,
       blobs: this.#blobs,
       hotTarget: target ?? (own.blobsIfNew && targetIfNew) ?? mongoTarget,
-      places: placesIn(docs),
+      places: placesIn(docs, own.storeId),
       ...mesh,
       name,
       noDelete,

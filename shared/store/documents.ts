@@ -88,6 +88,8 @@ export interface BlobRef {
 /** A folder or a bucket that this store has stamped. */
 export interface PlaceDoc {
   id: string;
+  /** Of the store that stamped it. A request that was under way when the database was wiped can leave another's. */
+  storeId?: string;
   /** Each name under which the stamp has been seen. The last is the one that was used last. */
   targets: string[];
   bytes: number;

@@ -36,12 +36,12 @@ export function mongoBlobs(store: Store): MongoBlobs {
 
 /** `store.places` is as old as the request, and another may have added one since. */
 async function refreshPlaces(store: Store): Promise<PlaceDoc[]> {
-  store.places = placesIn(await store[core].meta.find().toArray());
+  store.places = placesIn(await store[core].meta.find().toArray(), store.storeId);
   return store.places;
 }
 
-export function placesIn(docs: MetaDoc[]): PlaceDoc[] {
-  return docs.flatMap(({ place }) => place ?? []);
+export function placesIn(docs: MetaDoc[], storeId: string): PlaceDoc[] {
+  return docs.flatMap(({ place }) => (place && (place.storeId ?? storeId) === storeId ? place : []));
 }
 
 export async function updatePlace(store: Store, id: string, update: UpdateFilter<MetaDoc>): Promise<void> {
@@ -84,14 +84,13 @@ async function register(store: Store, id: string, target: string): Promise<Place
   const known = store.places.find((place) => place.id === id);
   if (known?.targets.at(-1) === target && !known.lost) return known;
   const _id = `place:${id}`;
-  await insertNew(store[core].meta, [{ _id, place: { id, targets: [target], bytes: 0 } }]);
+  await insertNew(store[core].meta, [{ _id, place: { id, storeId: store.storeId, targets: [target], bytes: 0 } }]);
   const last = { $literal: [target] };
   const targets = { $concatArrays: [{ $setDifference: ['$place.targets', last] }, last] };
   await store[core].meta.updateOne({ _id }, [{ $set: { 'place.targets': targets } }, { $unset: 'place.lost' }]);
   const registered = (await refreshPlaces(store)).find((place) => place.id === id);
   if (registered && (await store[core].meta.findOne({ _id: 'store', storeId: store.storeId }))) return registered;
-  // The database was wiped under this request. The new store would wait for this place for ever.
-  await store[core].meta.deleteOne({ _id });
+  // The database was wiped under this request.
   throw storeChanged();
 }
 

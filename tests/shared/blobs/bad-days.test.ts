@@ -130,6 +130,8 @@ describe.each([
     await a.empty();
     await a.database.open();
     await expect(openTarget({ ...wiped, places: [] }, place.target)).rejects.toMatchObject(storeChanged().body);
+    // The record stays, as it would if the process had died right after writing it.
+    expect(await a.db.collection('meta').countDocuments({ 'place.storeId': wiped.storeId })).toBe(1);
     await a.db.collection('fragments').insertMany(records[1]);
     await tickUntil(nodes, () => holdsWhole(file).then(() => isWell(a)));
   });
