@@ -1,6 +1,7 @@
-import { execFileSync } from 'node:child_process';
+import { execFile, execFileSync } from 'node:child_process';
 import { mkdirSync, rmSync, statSync, truncateSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { promisify } from 'node:util';
 import { onTestFinished } from 'vitest';
 import { tempFolder } from '../../support/files.ts';
 
@@ -10,7 +11,7 @@ const shutdown =
 
 /** A small ext4 disk of this test's own, in a file. It needs root. */
 export class Disk {
-  constructor(bytes = 64 * 2 ** 20) {
+  constructor(bytes = 64 * 2 ** 20, { removedWithTest = true } = {}) {
     const root = tempFolder();
     Object.assign(this, { root, image: join(root, 'image'), path: join(root, 'mount') });
     mkdirSync(this.path);
@@ -18,14 +19,34 @@ export class Disk {
     truncateSync(this.image, bytes);
     execFileSync('mkfs.ext4', ['-q', '-m', '0', '-b', '4096', this.image]);
     this.mount();
-    onTestFinished(() => {
-      if (this.#isMounted) execFileSync('umount', ['--lazy', this.path]);
-      rmSync(root, { recursive: true, force: true });
-    });
+    if (removedWithTest) onTestFinished(() => this.remove());
+  }
+
+  remove() {
+    if (this.#isMounted) execFileSync('umount', ['--lazy', this.path]);
+    rmSync(this.root, { recursive: true, force: true });
   }
 
   get #isMounted() {
     return statSync(this.path).dev !== statSync(this.root).dev;
+  }
+
+  sync() {
+    return promisify(execFile)('sync', ['--file-system', this.path]);
+  }
+
+  /** Takes all the room that is left. */
+  async fill() {
+    if (!this.#isMounted) throw new Error(`${this.path} is not mounted`);
+    const args = ['--length', String(statSync(this.image).size), join(this.path, 'filler')];
+    await promisify(execFile)('fallocate', args).catch(
+      (error) => /No space left/.test(error.stderr) || Promise.reject(error),
+    );
+  }
+
+  free() {
+    rmSync(join(this.path, 'filler'));
+    return this.sync();
   }
 
   /** The journal is not committed by the clock, so what a test finds on the disk is what was synced. */

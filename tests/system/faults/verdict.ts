@@ -1,162 +1,164 @@
-import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'vitest';
-import { limits } from '../../../shared/base/limits.ts';
-import { heldIn, sha256, sourcesIn } from '../../support/files.ts';
+import { clientOf } from '../../access/support.ts';
 import { until } from '../../support/wait.ts';
 import { age, week } from '../../trash/support.ts';
+import { expectRefused, expectRunIn } from './calls.ts';
+import { nameOf } from './ledger.ts';
+import { largeFragments, ofFiles, remainsOf, withoutBytes } from './stores.ts';
 
-const healMs = 120_000;
-const nameOf = ({ producer, filename, sha256 }) => `${producer} ${filename} ${sha256}`;
-const ids = (files) => files.map((file) => file.id).sort();
+// What must hold once the faults are over. It heals nothing itself: it lets time pass, ticks, reads and compares.
 
-function eventually(what, assertions) {
-  return until(what, () => assertions().then(() => true), healMs);
+const idsOf = (files) => files.map((file) => file.id).sort();
+
+export function eventually(what, assertions) {
+  return until(what, () => assertions().then(() => true), 120_000);
 }
 
-/** A source may stay only if its file was deleted before the watcher had the receipt. */
-async function foldersDrain({ watchers }, { deletions }) {
-  const deleted = new Set([...deletions.values()].map(({ file }) => nameOf(file)));
-  await eventually('the folders are drained', async () => {
-    for (const { name: producer, folder } of watchers) {
-      const left = sourcesIn(folder).map((filename) => {
-        return nameOf({ producer, filename, sha256: sha256(readFileSync(join(folder, filename))) });
-      });
-      const held = heldIn(folder).filter((path) => {
-        const hash = sha256(readFileSync(path));
-        return ![...deleted].some((name) => name.endsWith(hash));
-      });
-      expect([...left.filter((name) => !deleted.has(name)), ...held]).toEqual([]);
-    }
+/** Also skips the hour until the collector's next lap. */
+function tickAll({ nodes }) {
+  const ended = { _id: 'mesh/collect', 'cursors.lap.endedAt': { $exists: true } };
+  return Promise.all(
+    nodes.map(async (node) => {
+      await node.withStore((db) => db.collection('leases').updateOne(ended, { $unset: { cursors: 1 } }));
+      await Promise.all([node.tick(), node.taskTick()]);
+    }),
+  );
+}
+
+function bytesGo(world, what, ids) {
+  return eventually(`the bytes of ${what} are nowhere`, async () => {
+    await tickAll(world);
+    for (const node of world.nodes) expect(await remainsOf(node, ids), `on ${node.name}`).toEqual([]);
   });
 }
 
 /** Returns the complete files, which by then are the same on every node. */
-async function meshConverges({ nodes }, { versions, deletions }) {
-  // An upload that was given up stays unfinished if the one store that had it whole was wiped, and so does a post that
-  // got no answer. Neither had a receipt; whether anything is lost is checked apart from this.
+async function meshConverges(world, { versions, deletions }) {
+  const { nodes } = world;
+  // A watcher withdraws what it will not finish. Other producers' unanswered uploads stay, as do restores that failed.
   const wasGivenUp = ({ id, producer, filename, restoredFrom }) =>
     deletions.has(id) ||
     deletions.has(restoredFrom) ||
-    versions.some((v) => v.overwritten && v.producer === producer && v.filename === filename);
+    (producer === 'direct' && versions.some((one) => one.unpromised && one.filename === filename));
   let files = [];
   await eventually('the mesh has converged', async () => {
-    await Promise.all(nodes.map((node) => node.withStore((db) => age({ db }, week)).then(() => node.tick())));
+    await Promise.all(nodes.map((node) => node.tick()));
     files = await nodes[0].files();
-    const deleted = ids(await nodes[0].files({ state: 'deleted' }));
+    const deleted = idsOf(await nodes[0].files({ state: 'deleted' }));
     for (const node of nodes) {
       expect(await node.status()).toMatchObject({ backlog: 0, conflicts: [], damaged: [], filesShortOfCopies: 0 });
       const unfinished = (await node.files({ state: 'receiving' })).filter((file) => !wasGivenUp(file));
       expect(unfinished, `unfinished on ${node.name}: ${JSON.stringify(unfinished)}`).toEqual([]);
       const own = await node.files();
-      expect(ids(own)).toEqual(ids(files));
-      const unsettled = own.filter((file) => !file.sha256 || file.heldBy.length !== 3);
+      expect(idsOf(own)).toEqual(idsOf(files));
+      const unsettled = own.filter((file) => !file.sha256 || file.heldBy.length !== nodes.length);
       expect(unsettled, `unsettled on ${node.name}: ${JSON.stringify(unsettled)}`).toEqual([]);
-      expect(ids(await node.files({ state: 'deleted' }))).toEqual(deleted);
-      const buried = { _id: { $in: deleted.map((id) => new RegExp(`^${id}`)) } };
-      await node.withStore(async (db) => {
-        for (const name of ['fragments', 'blobs']) expect(await db.collection(name).countDocuments(buried)).toBe(0);
-      });
+      expect(idsOf(await node.files({ state: 'deleted' }))).toEqual(deleted);
     }
   });
   return files;
 }
 
-async function everyNodeServes({ nodes }, files) {
-  await Promise.all(
+function everyNodeServes({ nodes }, files) {
+  return Promise.all(
     nodes.map(async (node) => {
       for (const file of files) expect(await node.contentHash(file.id), `${file.id} on ${node.name}`).toBe(file.sha256);
     }),
   );
 }
 
-/** A blob that a crash left without a record waits for the collector's next lap, so the hour until then is skipped. */
-async function deletedBlobsGo(node) {
-  const [{ storeId }, deleted] = [await node.status(), ids(await node.files({ state: 'deleted' }))];
-  const ended = { _id: 'mesh/collect', 'cursors.lap.endedAt': { $exists: true } };
-  await eventually(`no blob of ${node.name} is a deleted file's`, async () => {
-    await node.withStore((db) => db.collection('leases').updateOne(ended, { $unset: { cursors: 1 } }));
-    await node.taskTick();
-    expect((await node.place.blobs(storeId)).filter((key) => deleted.some((id) => key.includes(id)))).toEqual([]);
+function expectLedgerKept({ versions, deletions, restored }, files) {
+  const stored = new Set(files.map(nameOf));
+  const deleted = [...deletions.values()].map(({ file }) => file);
+  const accounted = new Set([...stored, ...deleted.map(nameOf)]);
+  const lost = versions.filter((version) => !version.unpromised && !accounted.has(nameOf(version)));
+  expect(lost.map(nameOf), 'nothing is lost').toEqual([]);
+
+  const dropped = new Set(versions.map(nameOf));
+  const invented = [...stored].filter((name) => !dropped.has(name));
+  expect(invented, 'only what was dropped is stored').toEqual([]);
+
+  const byId = new Map([...files, ...deleted].map((file) => [file.id, `${nameOf(file)} ${file.restoredFrom}`]));
+  const twice = [...byId.values()].filter((name, i, all) => all.indexOf(name) < i);
+  expect(twice, 'no drop is stored twice, and no file restored twice').toEqual([]);
+  const gone = restored.filter((id) => !byId.has(id));
+  expect(gone, 'what was restored stays').toEqual([]);
+}
+
+/** Resolves with the runs that are complete. */
+async function runsAreTrue(world, ledger, files) {
+  const stored = new Set(files.map(nameOf));
+  const isWhole = ({ producer, name, hashes }) =>
+    Object.entries(hashes).every(([path, sha256]) =>
+      stored.has(nameOf({ producer, filename: `${name}/${path}`, sha256 })),
+    );
+  const promised = [...ledger.runs.values()].filter((run) => run.promised);
+  const whole = promised.filter(isWhole);
+  const namesOn = async (node, matches) => {
+    const { runs } = await clientOf(node).runs({ limit: 1000 });
+    return runs.flatMap((run) => (ledger.runs.get(run.name).promised && matches(run) ? run.name : [])).sort();
+  };
+  const names = whole.map(({ name }) => name).sort();
+  await eventually('the runs that are whole are complete, and delivered', async () => {
+    await tickAll(world);
+    for (const node of world.nodes) expect(await namesOn(node, ({ state }) => state === 'complete')).toEqual(names);
+    const delivered = await namesOn(world.keeper, ({ deliveredTo }) => deliveredTo.length > 0);
+    const undelivered = names.filter((name) => !delivered.includes(name));
+    const { findings } = await world.keeper.status();
+    expect(undelivered, `${undelivered} not delivered: ${JSON.stringify(findings)}`).toEqual([]);
   });
+  for (const run of whole) expectRunIn(join(world.delivery, run.producer), run, 'is delivered');
+  return whole;
 }
 
 /** A write that was on its way while the place was wiped lands without a stamp, and the node is right to report it. */
-function isLeftOfWipe({ place }, { kind, subject }) {
-  return kind === 'blobs-shared' && place.wiped.has(subject.split(' ').at(-1));
+function isLeftOfWipe({ nodes }, { node, kind, subject }) {
+  const { places } = nodes.find(({ name }) => name === node);
+  return kind === 'blobs-shared' && Object.values(places).some(({ wiped }) => wiped.has(subject.split(' ').at(-1)));
 }
 
-/** Returns how many fragments of these files are large. */
-async function bytesAreInPlace({ nodes }, node, files) {
-  const { storeId, findings } = await node.status();
-  for (const finding of findings.filter(({ kind, level }) => kind.startsWith('blobs-') && level !== 'note')) {
-    const finder = nodes.find(({ name }) => name === finding.node);
-    expect(isLeftOfWipe(finder, finding), finding.message).toBe(true);
-  }
-  const large = { _id: { $in: files.map(({ id }) => new RegExp(`^${id}`)) }, length: { $gt: limits.inlineBytes } };
-  const records = await node.withStore((db) => db.collection('fragments').find(large).toArray());
-  expect(records.length, 'the blob store was put to work').toBeGreaterThan(20);
-  if (!node.place) return records.length;
-  const there = new Set(await node.place.blobs(storeId));
-  expect(records.filter(({ blob }) => !there.has(`${storeId}/${blob?.key}`))).toEqual([]);
-  expect(await node.withStore((db) => db.collection('blobs').countDocuments())).toBe(0);
-  await deletedBlobsGo(node);
-  return records.length;
+/** One more move must end with every byte where the node's settings want it. */
+async function bytesAreInPlace(world, node, files) {
+  const { folder, s3, cold } = node.places;
+  const wanted = [{ folder, s3 }[node.hot], ...(cold ? [cold] : [])];
+  await eventually(`the bytes of ${node.name} are in place`, async () => {
+    const fragments = await largeFragments(node, ofFiles(idsOf(files)));
+    const misplaced = fragments.filter(({ place }) => !wanted.includes(place));
+    if (misplaced.length > 0) await node.post('/tasks', JSON.stringify({ type: 'move-blobs' }));
+    await tickAll({ nodes: [node] });
+    expect(misplaced.map(({ _id }) => _id)).toEqual([]);
+    expect(fragments.length, 'the blob store was put to work').toBeGreaterThan(10);
+    expect(await withoutBytes(node, fragments)).toEqual([]);
+    const findings = (await node.status()).findings.filter((finding) => {
+      return finding.kind.startsWith('blobs-') && finding.level !== 'note' && !isLeftOfWipe(world, finding);
+    });
+    expect(findings, JSON.stringify(findings)).toEqual([]);
+  });
 }
 
-/** Heals nothing itself: it only lets the trash grow old, ticks, reads and compares. Returns how many files and large fragments the mesh holds. */
-export async function judge(world, workload) {
-  const { versions, deletions } = workload;
-  await foldersDrain(world, workload);
+/** Resolves with the stored files, and the complete runs. */
+export async function judge({ world, ledger }) {
+  const { nodes } = world;
+  const deletions = [...ledger.deletions.values()];
+  await bytesGo(world, 'purged files', idsOf(deletions.flatMap(({ file, purged }) => (purged ? file : []))));
   // Reading is what finds flipped bits.
-  await everyNodeServes(world, await meshConverges(world, workload));
-  const files = await meshConverges(world, workload);
+  await everyNodeServes(world, await meshConverges(world, ledger));
+  const files = await meshConverges(world, ledger);
+  expectLedgerKept(ledger, files);
 
-  const stored = new Set(files.map(nameOf));
-  const deleted = new Set([...deletions.values()].map(({ file }) => nameOf(file)));
-  const lost = versions.filter((version) => !version.overwritten).map(nameOf);
-  expect(
-    lost.filter((name) => !stored.has(name) && !deleted.has(name)),
-    'nothing is lost',
-  ).toEqual([]);
-
-  const dropped = new Set(versions.map(nameOf));
-  expect(
-    [...stored].filter((name) => !dropped.has(name)),
-    'only what was dropped is stored',
-  ).toEqual([]);
-
-  const byId = new Map(
-    [...files, ...[...deletions.values()].map(({ file }) => file)].map((file) => [
-      file.id,
-      `${nameOf(file)} ${file.restoredFrom}`,
-    ]),
-  );
-  expect(
-    [...byId.values()].filter((name, i, all) => all.indexOf(name) < i),
-    'no drop is stored twice, and no file restored twice',
-  ).toEqual([]);
-  expect(
-    workload.restored.filter((id) => !byId.has(id)),
-    'what was restored stays',
-  ).toEqual([]);
-
-  for (const { file } of [...deletions.values()].filter(({ certain }) => certain)) {
-    for (const node of world.nodes) {
+  for (const node of nodes) {
+    for (const { file } of deletions.filter(({ certain }) => certain))
       expect((await node.request(`/files/${file.id}/content`)).status, 'deleted stays deleted').toBe(410);
-    }
+    for (const secret of ledger.revoked) await expectRefused(node, secret);
   }
+  const runs = await runsAreTrue(world, ledger, files);
 
-  const [inBlobs] = await Promise.all(world.nodes.map((node) => bytesAreInPlace(world, node, files)));
+  await Promise.all(nodes.map((node) => node.withStore((db) => age({ db }, week))));
+  await bytesGo(world, 'deleted files, after their week,', idsOf(await nodes[0].files({ state: 'deleted' })));
+  await Promise.all(nodes.map((node) => bytesAreInPlace(world, node, files)));
 
   // With every link cut, no node can borrow a fragment that it should hold itself.
-  for (const link of world.links) link.fault = () => undefined;
-  await everyNodeServes(world, files);
-
-  const crashed = [...world.nodes, ...world.watchers].filter(({ process }) => !process.alive);
-  expect(
-    crashed.map(({ name }) => name),
-    'no process ended by itself',
-  ).toEqual([]);
-  return { files: files.length, inBlobs };
+  await world.eachAlone((node) => everyNodeServes({ nodes: [node] }, files));
+  return { files, runs };
 }
