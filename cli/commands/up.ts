@@ -1,10 +1,7 @@
-import { once } from 'node:events';
 import { existsSync, readdirSync, realpathSync } from 'node:fs';
-import { createServer } from 'node:net';
 import { basename, dirname, isAbsolute, join, relative, sep } from 'node:path';
 import { createInterface } from 'node:readline/promises';
 import * as v from 'valibot';
-import { listen } from '../../node/server.ts';
 import { limits } from '../../shared/base/limits.ts';
 import { createLogger } from '../../shared/base/log.ts';
 import { digits } from '../../shared/base/values.ts';
@@ -30,7 +27,7 @@ import {
   watcherFlags,
 } from '../flags/flags.ts';
 import { findMongod } from '../local/find-mongod.ts';
-import { LocalMesh, type Member } from '../local/mesh.ts';
+import { checkPortFree, LocalMesh, type Member, settingsOf } from '../local/mesh.ts';
 import { welcome } from '../local/welcome.ts';
 import { stopped, stopSignal } from '../signals.ts';
 
@@ -70,12 +67,6 @@ function checkApart(dir: string, drop: string, { target, cold }: BlobSettings, k
     throw usageError("--drop must not hold a folder of blobs or lie in a node's: the blobs would be sent and removed");
   if (isWithin(dir, drop) || /^[a-z]$/i.test(relative(dir, drop).split(sep)[0] ?? ''))
     throw usageError("--drop must not hold --dir or lie in a node's folder: the stores would be sent and removed");
-}
-
-async function checkPortFree(port: number, flag?: string): Promise<void> {
-  const server = createServer();
-  await listen(server, { host: '127.0.0.1', port, flag });
-  await once(server.close(), 'close');
 }
 
 async function mayAdopt(drop: string, { yes, keep }: Values<typeof flags>): Promise<boolean> {
@@ -129,9 +120,9 @@ export const command = defineCommand({
       const nodes = members.map(({ url }) => url).join(',');
       await mesh.startNodes(mongod, dir, members, quietly, blobs);
       if (!stopping.aborted) console.log(welcome(members, { ...options, dir, drop }));
-      mesh.startClient('the scheduler', ['tick'], { ...quietly, nodes });
+      mesh.startClient('the scheduler', ['tick'], settingsOf({ ...quietly, nodes }));
       const own = { nodes, name: options.name, once: undefined, 'state-dir': undefined, 'metrics-host': undefined };
-      mesh.startClient('the watcher', ['watch', drop], { ...given, ...own });
+      mesh.startClient('the watcher', ['watch', drop], settingsOf({ ...given, ...own }));
       await stopped(stopping);
       return 0;
     } finally {

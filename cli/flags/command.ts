@@ -23,8 +23,12 @@ export interface Flag {
 export type Flags = Record<string, Flag>;
 export type Values<F extends Flags> = { [K in keyof F]: v.InferOutput<F[K]['schema']> };
 
-/** Resolves with the exit code. */
-export type Command = (args: string[]) => Promise<number>;
+export interface Command {
+  /** Resolves with the exit code. */
+  (args: string[]): Promise<number>;
+  /** The help and the manual's reference are made from this. */
+  syntax: Syntax;
+}
 
 export interface Definition<F extends Flags> {
   usage: string;
@@ -55,7 +59,7 @@ export function variableOf(flag: string): string {
 function helpOf({ usage, about, flags, sections = {} }: Syntax): string {
   const lines = Object.entries(flags).map(([name, flag]) => {
     const term = `${flag.short ? `-${flag.short}, ` : ''}--${name} ${flag.value ?? ''}`;
-    return `  ${term.padEnd(30)}${flag.help}${flag.default ? ` (default ${flag.default})` : ''}${flag.flagOnly ? ' (never from the environment)' : ''}`;
+    return `  ${term.padEnd(29)} ${flag.help}${flag.default ? ` (default ${flag.default})` : ''}${flag.flagOnly ? ' (never from the environment)' : ''}`;
   });
   const twins = 'Each flag can be set in the environment too: --token is DROPMESH_TOKEN.';
   const lists = Object.entries(sections).map(([heading, rows]) => {
@@ -111,7 +115,7 @@ export function readFlag(flag: Flag, text: string | undefined, source: string): 
 
 /** Reads flags, then their environment twins, then defaults. A bad value is one line that names it. */
 export function defineCommand<F extends Flags>(definition: Definition<F>): Command {
-  return async (args) => {
+  const command = async (args: string[]): Promise<number> => {
     const flagArgs = args.includes('--') ? args.slice(0, args.indexOf('--')) : args;
     if (flagArgs.includes('--help') || flagArgs.includes('-h')) {
       console.log(helpOf(definition));
@@ -132,4 +136,5 @@ export function defineCommand<F extends Flags>(definition: Definition<F>): Comma
     }
     return definition.run(values as Values<F>, given, operands);
   };
+  return Object.assign(command, { syntax: definition });
 }

@@ -1,6 +1,10 @@
+import { once } from 'node:events';
 import { mkdirSync, writeFileSync } from 'node:fs';
+import { createServer } from 'node:net';
 import { join } from 'node:path';
 import getPort, { portNumbers } from 'get-port';
+import type { Auth } from 'mongodb';
+import { listen } from '../../node/server.ts';
 import { DropmeshError } from '../../shared/base/errors.ts';
 import type { Logger } from '../../shared/base/log.ts';
 import { pause } from '../../shared/base/time.ts';
@@ -8,7 +12,7 @@ import type { BlobSettings } from '../../shared/blobs/settings.ts';
 import { targetBelow } from '../../shared/blobs/target.ts';
 import { variableOf } from '../flags/command.ts';
 import { Child } from './child.ts';
-import { mongodArguments, portFile, stopLeftover } from './mongod.ts';
+import { makeUser, mongodArguments, portFile, stopLeftover } from './mongod.ts';
 
 export interface Member {
   name: string;
@@ -27,7 +31,24 @@ const plainNode = {
   'tls-key': undefined,
 };
 
-/** The processes of `dropmesh up`. They stop in the reverse order of their start, so each can still finish its work. */
+/** A child's environment, beside this process's own, and the folder that its paths start from. */
+export interface Settings {
+  env: Record<string, string | undefined>;
+  cwd?: string;
+}
+
+/** Flags travel as their environment twins, which keeps a token out of the process list. */
+export function settingsOf(flags: Record<string, string | undefined>): Settings {
+  return { env: Object.fromEntries(Object.entries(flags).map(([flag, value]) => [variableOf(flag), value])) };
+}
+
+export async function checkPortFree(port: number, flag?: string): Promise<void> {
+  const server = createServer();
+  await listen(server, { host: '127.0.0.1', port, flag });
+  await once(server.close(), 'close');
+}
+
+/** The processes of `up` or `serve`. They stop in the reverse order of their start, so each can still finish its work. */
 export class LocalMesh {
   readonly #log: Logger;
   readonly #stopping: AbortSignal;
@@ -40,19 +61,35 @@ export class LocalMesh {
     this.#stopping = stopping;
   }
 
-  /** Flags travel as their environment twins, which keeps a token out of the process list. */
-  #dropmesh(name: string, args: string[], flags: Record<string, string | undefined>): Child {
-    const twins = Object.entries(flags).map(([flag, value]) => [variableOf(flag), value]);
-    const env = { ...process.env, ...Object.fromEntries(twins) };
+  #dropmesh(name: string, args: string[], { env, cwd }: Settings): Child {
     // The IPC channel carries nothing: its closing tells the child that this process is gone.
     const stdio: ['ignore', 'inherit', 'inherit', 'ipc'] = ['ignore', 'inherit', 'inherit', 'ipc'];
     const program = {
       name,
       command: process.execPath,
       args: [process.argv[1] ?? '', ...args],
-      options: { env, stdio },
+      options: { env: { ...process.env, ...env }, cwd, stdio },
     };
     return new Child(program, this.#log, this.#stopping);
+  }
+
+  #startMongod(name: string, command: string, folder: string, port: number, ...more: string[]): void {
+    writeFileSync(join(folder, portFile), String(port));
+    const program = { name, command, args: [...mongodArguments(folder, port), ...more] };
+    this.#mongods.push(
+      new Child({ ...program, options: { stdio: ['ignore', 'ignore', 'inherit'] } }, this.#log, this.#stopping),
+    );
+  }
+
+  /** One node, on a mongod with a password. */
+  async startNode(mongod: string, folder: string, port: number, auth: Auth, settings: Settings): Promise<void> {
+    mkdirSync(folder, { recursive: true, mode: 0o700 });
+    await stopLeftover(folder, auth);
+    // Or the user could be made in somebody else's MongoDB.
+    await checkPortFree(port, 'port in DROPMESH_MONGO');
+    this.#startMongod('mongod', mongod, folder, port, '--auth');
+    await this.#until(() => makeUser(port, auth), folder);
+    this.#nodes.push(this.#dropmesh('the node', ['node'], settings));
   }
 
   async startNodes(
@@ -74,11 +111,7 @@ export class LocalMesh {
         port: portNumbers(from, from + 500),
         exclude: members.flatMap((one) => [one.port, one.s3Port ?? one.port]),
       });
-      writeFileSync(join(folder, portFile), String(mongoPort));
-      const program = { name: `mongod ${name}`, command: mongod, args: mongodArguments(folder, mongoPort) };
-      this.#mongods.push(
-        new Child({ ...program, options: { stdio: ['ignore', 'ignore', 'inherit'] } }, this.#log, this.#stopping),
-      );
+      this.#startMongod(`mongod ${name}`, mongod, folder, mongoPort);
       const ports = { port: String(port), 's3-port': s3Port?.toString() };
       const own = { name, peers, ...ports, mongo: `mongodb://127.0.0.1:${mongoPort}`, host: '127.0.0.1' };
       const places = {
@@ -86,18 +119,20 @@ export class LocalMesh {
         'cold-blobs': cold && targetBelow(cold.target, name),
         'blobs-if-new': join(folder, 'blobs'),
       };
-      this.#nodes.push(this.#dropmesh(`node ${name}`, ['node'], { ...flags, ...own, ...places, ...plainNode }));
+      this.#nodes.push(
+        this.#dropmesh(`node ${name}`, ['node'], settingsOf({ ...flags, ...own, ...places, ...plainNode })),
+      );
     }
-    for (const member of members) await this.#untilHealthy(member, dir);
-  }
-
-  async #untilHealthy({ url }: Member, dir: string): Promise<void> {
-    const isHealthy = (): Promise<boolean> =>
+    const isHealthy = (url: string): Promise<boolean> =>
       fetch(`${url}/health`, { signal: this.#stopping }).then(
         ({ ok }) => ok,
         () => false,
       );
-    while (!this.#stopping.aborted && !(await isHealthy())) {
+    for (const { url } of members) await this.#until(() => isHealthy(url), dir);
+  }
+
+  async #until(isReady: () => Promise<boolean>, dir: string): Promise<void> {
+    while (!this.#stopping.aborted && !(await isReady())) {
       const broken = [...this.#mongods, ...this.#nodes].find((child) => child.deaths >= 5);
       if (broken)
         throw new DropmeshError('cannot_start', `${broken.name} does not start; each mongod.log is under ${dir}`);
@@ -105,8 +140,8 @@ export class LocalMesh {
     }
   }
 
-  startClient(name: string, args: string[], flags: Record<string, string | undefined>): void {
-    this.#clients.push(this.#dropmesh(name, args, flags));
+  startClient(name: string, args: string[], settings: Settings): void {
+    this.#clients.push(this.#dropmesh(name, args, settings));
   }
 
   async stop(): Promise<void> {
