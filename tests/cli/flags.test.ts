@@ -20,7 +20,7 @@ async function expectRefusal(line, message, env) {
 }
 
 test.each([
-  ['an unknown command', 'serve', 'unknown command "serve"'],
+  ['an unknown command', 'launch', 'unknown command "launch"'],
   ['an unknown flag', `${tick} --evry 2s`, 'unknown flag --evry'],
   ['a missing flag', 'tick', '--nodes is required'],
   ['a missing argument', `watch --name p1 --nodes http://${unused}`, 'FOLDER is required'],

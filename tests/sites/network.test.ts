@@ -149,7 +149,7 @@ test('a proxy that never answers a CONNECT is a timeout', async () => {
   onTestFinished(() => [silent.close(), ...sockets.map((socket) => socket.destroy())]);
   const env = { https_proxy: `127.0.0.1:${silent.address().port}`, no_proxy: 'other.test' };
   const { code, err } = await run({ url: 'https://mesh.test' }, ['ls', '--timeout=300ms'], { env });
-  expect([code > 0, err]).toEqual([true, expect.stringMatching(/did not answer within/)]);
+  expect([code > 0, err]).toEqual([true, expect.stringContaining('https://mesh.test was silent for 0.3 s')]);
 });
 
 test('put behind such a proxy stores a name that has a later version already', async () => {

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, expect, inject, onTestFinished, test } from 'vitest';
 import { KiB } from '../../../shared/base/limits.ts';
 import { clientOf } from '../../functions/services/support.ts';
@@ -47,11 +48,14 @@ function keepBusy(nodes, files) {
   const repeat = async (work) => {
     while (busy) await work(nodes[turn++ % nodes.length]);
   };
+  // The next move has to take each new file along, so without a bound a slow machine would get ever more to do.
+  const enough = files.length + 30;
   const working = Promise.all([
     repeat(async (node) => {
-      const file = newFile();
-      await despiteKills(async () => expect((await send(node, file)).receipt).toBeDefined());
-      files.push(file);
+      const file = files.length < enough && newFile();
+      if (file) await despiteKills(async () => expect((await send(node, file)).receipt).toBeDefined());
+      if (file) files.push(file);
+      else await sleep(200);
       for (let i = 0; i < 8; i++) await despiteKills(() => expectWhole(node, [files[(turn++ * 7) % files.length]]));
     }),
     ...nodes.map((node) => repeat(() => despiteKills(() => node.taskTick()))),
