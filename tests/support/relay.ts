@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { buffer } from 'node:stream/consumers';
+import { segmentHeader } from '../../shared/protocol/segments.ts';
 import { reservePort } from './ports.ts';
 
 /**
@@ -26,7 +27,7 @@ export class Relay {
     const { method, url: path } = request;
     const body = await buffer(request);
     const headers = Object.entries(request.headers).filter(([name]) =>
-      ['content-type', 'authorization'].includes(name),
+      ['content-type', 'authorization', segmentHeader].includes(name),
     );
     const reply = await this.intercept({ path, body }, async () => {
       const answer = await fetch(target + path, { method, headers, body: body.length > 0 ? body : undefined });

@@ -9,11 +9,11 @@ const test = testWithNodes(1);
 test('a pass that times out on a slow link shrinks, and the file gets through', async ({ site }) => {
   const bytes = randomBytes(2 * MiB);
   site.drop('f', bytes);
-  const tap = await site.tap();
+  const { relay, url } = await site.tap();
   let overdue = 0;
   // A link that cannot carry a mebibyte within the timeout, while the node behind it is well.
-  tap.onBatch = (_parts, forward, { body }) => (body.length < MiB ? forward() : new Promise(() => overdue++));
-  expect(await site.once({ nodes: tap.url, 'fragment-size': '64KiB' })).toBe(0);
+  relay.intercept = ({ body }, forward) => (body.length < MiB ? forward() : new Promise(() => overdue++));
+  expect(await site.once({ nodes: url, 'fragment-size': '64KiB' })).toBe(0);
   expect(overdue).toBe(1);
   const [file] = await site.files();
   expect(await site.node.contentHash(file.id)).toBe(sha256(bytes));
