@@ -56,7 +56,7 @@ async function visit(
     });
     // A retired node hands over what it still owes, and takes no other part.
     if (store.outside) return;
-    const { calm, told } = await announce(job, link);
+    const { calm, told } = await announce(node, job, link);
     await sweep(job, lease, link, greeting.storeId, calm, counts);
     // Else whichever was behind would go on saying so, should the other fall silent now.
     if (calm && (own.untold || greeting.untold) && (told || counts.swept > 0)) await greet(store, link);

@@ -3,8 +3,9 @@ import { join } from 'node:path';
 import { beforeEach, expect, onTestFinished, test } from 'vitest';
 import { limits, MiB } from '../../shared/base/limits.ts';
 import { run, runJson, textFile, treeOf, workFolder } from '../cli/support.ts';
+import { makeRun } from '../runs/support.ts';
 import { receiver, sendTo, taskTicks } from '../shared/events/support.ts';
-import { refusal, useNodes } from '../support/in-process.ts';
+import { refusal, tickUntil, useNodes } from '../support/in-process.ts';
 import { flipStoredBit } from '../support/mongod.ts';
 import { Sample } from '../support/sample.ts';
 import { until } from '../support/wait.ts';
@@ -86,6 +87,16 @@ test('a file without a manifest is not called restored, and stays in the trash, 
   for (const node of nodes) expect(await node.info(file.id)).toMatchObject({ restoredAs: null });
   const { id } = await until('ticks have brought the rest', () => ticks(nodes, 1).then(() => restore(a, file)));
   expect(await b.contentAlone(id)).toEqual(file.bytes);
+});
+
+test('ticks finish a restore whose request has failed, and its run is then complete again', async () => {
+  const { id: runId, stored } = await makeRun(a, 'run', { data: 'bytes', DONE: '' }, { copies: 3 });
+  await a.delete(stored.data.id);
+  await failToRestore(stored.data);
+  await tickUntil(nodes, async () => {
+    for (const node of nodes) expect((await clientOf(node).run(runId)).state).toBe('complete');
+  });
+  expect((await c.info(stored.data.id)).restoredAs).toBe((await c.files({ filename: 'run/data' }))[0].id);
 });
 
 test('a restore that ticks have finished has its audit row, and is found after the trash has gone', async () => {

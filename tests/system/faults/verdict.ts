@@ -12,7 +12,7 @@ import { largeFragments, ofFiles, remainsOf, withoutBytes } from './stores.ts';
 const idsOf = (files) => files.map((file) => file.id).sort();
 
 export function eventually(what, assertions) {
-  return until(what, () => assertions().then(() => true), 120_000);
+  return until(what, () => assertions().then(() => true), 90_000);
 }
 
 /** Also skips the hour until the collector's next lap. */
@@ -102,7 +102,10 @@ async function runsAreTrue(world, ledger, files) {
   const names = whole.map(({ name }) => name).sort();
   await eventually('the runs that are whole are complete, and delivered', async () => {
     await tickAll(world);
-    for (const node of world.nodes) expect(await namesOn(node, ({ state }) => state === 'complete')).toEqual(names);
+    for (const node of world.nodes) {
+      const complete = await namesOn(node, ({ state }) => state === 'complete');
+      expect(complete, `${node.name} has ${complete} and not ${names}`).toEqual(names);
+    }
     const delivered = await namesOn(world.keeper, ({ deliveredTo }) => deliveredTo.length > 0);
     const undelivered = names.filter((name) => !delivered.includes(name));
     const { findings } = await world.keeper.status();
