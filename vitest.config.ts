@@ -41,8 +41,8 @@ export default defineConfig({
       project('compatibility', ['system/compatibility'], { hookTimeout: 300_000 }),
       project('disks', ['system/disks'], { testTimeout: 240_000 }),
       project('load', ['system/load'], { testTimeout: 600_000, fileParallelism: false }),
-      project('faults', ['system/faults/processes'], { testTimeout: 1_200_000, maxConcurrency: 1 }),
-      project('crashes', ['system/faults/in-process'], { testTimeout: 1_200_000, maxConcurrency: 2 }),
+      project('faults', ['system/faults/processes'], { testTimeout: 1_200_000 }),
+      project('crashes', ['system/faults/in-process'], { testTimeout: 600_000 }),
       project('fuzz', ['system/fuzz'], { testTimeout: 600_000, execArgv: ['--max-old-space-size=256'] }),
       project('clusters', ['system/clusters'], { testTimeout: 240_000 }),
       project('integrations', ['system/integrations'], {

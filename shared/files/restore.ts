@@ -42,6 +42,14 @@ function isSmall({ total, manifest }: FileRecord): boolean {
   return total === 1 && (manifest?.size ?? 0) <= limits.inlineBytes;
 }
 
+/** A restore's bytes can reach a store before its mark does, and the node that has the mark may then fall silent. */
+function isRestoreOf({ file, manifest }: RestoreRecord, begun: RestoreRecord): boolean {
+  if (begun.restored) return begun.restored.from === file.id;
+  return (
+    manifest !== undefined && begun.manifest?.digest === manifest.digest && begun.manifest.mtime === manifest.mtime
+  );
+}
+
 function notDeleted({ name, noDelete }: Store): DropmeshError {
   const where = noDelete ? ` on node ${name}, which runs with --no-delete and still serves it` : '';
   return new DropmeshError('conflict', `this file is not deleted${where}`);
@@ -94,6 +102,11 @@ export class Restorer {
     );
     await writeAudit(store, rows);
     const firstMissing = await openRestores(store, claims);
+    const unmarked = plans.filter(({ begun }) => begun && !begun.restored);
+    await markFiles(
+      store,
+      unmarked.map(({ claim: { id, restored } }) => ({ id, marks: { restored } })),
+    );
     // Before any bytes, or a peer could take the new file for another version, and restore a second one.
     await exchangeWithAll(this.#node, store, idsOf(claims));
     return { store, firstMissing };
@@ -104,7 +117,8 @@ export class Restorer {
     const news = plans.map(({ old, claim }) => ({ id: old.file.id, marks: { restoredAs: claim.id } }));
     await markFiles(store, news);
     this.#node.metrics.restores.inc(new Set(idsOf(news)).size);
-    await exchangeWithAll(this.#node, store, idsOf(news));
+    // The new files again, for a peer that has taken their bytes and missed their marks.
+    await exchangeWithAll(this.#node, store, [...idsOf(news), ...plans.map(({ claim }) => claim.id)]);
   });
 
   constructor(node: RestoreContext) {
@@ -124,7 +138,7 @@ export class Restorer {
       const head = { ...headOf(old.file), timestamp };
       const claim = { id: fileId(head), head, manifest: old.manifest, restored };
       const begun = await this.#read(claim.id);
-      if (!begun || (begun.restored?.from === restored.from && (begun.state !== 'deleted' || begun.wasStored)))
+      if (!begun || (isRestoreOf(old, begun) && (begun.state !== 'deleted' || begun.wasStored)))
         return { old, claim, begun };
     }
     return undefined;

@@ -72,6 +72,17 @@ test('two nodes that cannot hear each other make the same file', async () => {
   for (const node of nodes) expect(await idsOn(node)).toEqual([id]);
 });
 
+test("a node that got a restore's bytes and not its mark makes no second file", async () => {
+  const file = await deleted(new Sample());
+  for (const node of [b, c]) node.gate = (path) => Object.assign(node, { down: path === '/rpc/mesh/exchange' });
+  const { id } = await restore(a, file);
+  for (const node of nodes) Object.assign(node, { gate: undefined, down: node === a });
+  for (const node of [b, c]) expect(await restore(node, file)).toMatchObject({ id, restoredFrom: file.id });
+  a.down = false;
+  await ticks(nodes);
+  for (const node of nodes) expect(await idsOn(node)).toEqual([id]);
+});
+
 /** The restore fails for lack of copies, and leaves the new file's first fragments on node a. */
 async function failToRestore(file) {
   for (const node of [b, c]) node.down = true;

@@ -93,7 +93,7 @@ export function testSeeds(makeWorld, { kinds, work }, play) {
   const seeds = Array.from({ length: Number(process.env.FAULT_SEEDS || 1) }, (_, i) => first + i);
   const totals = {};
 
-  test.concurrent.for(seeds)('seed %i: every yes is true, and every invariant holds', async (seed) => {
+  test.for(seeds)('seed %i: every yes is true, and every invariant holds', async (seed) => {
     const scene = new Scene(makeWorld(), seed);
     const { world, ledger, fired } = scene;
     try {

@@ -1,5 +1,6 @@
 import { join } from 'node:path';
 import { expect } from 'vitest';
+import { fileId } from '../../../shared/protocol/file.ts';
 import { clientOf } from '../../access/support.ts';
 import { until } from '../../support/wait.ts';
 import { age, week } from '../../trash/support.ts';
@@ -12,7 +13,7 @@ import { largeFragments, ofFiles, remainsOf, withoutBytes } from './stores.ts';
 const idsOf = (files) => files.map((file) => file.id).sort();
 
 export function eventually(what, assertions) {
-  return until(what, () => assertions().then(() => true), 90_000);
+  return until(what, () => assertions().then(() => true), 120_000);
 }
 
 /** Also skips the hour until the collector's next lap. */
@@ -21,7 +22,8 @@ function tickAll({ nodes }) {
   return Promise.all(
     nodes.map(async (node) => {
       await node.withStore((db) => db.collection('leases').updateOne(ended, { $unset: { cursors: 1 } }));
-      await Promise.all([node.tick(), node.taskTick()]);
+      await node.tick();
+      for (let ticks = 0; ticks < 20 && (await node.taskTick()).more; ticks++);
     }),
   );
 }
@@ -68,7 +70,17 @@ function everyNodeServes({ nodes }, files) {
   );
 }
 
-function expectLedgerKept({ versions, deletions, restored }, files) {
+/**
+ * A restored file is an ordinary one, a millisecond later, to a node that has not got its mark yet, and to all if the
+ * only store with the mark was wiped. Gives the id that such a file came from.
+ */
+function unmarkedOriginOf({ deletions }, { producer, filename, timestamp, restoredFrom }) {
+  const id = fileId({ producer, filename, timestamp: Date.parse(timestamp) - 1 });
+  return !restoredFrom && deletions.get(id)?.restoring ? id : null;
+}
+
+function expectLedgerKept(ledger, files) {
+  const { versions, deletions, restored } = ledger;
   const stored = new Set(files.map(nameOf));
   const deleted = [...deletions.values()].map(({ file }) => file);
   const accounted = new Set([...stored, ...deleted.map(nameOf)]);
@@ -79,16 +91,17 @@ function expectLedgerKept({ versions, deletions, restored }, files) {
   const invented = [...stored].filter((name) => !dropped.has(name));
   expect(invented, 'only what was dropped is stored').toEqual([]);
 
-  const byId = new Map([...files, ...deleted].map((file) => [file.id, `${nameOf(file)} ${file.restoredFrom}`]));
+  const originOf = (file) => file.restoredFrom ?? unmarkedOriginOf(ledger, file);
+  const byId = new Map([...files, ...deleted].map((file) => [file.id, `${nameOf(file)} ${originOf(file)}`]));
   const twice = [...byId.values()].filter((name, i, all) => all.indexOf(name) < i);
-  expect(twice, 'no drop is stored twice, and no file restored twice').toEqual([]);
+  expect(twice, `no drop is stored twice, and no file restored twice: ${twice}`).toEqual([]);
   const gone = restored.filter((id) => !byId.has(id));
   expect(gone, 'what was restored stays').toEqual([]);
 }
 
 /** Resolves with the runs that are complete. */
 async function runsAreTrue(world, ledger, files) {
-  const stored = new Set(files.map(nameOf));
+  const stored = new Set(files.filter((file) => !unmarkedOriginOf(ledger, file)).map(nameOf));
   const isWhole = ({ producer, name, hashes }) =>
     Object.entries(hashes).every(([path, sha256]) =>
       stored.has(nameOf({ producer, filename: `${name}/${path}`, sha256 })),

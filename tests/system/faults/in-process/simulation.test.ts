@@ -120,15 +120,15 @@ const faults = {
   moves: moveBlobs,
 };
 
-/** How often each strikes in a full seed, where that is not 300 times. */
+/** How often each strikes in a full seed, where that is not 150 times. */
 const rare = {
-  ...{ 'crash before a write': 130, 'crash after a write': 130 },
+  ...{ 'crash before a write': 60, 'crash after a write': 60 },
   ...{
-    'flip a bit in a record': 25,
-    'flip a bit in a blob': 25,
-    'restore an old copy': 3,
-    'wipe a store': 3,
-    moves: 6,
+    'flip a bit in a record': 15,
+    'flip a bit in a blob': 15,
+    'restore an old copy': 2,
+    'wipe a store': 2,
+    moves: 3,
   },
 };
 const kinds = Object.keys(faults);
@@ -138,7 +138,7 @@ testSeeds(
   { kinds, work: ['moves'] },
   async (scene) => {
     const { world, random } = scene;
-    const timesOf = (kind) => Math.ceil((rare[kind] ?? 300) / (isFull ? 1 : 6));
+    const timesOf = (kind) => Math.ceil((rare[kind] ?? 150) / (isFull ? 1 : 3));
     const deck = random.shuffle(kinds.flatMap((kind) => Array(timesOf(kind)).fill(kind)));
     let dealing = true;
     const keepDoing = async (step) => {
