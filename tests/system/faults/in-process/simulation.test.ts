@@ -140,6 +140,8 @@ testSeeds(
     const { world, random } = scene;
     const timesOf = (kind) => Math.ceil((rare[kind] ?? 150) / (isFull ? 1 : 3));
     const deck = random.shuffle(kinds.flatMap((kind) => Array(timesOf(kind)).fill(kind)));
+    // Few uploads get through the faults, and the verdict needs blobs to look at.
+    for (let calls = 0; calls < 40; calls++) await callSomething(scene.fork());
     let dealing = true;
     const keepDoing = async (step) => {
       while (dealing && !scene.hasFailed) await step();
