@@ -60,9 +60,11 @@ test('a chosen folder goes into the folder that is on show, and a drop on anothe
 test('a file picked from the keyboard that fails says why, and a retry makes no second version', async () => {
   const page = await openFiles();
   b.down = true;
+  // Playwright does not wait until the browser intercepts the dialog. The round trips of the first key see to that.
+  const choosing = page.waitForEvent('filechooser');
   await page.getByLabel('Producer').press('Tab');
-  const [chooser] = await Promise.all([page.waitForEvent('filechooser'), page.keyboard.press('Space')]);
-  await chooser.setFiles({ name: 'note.txt', mimeType: 'text/plain', buffer: Buffer.from('hello') });
+  await page.keyboard.press('Space');
+  await (await choosing).setFiles({ name: 'note.txt', mimeType: 'text/plain', buffer: Buffer.from('hello') });
   await shows(page, '0 files stored, 1 failed');
   await shows(panel(page, 'Uploads').getByRole('listitem'), /1 of 2/);
   b.down = false;
