@@ -1,7 +1,7 @@
 import { DropmeshError } from '../../shared/base/errors.ts';
 import { countTombstones } from '../../shared/files/delete.ts';
 import { checkProducer, checkSendable } from '../../shared/http/server/access.ts';
-import { askPeers, askStates } from '../../shared/mesh/ask.ts';
+import { askPeers, askStates, copyCounter } from '../../shared/mesh/ask.ts';
 import type { Uses } from '../../shared/mesh/context.ts';
 import { type FileHead, fileId } from '../../shared/protocol/file.ts';
 import { inScope } from '../../shared/protocol/scope.ts';
@@ -48,9 +48,8 @@ async function checkCopies(
   checkMember(store);
   const answers = await askStates(node, store, store.peers, ids);
   const deleted = new Set(answers.flatMap((answer) => answer.deleted));
-  const stores = [...new Map(answers.map(({ storeId, complete }) => [storeId, new Set(complete)])).values()];
-  const isShort = (id: string): boolean => !deleted.has(id) && stores.filter((held) => held.has(id)).length < copies;
-  return { deleted: [...deleted], short: ids.filter(isShort) };
+  const copiesOf = copyCounter(answers);
+  return { deleted: [...deleted], short: ids.filter((id) => !deleted.has(id) && copiesOf(id) < copies) };
 }
 
 export function uploadHandlers(node: Uses<'database' | 'peers'>): Handlers<typeof uploadsService> {

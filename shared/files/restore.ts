@@ -42,7 +42,7 @@ function isSmall({ total, manifest }: FileRecord): boolean {
   return total === 1 && (manifest?.size ?? 0) <= limits.inlineBytes;
 }
 
-/** A restore's bytes can reach a store before its mark does, and the node that has the mark may then fall silent. */
+/** A node of a release without the trash passes a restore's bytes on without its mark. */
 function isRestoreOf({ file, manifest }: RestoreRecord, begun: RestoreRecord): boolean {
   if (begun.restored) return begun.restored.from === file.id;
   return (
@@ -102,12 +102,7 @@ export class Restorer {
     );
     await writeAudit(store, rows);
     const firstMissing = await openRestores(store, claims);
-    const unmarked = plans.filter(({ begun }) => begun && !begun.restored);
-    await markFiles(
-      store,
-      unmarked.map(({ claim: { id, restored } }) => ({ id, marks: { restored } })),
-    );
-    // Before any bytes, or a peer could take the new file for another version, and restore a second one.
+    // The bytes may go to a peer that is too old to keep the mark.
     await exchangeWithAll(this.#node, store, idsOf(claims));
     return { store, firstMissing };
   });
@@ -117,7 +112,7 @@ export class Restorer {
     const news = plans.map(({ old, claim }) => ({ id: old.file.id, marks: { restoredAs: claim.id } }));
     await markFiles(store, news);
     this.#node.metrics.restores.inc(new Set(idsOf(news)).size);
-    // The new files again, for a peer that has taken their bytes and missed their marks.
+    // The new files too, which may only now have got their marks.
     await exchangeWithAll(this.#node, store, [...idsOf(news), ...plans.map(({ claim }) => claim.id)]);
   });
 
@@ -181,7 +176,7 @@ export class Restorer {
   /** Copies for a bounded time. Resolves with whether a majority has the new file. */
   async #copy(plan: Plan, source: string, actor: Actor): Promise<boolean> {
     const { file } = plan.old;
-    const { id, head, manifest } = plan.claim;
+    const { id, head, manifest, restored } = plan.claim;
     const { store, firstMissing } = await this.#open({ ...plan, actor });
     const storePart = this.#storerFor(file.manifest?.size ?? 0, { copies: 'majority' });
     const deadline = performance.now() + limits.stepsMs;
@@ -196,8 +191,8 @@ export class Restorer {
         throw new DropmeshError('damaged', `the copy in the trash of node ${store.name} is damaged`);
       next += fragments.length;
       if (next > head.total && manifest)
-        return storeLast(storePart, { id, head, fragments, manifest }).then(() => true);
-      const outcome = await storePart({ id, head, fragments });
+        return storeLast(storePart, { id, head, fragments, manifest, restored }).then(() => true);
+      const outcome = await storePart({ id, head, fragments, restored });
       if (outcome.error) throw failureOf(outcome);
       if (next > head.total) return this.#checkCopies(store, id).then(() => true);
     } while (performance.now() < deadline);

@@ -80,6 +80,12 @@ export async function askStates(node: Uses<'peers'>, store: Store, peers: Peer[]
   return [own, ...found];
 }
 
+/** How many distinct stores hold a file whole, by their answers. */
+export function copyCounter(answers: States[]): (id: string) => number {
+  const stores = [...new Map(answers.map(({ storeId, complete }) => [storeId, new Set(complete)])).values()];
+  return (id) => stores.filter((held) => held.has(id)).length;
+}
+
 export function notFound(silent: string[] = []): DropmeshError {
   const caveat = silent.length > 0 ? ` on the nodes that answered (${silent.join(', ')} did not)` : '';
   return new DropmeshError('not_found', `no file has this id${caveat}`);

@@ -4,7 +4,7 @@ import { sum } from '../base/arrays.ts';
 import { DropmeshError } from '../base/errors.ts';
 import { limits } from '../base/limits.ts';
 import { check, formatSize, integer } from '../base/values.ts';
-import { ByteCount, FileHead, type FileKey, fileId, headOf, Manifest, Sha256 } from './file.ts';
+import { ByteCount, FileHead, type FileKey, fileId, headOf, Manifest, Restored, Sha256 } from './file.ts';
 import { checkIndex, codecs, crcMatches, type Fragment, type Part } from './fragment.ts';
 import { parseJson } from './json.ts';
 
@@ -25,7 +25,10 @@ const Descriptor = v.object({
 });
 
 const Item = v.object({ ...FileHead.entries, manifest: v.optional(Manifest), fragments: v.array(Descriptor) });
-type Item = v.InferOutput<typeof Item>;
+
+/** Only a peer may say that a file is a restore, since that ends another file's time in the trash. */
+const PeerItem = v.object({ ...Item.entries, restored: v.optional(Restored) });
+type Item = v.InferOutput<typeof PeerItem>;
 
 /** As much of the header as it takes to tell the files apart. */
 const Frame = v.object({
@@ -48,22 +51,25 @@ export function isBatch(body: Buffer): boolean {
 
 /** At most what a file adds to the header, fragments aside: JSON may spend six bytes on one character. */
 export function headerBytesOf(head: FileKey): number {
-  return 400 + 6 * (head.filename.length + head.producer.length);
+  return 500 + 6 * (head.filename.length + head.producer.length);
 }
 
 /** The pieces of the body, in order. The fragments' bytes are not copied. */
 export function encodeBatch(parts: Part[]): Buffer[] {
-  const files = parts.map(({ head: { producer, filename, timestamp, total, bare }, manifest, fragments }) => ({
-    producer,
-    filename,
-    timestamp,
-    total,
-    bare,
-    manifest,
-    fragments: fragments.map(({ index, size, checksum, codec, crc, data }) => {
-      return { index, size, length: data.length, checksum, codec, crc };
+  const files = parts.map(
+    ({ head: { producer, filename, timestamp, total, bare }, manifest, restored, fragments }) => ({
+      producer,
+      filename,
+      timestamp,
+      total,
+      bare,
+      manifest,
+      restored,
+      fragments: fragments.map(({ index, size, checksum, codec, crc, data }) => {
+        return { index, size, length: data.length, checksum, codec, crc };
+      }),
     }),
-  }));
+  );
   const header = Buffer.from(JSON.stringify({ files: files satisfies Item[] }));
   const preamble = Buffer.alloc(preambleBytes, magic);
   preamble.writeUInt8(version, 3);
@@ -97,8 +103,7 @@ function checkDeclaredSizes({ files }: Frame): void {
     throw tooLarge('a batch, decompressed,', limits.bodyBytes);
 }
 
-function decodeItem(given: unknown, position: number, bytes: Buffer, maxFragmentBytes: number): Part {
-  const file = check(Item, given, 'bad_batch', `files.${position}`);
+function decodeItem(file: Item, bytes: Buffer, maxFragmentBytes: number): Part {
   const id = fileId(file);
   if (file.bare && file.manifest) throw new DropmeshError('bad_batch', 'a bare file cannot have a manifest');
   let [previous, offset] = [0, 0];
@@ -112,7 +117,7 @@ function decodeItem(given: unknown, position: number, bytes: Buffer, maxFragment
     previous = index;
     return fragment;
   });
-  return { id, head: headOf(file), fragments, manifest: file.manifest };
+  return { id, head: headOf(file), fragments, manifest: file.manifest, restored: file.restored };
 }
 
 /** Its sender knows it by that id. A field that is nested deeply enough would overflow the stack on its way there. */
@@ -129,6 +134,7 @@ export function decodeItems(
   body: Buffer,
   maxFragmentBytes: number,
   verify?: (part: Part) => void,
+  schema: typeof Item | typeof PeerItem = Item,
 ): (Part | Rejection)[] {
   let { header, offset } = readHeader(body);
   checkDeclaredSizes(header);
@@ -140,7 +146,8 @@ export function decodeItems(
     const start = offset;
     offset += lengths[position] ?? 0;
     try {
-      const part = decodeItem(file, position, body.subarray(start, offset), maxFragmentBytes);
+      const item = check(schema, file, 'bad_batch', `files.${position}`);
+      const part = decodeItem(item, body.subarray(start, offset), maxFragmentBytes);
       verify?.(part);
       return part;
     } catch (error) {
@@ -150,9 +157,9 @@ export function decodeItems(
   });
 }
 
-/** For a batch that is good only as a whole. */
+/** For a peer's batch, which is good only as a whole. */
 export function decodeBatch(body: Buffer, maxFragmentBytes: number = limits.fragmentBytes): Part[] {
-  return decodeItems(body, maxFragmentBytes).map((item) => {
+  return decodeItems(body, maxFragmentBytes, undefined, PeerItem).map((item) => {
     if ('error' in item) throw item.error;
     return item;
   });

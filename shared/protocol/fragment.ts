@@ -3,7 +3,7 @@ import { brotliCompressSync, brotliDecompressSync, constants, crc32 } from 'node
 import { sum } from '../base/arrays.ts';
 import { DropmeshError } from '../base/errors.ts';
 import { KiB, limits } from '../base/limits.ts';
-import { digestOf, type FileHead, type Manifest, sha256 } from './file.ts';
+import { digestOf, type FileHead, type Manifest, type Restored, sha256 } from './file.ts';
 
 export const codecs = ['none', 'br'] as const;
 
@@ -26,6 +26,8 @@ export interface Part {
   head: FileHead;
   fragments: Fragment[];
   manifest?: Manifest;
+  /** A restore's mark goes with its bytes, so that it has as many copies as they do. */
+  restored?: Restored;
 }
 
 /** Whether the part is a file's every fragment, with its manifest. */

@@ -8,7 +8,6 @@ import { merge, readEntries, readUntold } from '../store/catalogue.ts';
 import type { Job } from '../store/jobs.ts';
 import { isAble, isHanging, noteStoreId } from '../store/peer-state.ts';
 import { isFresh, later, type Store } from '../store/store.ts';
-
 import { finishRestores } from './restores.ts';
 
 export interface Exchanged {

@@ -1,5 +1,5 @@
 import { idsOf } from '../base/arrays.ts';
-import { askStates } from '../mesh/ask.ts';
+import { askStates, copyCounter } from '../mesh/ask.ts';
 import type { Uses } from '../mesh/context.ts';
 import { readRestoreRecords } from '../store/restoring.ts';
 import { majorityOf, type Store } from '../store/store.ts';
@@ -22,10 +22,10 @@ export async function finishRestores(
   );
   const open = restored.filter(({ from }) => old.get(from)?.state === 'deleted' && !old.get(from)?.restoredAs);
   if (open.length === 0) return;
-  const answers = await askStates(node, store, store.peers, idsOf(open));
-  const hasCopies = ({ id }: { id: string }): boolean =>
-    new Set(answers.flatMap(({ storeId, complete }) => (complete.includes(id) ? storeId : []))).size >=
-    majorityOf(store);
-  const news = open.filter(hasCopies).map(({ id, from }) => ({ id: from, marks: { restoredAs: id } }));
-  await markFiles(store, news);
+  const copiesOf = copyCounter(await askStates(node, store, store.peers, idsOf(open)));
+  const done = open.filter(({ id }) => copiesOf(id) >= majorityOf(store));
+  await markFiles(
+    store,
+    done.map(({ id, from }) => ({ id: from, marks: { restoredAs: id } })),
+  );
 }

@@ -51,7 +51,7 @@ export function newRecord(store: Store, id: string, head: FileHead, manifest: Ma
 }
 
 /** What a request says of a file. */
-type Arrival = Pick<Part, 'id' | 'head' | 'manifest'> & Pick<FileDoc, 'holders' | 'restored'>;
+type Arrival = Omit<Part, 'fragments'> & Pick<FileDoc, 'holders'>;
 
 /**
  * Makes sure that each file has a record, with the arrival's manifest if it had none, and returns the records.

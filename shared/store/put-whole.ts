@@ -15,10 +15,10 @@ import { needsBlobs, type Origin, writeFragments } from './write-fragments.ts';
 
 /** The record that a file gets once its fragments are stored, if they add up to its manifest. */
 function completeRecord(store: Store, part: Part, { holder, forwarding }: Origin): FileDoc | undefined {
-  const { id, head, manifest } = part;
+  const { id, head, manifest, restored } = part;
   const { layout } = gapsOf(part);
   if (!layout || layout.digest !== manifest?.digest || layout.size !== manifest.size) return undefined;
-  const file = newRecord(store, id, head, manifest);
+  const file = Object.assign(newRecord(store, id, head, manifest), { restored });
   return Object.assign(file, completion(store, file, layout, holder), { notBefore: forwarding?.until });
 }
 

@@ -16,6 +16,7 @@ import { putWhole } from './put-whole.ts';
 import { countStored } from './stats.ts';
 import type { Store } from './store.ts';
 import { deletedError } from './tombstones.ts';
+import { addMarks } from './trash.ts';
 import { needsBlobs, type Origin, type Write, writeFragments } from './write-fragments.ts';
 
 function refusalOf(file: FileDoc, part: Part): ErrorBody | undefined {
@@ -75,6 +76,8 @@ async function putStepwise(store: Store, parts: Part[], found: FileMap, origin: 
   const { holder, trusted } = origin;
   const files = await openFiles(store, parts, found);
   const accepted = new Set(parts.filter((part) => !refusalOf(fileIn(files, part.id), part)));
+  const marked = [...accepted].flatMap(({ id, restored }) => (restored ? { id, marks: { restored } } : []));
+  await addMarks(store, files, marked);
   const writes = await writeFragments(store, [...accepted], origin);
   const mended = await noteMending(store, files, writes, trusted);
   const refused = groupBy(

@@ -76,12 +76,8 @@ export interface Outgoing {
 export async function loadParts(store: Store, selection: Selection): Promise<Outgoing> {
   let { records, full } = await findRecords(store, selection);
   const files = await findFiles(store, [...new Set(records.map((record) => fileIdIn(record._id)))]);
-  const fragments = await withBytes(store, records);
-  const rows = records.map(({ _id, creationDate }, i) => ({
-    key: _id,
-    creationDate,
-    fragment: fragments[i] as Fragment,
-  }));
+  const read = await withBytes(store, records);
+  const rows = records.map(({ _id, creationDate }, i) => ({ key: _id, creationDate, fragment: read[i] as Fragment }));
   const outgoing: Outgoing = { parts: [], unusable: [], cut: undefined };
   let headerBytes = 0;
   let last: string | undefined;
@@ -102,7 +98,8 @@ export async function loadParts(store: Store, selection: Selection): Promise<Out
     if (!file || intact.size === 0) continue;
     const whole = file.state === 'complete' && damaged.length === 0 && live.at(-1)?.fragment.index === file.total;
     const manifest = whole ? manifestOf(file) : undefined;
-    outgoing.parts.push({ id, head: headOf(file), fragments: [...intact].map((row) => row.fragment), manifest });
+    const fragments = [...intact].map((row) => row.fragment);
+    outgoing.parts.push({ id, head: headOf(file), fragments, manifest, restored: file.restored });
     headerBytes += headerBytesOf(file);
   }
   return { ...outgoing, cut: full ? last : undefined };

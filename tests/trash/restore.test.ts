@@ -72,15 +72,37 @@ test('two nodes that cannot hear each other make the same file', async () => {
   for (const node of nodes) expect(await idsOn(node)).toEqual([id]);
 });
 
-test("a node that got a restore's bytes and not its mark makes no second file", async () => {
+test.for([[9], [1_000_000, 9]])(
+  'the mark goes with the bytes, so a node that hears nothing else makes no second file',
+  async (sizes) => {
+    const file = await deleted(new Sample({ sizes }));
+    for (const node of [b, c]) node.gate = (path) => Object.assign(node, { down: path === '/rpc/mesh/exchange' });
+    const { id } = await restore(a, file);
+    for (const node of nodes) Object.assign(node, { gate: undefined, down: node === a });
+    expect([...(await b.files()), ...(await c.files())]).toMatchObject([{ id, restoredFrom: file.id }]);
+    for (const node of [b, c]) expect(await restore(node, file)).toMatchObject({ id, restoredFrom: file.id });
+    a.down = false;
+    await ticks(nodes);
+    for (const node of nodes) expect(await idsOn(node)).toEqual([id]);
+  },
+);
+
+test('a copy without the mark, as the first release passes it on, is taken for the restore', async () => {
   const file = await deleted(new Sample());
-  for (const node of [b, c]) node.gate = (path) => Object.assign(node, { down: path === '/rpc/mesh/exchange' });
   const { id } = await restore(a, file);
-  for (const node of nodes) Object.assign(node, { gate: undefined, down: node === a });
-  for (const node of [b, c]) expect(await restore(node, file)).toMatchObject({ id, restoredFrom: file.id });
-  a.down = false;
   await ticks(nodes);
-  for (const node of nodes) expect(await idsOn(node)).toEqual([id]);
+  const unmark = { $unset: { restored: 1, restoredAs: 1 } };
+  for (const node of nodes) await node.db.collection('files').updateMany({}, unmark);
+  expect(await restore(b, file)).toMatchObject({ id, restoredFrom: file.id });
+  for (const node of nodes) expect(await node.files()).toMatchObject([{ id, restoredFrom: file.id }]);
+});
+
+test('a producer cannot call its file a restore', async () => {
+  const [file, other] = [await deleted(new Sample()), new Sample()];
+  await a.ingest([{ ...other.whole(), restored: { from: file.id, timestamp: 1 } }]);
+  await ticks(nodes);
+  expect(await a.files()).toMatchObject([{ id: other.id, restoredFrom: null }]);
+  expect((await restore(a, file)).id).not.toBe(other.id);
 });
 
 /** The restore fails for lack of copies, and leaves the new file's first fragments on node a. */

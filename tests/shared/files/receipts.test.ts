@@ -161,7 +161,7 @@ describe('withdrawing', () => {
     await a.ingest([here.whole(), elsewhere.part(1)]);
     await c.store(elsewhere);
     for (const file of [here, elsewhere]) {
-      expect(await withdraw(file)).toMatchObject({ withdrawn: false });
+      expect(await withdraw(file)).toEqual({ withdrawn: false, askAgain: true });
       expect(await a.content(file.id)).toEqual(file.bytes);
     }
   });

@@ -94,7 +94,7 @@ async function remove(scene, chosen) {
   const file = chosen ?? (await recentFile(scene));
   // An instrument whose file is deleted too early would never be safe to wipe.
   if (!file || ledger.deletions.has(file.id) || file.producer.startsWith('instrument')) return;
-  const deletion = { file, certain: false, purged: false, restoring: false };
+  const deletion = { file, certain: false, purged: false, restoredBesideOldNode: false };
   ledger.deletions.set(file.id, deletion);
   const send = (purge) => ask(random.pick(world.nodes), (client) => client.delete(file.id, { purge }));
   const then = random.pick(['nothing', 'restore', 'restore', 'purge', 'purge the trash']);
@@ -103,7 +103,7 @@ async function remove(scene, chosen) {
   deletion.certain = answer.confirmed;
   ledger.count('deletions');
   if (then === 'restore') {
-    deletion.restoring = true;
+    deletion.restoredBesideOldNode = world.nodes.some(({ isOld }) => isOld);
     await Promise.all([restore(scene, file), restore(scene, file)]);
   } else if (then !== 'nothing') {
     deletion.purged = Boolean((then === 'purge' ? answer : await send(true))?.confirmed);
@@ -165,9 +165,11 @@ async function checkDeliveries({ world: { keeper, delivery }, ledger }) {
   }
 }
 
-export async function expectRefused(node, secret) {
-  const page = await ask(node, (client) => client.list({ limit: 1 }), secret);
-  expect(page, `a revoked key stays revoked on ${node.name}`).toBeUndefined();
+/** Amid the faults a node may give no answer at all. */
+export async function expectRefused(node, secret, { mayFail = false } = {}) {
+  const answer = await ask(node, (client) => client.list({ limit: 1 }).catch((error) => error), secret);
+  const isOutage = answer.status > 500;
+  if (!mayFail || !isOutage) expect(answer.code, `a revoked key stays revoked on ${node.name}`).toBe('unauthorized');
 }
 
 async function changeKeys(scene) {
@@ -182,7 +184,7 @@ async function changeKeys(scene) {
   if (told.length === 0) return;
   ledger.revoked.push(key.secret);
   ledger.count('revocations');
-  for (const node of told) await expectRefused(node, key.secret);
+  for (const node of told) await expectRefused(node, key.secret, { mayFail: true });
 }
 
 const shares = [

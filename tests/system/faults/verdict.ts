@@ -71,12 +71,12 @@ function everyNodeServes({ nodes }, files) {
 }
 
 /**
- * A restored file is an ordinary one, a millisecond later, to a node that has not got its mark yet, and to all if the
- * only store with the mark was wiped. Gives the id that such a file came from.
+ * A node of the first release keeps a restored file as an ordinary one, a millisecond later. So do all, if the only
+ * store with its mark is then wiped. Gives the id that such a file came from.
  */
 function unmarkedOriginOf({ deletions }, { producer, filename, timestamp, restoredFrom }) {
   const id = fileId({ producer, filename, timestamp: Date.parse(timestamp) - 1 });
-  return !restoredFrom && deletions.get(id)?.restoring ? id : null;
+  return !restoredFrom && deletions.get(id)?.restoredBesideOldNode ? id : null;
 }
 
 function expectLedgerKept(ledger, files) {
