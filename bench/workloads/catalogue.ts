@@ -49,10 +49,10 @@ async function plant(store: Store, count: number, holders: string[], pending: st
   }
 }
 
-/** Of 61 calls, or of those in 15 s. One that says `ran: false` met the scheduler's own tick, and does not count. */
+/** Of 61 calls. One that says `ran: false` met the scheduler's own tick, and does not count. */
 async function typicalMs(url: string, method = 'GET'): Promise<number> {
   const samples: number[] = [];
-  for (const end = performance.now() + 15_000; samples.length < 61 && performance.now() < end; ) {
+  while (samples.length < 61) {
     let reply: { ran?: boolean } = {};
     const seconds = await timed(async () => {
       reply = await ofetch(url, { method });

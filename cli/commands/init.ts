@@ -1,6 +1,6 @@
 import { execFileSync } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
-import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { isIP } from 'node:net';
 import { dirname, join, posix, win32 } from 'node:path';
 import * as v from 'valibot';
@@ -129,9 +129,8 @@ export const command = defineCommand({
       const twice = names.find((name, i) => names.indexOf(name) < i);
       if (twice) throw usageError(`--${flag} names ${twice} twice`);
     }
-    const isNew = !existsSync(options.dir);
     const dir = makeFolder(options.dir, 'a folder');
-    if (!isNew && readdirSync(dir).length > 0)
+    if (readdirSync(dir).length > 0)
       throw usageError(`${options.dir} is not empty, and may hold the secrets of a mesh: name another --dir`);
     for (const [name, text] of filesOf(dir, options)) {
       mkdirSync(dirname(join(dir, name)), { recursive: true, mode: 0o700 });

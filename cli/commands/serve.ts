@@ -14,17 +14,16 @@ import { findMongod } from '../local/find-mongod.ts';
 import { LocalMesh, type Settings } from '../local/mesh.ts';
 import { stopped, stopSignal } from '../signals.ts';
 
-function readSettings(cwd: string, name: string): Settings | undefined {
-  const path = join(cwd, name);
+function readSettings(path: string): Settings | undefined {
   try {
     // The decoder drops a BOM.
-    return existsSync(path) ? { cwd, env: parseEnv(new TextDecoder().decode(readFileSync(path))) } : undefined;
+    return existsSync(path) ? parseEnv(new TextDecoder().decode(readFileSync(path))) : undefined;
   } catch (error) {
     throw new DropmeshError('cannot_start', `cannot read ${path}: ${messageOf(error)}`);
   }
 }
 
-function mongodOf({ env }: Settings): { port: number; auth: Auth } {
+function mongodOf(env: Settings): { port: number; auth: Auth } {
   const form = /^mongodb:\/\/(\w+):([\w-]+)@127\.0\.0\.1:(\d{1,5})\/\w+\?authSource=admin$/;
   const [, username, password, port] = form.exec(env.DROPMESH_MONGO ?? '') ?? [];
   if (port) return { port: Number(port), auth: { username, password } };
@@ -32,7 +31,7 @@ function mongodOf({ env }: Settings): { port: number; auth: Auth } {
   throw usageError(`DROPMESH_MONGO in node.env must read ${expected}; for a MongoDB of your own, run dropmesh node`);
 }
 
-function checkDropFolder(folder: string, { env: { DROPMESH_FOLDER: given } }: Settings): void {
+function checkDropFolder(folder: string, { DROPMESH_FOLDER: given }: Settings): void {
   if (!given) throw usageError('watch.env needs a DROPMESH_FOLDER');
   const drop = makeFolder(given, 'the drop folder');
   if (isWithin(folder, drop) || isWithin(drop, folder))
@@ -50,17 +49,17 @@ export const command = defineCommand({
     'log-level': commonFlags['log-level'],
   },
   async run({ settings, 'log-level': level }) {
-    const [node, watch] = ['node.env', 'watch.env'].map((name) => readSettings(resolve(settings), name));
+    const [node, watch] = ['node.env', 'watch.env'].map((name) => readSettings(resolve(settings, name)));
     if (!node && !watch) throw usageError(`${settings} has no node.env and no watch.env; dropmesh init writes them`);
     const folder = makeFolder(settings, 'the settings', false);
-    // As for its watcher, a path in the file starts from this folder.
+    // A path in the files starts from this folder, also for the children.
     process.chdir(folder);
     if (watch) checkDropFolder(folder, watch);
     const store = node && { ...mongodOf(node), mongod: await findMongod(console.log) };
     const lock = await FolderLock.take(folder, 'dropmesh serve');
     const stopping = stopSignal(4 * limits.shutdownMs);
     const mesh = new LocalMesh(await createLogger('serve', level), stopping);
-    for (const { env } of [node, watch].flatMap((one) => one ?? [])) env.DROPMESH_LOG_LEVEL ??= level;
+    for (const env of [node, watch]) if (env) env.DROPMESH_LOG_LEVEL ??= level;
     try {
       if (node && store) {
         await mesh.startNode(store.mongod, join(folder, 'mongodb'), store.port, store.auth, node);

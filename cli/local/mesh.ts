@@ -31,15 +31,12 @@ const plainNode = {
   'tls-key': undefined,
 };
 
-/** A child's environment, beside this process's own, and the folder that its paths start from. */
-export interface Settings {
-  env: Record<string, string | undefined>;
-  cwd?: string;
-}
+/** A child's environment, beside this process's own. */
+export type Settings = Record<string, string | undefined>;
 
 /** Flags travel as their environment twins, which keeps a token out of the process list. */
 export function settingsOf(flags: Record<string, string | undefined>): Settings {
-  return { env: Object.fromEntries(Object.entries(flags).map(([flag, value]) => [variableOf(flag), value])) };
+  return Object.fromEntries(Object.entries(flags).map(([flag, value]) => [variableOf(flag), value]));
 }
 
 export async function checkPortFree(port: number, flag?: string): Promise<void> {
@@ -61,14 +58,14 @@ export class LocalMesh {
     this.#stopping = stopping;
   }
 
-  #dropmesh(name: string, args: string[], { env, cwd }: Settings): Child {
+  #dropmesh(name: string, args: string[], env: Settings): Child {
     // The IPC channel carries nothing: its closing tells the child that this process is gone.
     const stdio: ['ignore', 'inherit', 'inherit', 'ipc'] = ['ignore', 'inherit', 'inherit', 'ipc'];
     const program = {
       name,
       command: process.execPath,
       args: [process.argv[1] ?? '', ...args],
-      options: { env: { ...process.env, ...env }, cwd, stdio },
+      options: { env: { ...process.env, ...env }, stdio },
     };
     return new Child(program, this.#log, this.#stopping);
   }

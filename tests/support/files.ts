@@ -12,10 +12,10 @@ export function sha256(bytes) {
 }
 
 /** Puts a finished file into a drop folder, by a rename from beside that folder. */
-export function dropFile(folder, filename, bytes) {
+export function dropFile(folder, filename, bytes, options?) {
   const [draft, path] = [`${folder}.draft`, join(folder, filename)];
   mkdirSync(dirname(path), { recursive: true });
-  writeFileSync(draft, bytes);
+  writeFileSync(draft, bytes, options);
   renameSync(draft, path);
   return path;
 }

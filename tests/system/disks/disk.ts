@@ -11,7 +11,7 @@ const shutdown =
 
 /** A small ext4 disk of this test's own, in a file. It needs root. */
 export class Disk {
-  constructor(bytes = 64 * 2 ** 20, { removedWithTest = true } = {}) {
+  constructor(bytes = 64 * 2 ** 20) {
     const root = tempFolder();
     Object.assign(this, { root, image: join(root, 'image'), path: join(root, 'mount') });
     mkdirSync(this.path);
@@ -19,7 +19,7 @@ export class Disk {
     truncateSync(this.image, bytes);
     execFileSync('mkfs.ext4', ['-q', '-m', '0', '-b', '4096', this.image]);
     this.mount();
-    if (removedWithTest) onTestFinished(() => this.remove());
+    onTestFinished(() => this.remove());
   }
 
   remove() {

@@ -1,7 +1,7 @@
 import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { limits } from '../../../shared/base/limits.ts';
-import { blobKey } from '../../../shared/store/keys.ts';
+import { blobKey, keysOfFiles } from '../../../shared/store/keys.ts';
 import { Bucket, Folder } from '../places.ts';
 
 // A node's store, behind the product's back. Its `places` are a `folder`, an `s3` bucket and maybe a `cold` one.
@@ -15,10 +15,10 @@ export async function makePlaces(root, s3, coldKind?) {
     return new Folder(join(root, name));
   };
   const cold = coldKind && { cold: await make(coldKind, 'cold') };
-  return { folder: await make('folder', 'hot'), ...(s3 && { s3: await make('s3') }), ...cold };
+  return { folder: await make('folder', 'hot'), s3: await make('s3'), ...cold };
 }
 
-export const ofFiles = (ids) => ({ _id: { $in: ids.map((id) => new RegExp(`^${id}`)) } });
+export const ofFiles = (ids) => ({ _id: keysOfFiles(ids) });
 
 /** Where the records say that the bytes of large fragments are. Those in MongoDB have no `place`. */
 export function largeFragments(node, filter = {}) {

@@ -169,23 +169,21 @@ async function collectLeftovers(kind) {
   return { act: collect, check };
 }
 
-function closeRunThrough(first) {
-  return async () => {
-    const name = `run-${randomBytes(4).toString('hex')}`;
-    const file = await storedFile({ filename: `${name}/DONE` });
-    const line = { path: 'DONE', timestamp: file.head.timestamp, size: file.bytes.length, sha256: file.sha256 };
-    // So many that the list needs a blob.
-    const folders = Array.from({ length: 60 }, () => randomBytes(300).toString('base64url'));
-    const act = () => clientOf(first).closeRun({ producer: 'p1', name, files: [line], folders, copies: 2 });
-    async function check() {
-      for (const node of nodes) {
-        const { runs } = await clientOf(node).runs({ name });
-        expect(runs).toMatchObject([{ state: 'complete' }]);
-        expect(await clientOf(node).runChecksums(runs[0].id)).toBe(`${file.sha256}  DONE\n`);
-      }
+async function closeRun() {
+  const name = `run-${randomBytes(4).toString('hex')}`;
+  const file = await storedFile({ filename: `${name}/DONE` });
+  const line = { path: 'DONE', timestamp: file.head.timestamp, size: file.bytes.length, sha256: file.sha256 };
+  // So many that the list needs a blob.
+  const folders = Array.from({ length: 60 }, () => randomBytes(300).toString('base64url'));
+  const act = () => clientOf(a).closeRun({ producer: 'p1', name, files: [line], folders, copies: 2 });
+  async function check() {
+    for (const node of nodes) {
+      const { runs } = await clientOf(node).runs({ name });
+      expect(runs).toMatchObject([{ state: 'complete' }]);
+      expect(await clientOf(node).runChecksums(runs[0].id)).toBe(`${file.sha256}  DONE\n`);
     }
-    return { act, check };
-  };
+  }
+  return { act, check };
 }
 
 const stops = {
@@ -245,7 +243,7 @@ const everyOperation = {
   restoring: restoreThrough(a),
   'restoring for a peer': restoreThrough(b),
   collecting: collectLeftovers,
-  'closing a run': closeRunThrough(a),
+  'closing a run': closeRun,
 };
 
 // A folder and a bucket get the same writes in the same order.

@@ -1,19 +1,8 @@
-import {
-  closeSync,
-  fstatSync,
-  fsyncSync,
-  futimesSync,
-  mkdirSync,
-  openSync,
-  readFileSync,
-  renameSync,
-  writeFileSync,
-  writeSync,
-} from 'node:fs';
+import { closeSync, fstatSync, fsyncSync, futimesSync, openSync, readFileSync, writeSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'vitest';
-import { heldIn, sha256, sourcesIn } from '../../../support/files.ts';
+import { dropFile, heldIn, sha256, sourcesIn } from '../../../support/files.ts';
 import { runDropmesh } from '../../../support/process.ts';
 import { until } from '../../../support/wait.ts';
 import { nameOf, someBytes } from '../ledger.ts';
@@ -30,11 +19,8 @@ function sync(path) {
 
 /** It is on the disk, so that no power cut can take it but through the product's fault. */
 function dropDurably({ name, folder }, ledger, filename, bytes) {
-  const [draft, path] = [`${folder}.draft`, join(folder, filename)];
-  mkdirSync(dirname(path), { recursive: true });
-  writeFileSync(draft, bytes, { flush: true });
-  renameSync(draft, path);
-  sync(dirname(path));
+  dropFile(folder, filename, bytes, { flush: true });
+  sync(dirname(join(folder, filename)));
   ledger.expect(name, filename, bytes);
   ledger.count('drops');
 }

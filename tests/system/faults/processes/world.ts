@@ -1,6 +1,7 @@
 import { EventEmitter } from 'node:events';
 import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
+import { MiB } from '../../../../shared/base/limits.ts';
 import { clientOf, token } from '../../../access/support.ts';
 import { dropFile } from '../../../support/files.ts';
 import { Mesh, NodeProcess } from '../../../support/mesh.ts';
@@ -14,7 +15,6 @@ import { Disk } from '../../disks/disk.ts';
 import { keyIn } from '../../places.ts';
 import { blobKinds, makePlaces } from '../stores.ts';
 
-const MiB = 2 ** 20;
 const names = ['a', 'b', 'c', 'd'];
 
 /**
@@ -66,7 +66,7 @@ export class World {
   }
 
   #disk(bytes) {
-    this.#disks.push(new Disk(bytes, { removedWithTest: false }));
+    this.#disks.push(new Disk(bytes));
     return this.#disks.at(-1);
   }
 
@@ -155,6 +155,5 @@ export class World {
     await this.mesh.close();
     await Promise.all([this.s3?.remove(), ...this.links.map((link) => link.close())]);
     await Promise.all(this.#mongods.map((mongod) => mongod.kill()));
-    for (const disk of this.#disks) disk.remove();
   }
 }
