@@ -94,7 +94,7 @@ async function remove(scene, chosen) {
   const file = chosen ?? (await recentFile(scene));
   // An instrument whose file is deleted too early would never be safe to wipe.
   if (!file || ledger.deletions.has(file.id) || file.producer.startsWith('instrument')) return;
-  const deletion = { file, certain: false, purged: false, restoredBesideOldNode: false };
+  const deletion = { file, certain: false, purged: false, restoring: false, restoredBesideOldNode: false };
   ledger.deletions.set(file.id, deletion);
   const send = (purge) => ask(random.pick(world.nodes), (client) => client.delete(file.id, { purge }));
   const then = random.pick(['nothing', 'restore', 'restore', 'purge', 'purge the trash']);
@@ -103,6 +103,7 @@ async function remove(scene, chosen) {
   deletion.certain = answer.confirmed;
   ledger.count('deletions');
   if (then === 'restore') {
+    deletion.restoring = true;
     deletion.restoredBesideOldNode = world.nodes.some(({ isOld }) => isOld);
     await Promise.all([restore(scene, file), restore(scene, file)]);
   } else if (then !== 'nothing') {
