@@ -1,8 +1,5 @@
-import { existsSync, readFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
-import { parseEnv } from 'node:util';
 import type { Auth } from 'mongodb';
-import { DropmeshError, messageOf } from '../../shared/base/errors.ts';
 import { limits } from '../../shared/base/limits.ts';
 import { createLogger } from '../../shared/base/log.ts';
 import { FolderLock } from '../../shared/disk/folder-lock.ts';
@@ -12,16 +9,11 @@ import { defineCommand, usageError } from '../flags/command.ts';
 import { commonFlags, Text } from '../flags/flags.ts';
 import { findMongod } from '../local/find-mongod.ts';
 import { LocalMesh, type Settings } from '../local/mesh.ts';
+import { readSettings } from '../local/settings-file.ts';
 import { stopped, stopSignal } from '../signals.ts';
-
-function readSettings(path: string): Settings | undefined {
-  try {
-    // The decoder drops a BOM.
-    return existsSync(path) ? parseEnv(new TextDecoder().decode(readFileSync(path))) : undefined;
-  } catch (error) {
-    throw new DropmeshError('cannot_start', `cannot read ${path}: ${messageOf(error)}`);
-  }
-}
+import { command as nodeCommand } from './node.ts';
+import { command as tickCommand } from './tick.ts';
+import { command as watchCommand } from './watch.ts';
 
 function mongodOf(env: Settings): { port: number; auth: Auth } {
   const form = /^mongodb:\/\/(\w+):([\w-]+)@127\.0\.0\.1:(\d{1,5})\/\w+\?authSource=admin$/;
@@ -49,7 +41,11 @@ export const command = defineCommand({
     'log-level': commonFlags['log-level'],
   },
   async run({ settings, 'log-level': level }) {
-    const [node, watch] = ['node.env', 'watch.env'].map((name) => readSettings(resolve(settings, name)));
+    const node = readSettings(resolve(settings, 'node.env'), {
+      ...tickCommand.syntax.flags,
+      ...nodeCommand.syntax.flags,
+    });
+    const watch = readSettings(resolve(settings, 'watch.env'), watchCommand.syntax.flags);
     if (!node && !watch) throw usageError(`${settings} has no node.env and no watch.env; dropmesh init writes them`);
     const folder = makeFolder(settings, 'the settings', false);
     // A path in the files starts from this folder, also for the children.

@@ -1,8 +1,9 @@
 import { randomBytes, randomInt } from 'node:crypto';
-import { mkdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { parseEnv } from 'node:util';
 import { expect, onTestFinished, test } from 'vitest';
+import { readSettings } from '../../../cli/local/settings-file.ts';
 import { dropFile, sha256, sourcesIn, tempFolder } from '../../support/files.ts';
 import { withMongo } from '../../support/mongod.ts';
 import { Process, program, runDropmesh } from '../../support/process.ts';
@@ -83,6 +84,39 @@ test.for([
   const cwd = newFolder();
   expect(await runDropmesh(['init', ...flags], { cwd })).toEqual({ code: 2, output: expect.stringContaining(cause) });
   expect(sourcesIn(cwd)).toEqual([]);
+});
+
+test.for([
+  ['DROPMESH_SETLE=0s', 'line 2: DROPMESH_SETLE is no setting'],
+  ['DROPMESH_SETTLE=5', 'line 2: DROPMESH_SETTLE "5" must'],
+  ['--keep', 'line 2: it must read NAME=VALUE'],
+  ["DROPMESH_NAME='lab", 'line 2: it must read'],
+  ['DROPMESH_NAME=‘lab’', 'straight quotes'],
+  [Buffer.from('\uFEFFDROPMESH_KEEP=true', 'utf16le'), 'as UTF-8 text'],
+])('serve starts nothing if watch.env has %j', async ([line, cause]) => {
+  const cwd = newFolder();
+  writeFileSync(join(cwd, 'watch.env'), Buffer.concat([Buffer.from('DROPMESH_FOLDER=drop\n'), Buffer.from(line)]));
+  const { code, output } = await runDropmesh(['serve', '.'], { cwd });
+  expect([code > 0, output]).toEqual([true, expect.stringContaining(cause)]);
+  expect(readdirSync(cwd)).toEqual(['watch.env']);
+});
+
+test('no setting is dropped or cut, however its file was typed and saved', () => {
+  const path = join(newFolder(), 'watch.env');
+  const lines = [
+    '  # a note',
+    'A=true',
+    '   ',
+    'export B = /srv/drop#1 # a note',
+    "C='x #y'",
+    'D="C:\\new"',
+    'E=',
+    'F=a b ',
+  ];
+  for (const end of ['\n', '\r\n', '\r']) {
+    writeFileSync(path, `\uFEFF${lines.join(end)}`);
+    expect(readSettings(path, {})).toEqual({ A: 'true', B: '/srv/drop#1', C: 'x #y', D: 'C:\\new', E: '', F: 'a b' });
+  }
 });
 
 test("init keeps a mesh's secrets, and serve keeps them out of a drop folder", async () => {
