@@ -1,5 +1,5 @@
 import { decodeXML } from 'entities';
-import { markEnd, markStart } from '../shared/search/snippets.ts';
+import { markCharacters } from '../shared/search/snippets.ts';
 
 /** Else `caf\u00e9`, `caf&#233;` and the word after a `\n` would not be found. */
 export function unescaped(filename: string, text: string): string {
@@ -8,7 +8,7 @@ export function unescaped(filename: string, text: string): string {
   return /\.(xml|svg|x?html?)$/i.test(filename) ? decodeXML(text) : text;
 }
 
-const highlightCharacters = new RegExp(`[${markStart}${markEnd}]`, 'g');
+const highlightCharacters = new RegExp(`[${markCharacters}]`, 'g');
 
 export function fitForIndex(text: string): string {
   return text.replace(highlightCharacters, ' ').toWellFormed();

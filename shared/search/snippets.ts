@@ -1,7 +1,10 @@
 import type { Snippet } from '../protocol/listings.ts';
 
-/** Stand around each match in the engine's reply. The indexer keeps them out of the text. */
-export const [markStart, markEnd] = ['\u0001', '\u0002'];
+/** The indexer keeps these out of the text. */
+export const markCharacters = '\u0001\u0002';
+
+/** Stand around each match in the engine's reply. It would trim a bare control character off a snippet's ends. */
+export const [markStart, markEnd] = ['[\u0001', '\u0002]'];
 
 export function snippetOf(marked: string): Snippet {
   const snippet: Snippet = { text: '', marks: [] };

@@ -75,6 +75,9 @@ test.each(['Kafka', 'the webhook'])(
     expect((await run(site.node, ['search', 'cafe'])).out).toBe(
       `${file.id}  p1  notes/day_one.txt\n    We saw a <b>Wombat</b> near the [café].\n`,
     );
+    expect(await site.finds('nothing', ['other.txt'])).toMatchObject([
+      { snippets: [{ text: 'nothing', marks: [[0, 7]] }] },
+    ]);
     await site.mesh.nodes[1].delete(file.id);
     await isBuried(site, file.id);
     await site.finds('wombat', []);
