@@ -4,7 +4,7 @@ import { createServer, type RequestListener, type Server } from 'node:http';
 import { createServer as createTlsServer } from 'node:https';
 import type { Server as NetServer } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { getRequestListener } from '@hono/node-server';
+import { getRequestListener, RequestError } from '@hono/node-server';
 import { DropmeshError, hasCode, messageOf } from '../shared/base/errors.ts';
 import { limits } from '../shared/base/limits.ts';
 import type { App } from '../shared/http/server/app.ts';
@@ -40,11 +40,23 @@ function serverFor(listener: RequestListener, { tls }: Address): Server {
   }
 }
 
+/** The adapter refuses some requests before any route sees them, as for a backslash in the path, and gives no cause. */
+export function listenerFor(fetch: Parameters<typeof getRequestListener>[0]): RequestListener {
+  const errorHandler = (cause: unknown): Response => {
+    const error =
+      cause instanceof RequestError
+        ? new DropmeshError('bad_request', `this URL cannot be read: ${cause.message}`)
+        : new DropmeshError('internal', 'the request failed');
+    return Response.json({ error: error.body }, { status: error.status });
+  };
+  return getRequestListener(fetch, { errorHandler });
+}
+
 /** Resolves with a function that lets running requests finish, for a while, and then cuts the rest. */
 export async function serve(app: App, address: Address): Promise<() => Promise<void>> {
   // A handler outlives a caller that has gone, and may still have a lease to give up.
   const running = new Set<Promise<Response>>();
-  const listener = getRequestListener((request, env) => {
+  const listener = listenerFor((request, env) => {
     const reply = Promise.resolve(app.fetch(request, env));
     const forget = (): boolean => running.delete(reply);
     reply.then(forget, forget);

@@ -1,10 +1,10 @@
 import { once } from 'node:events';
-import { request } from 'node:http';
+import { createServer, request } from 'node:http';
 import { text } from 'node:stream/consumers';
 import { S3Client } from '@aws-sdk/client-s3';
-import { createAdaptorServer } from '@hono/node-server';
 import { afterAll, beforeAll, onTestFinished } from 'vitest';
 import { createS3 } from '../../functions/s3/index.ts';
+import { listenerFor } from '../../node/server.ts';
 import { clientOf } from '../access/support.ts';
 
 export const oddNames = [
@@ -31,12 +31,12 @@ export const store = (node, filename, body = filename, options = {}) =>
 export function useS3(...nodes) {
   for (const node of nodes) {
     const apps = new WeakMap();
-    const server = createAdaptorServer({
-      fetch(request, env) {
+    const server = createServer(
+      listenerFor((request, env) => {
         if (!apps.has(node.context)) apps.set(node.context, createS3(node.context));
         return apps.get(node.context).fetch(request, env);
-      },
-    });
+      }),
+    );
     beforeAll(async () => {
       await once(server.listen(0, '127.0.0.1'), 'listening');
       node.s3Url = `http://127.0.0.1:${server.address().port}`;

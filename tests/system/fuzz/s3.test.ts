@@ -1,6 +1,6 @@
 import { GetObjectCommand } from '@aws-sdk/client-s3';
 import fc from 'fast-check';
-import { beforeEach, describe, expect } from 'vitest';
+import { beforeEach, describe, expect, test } from 'vitest';
 import { put, secretOf, secure } from '../../access/support.ts';
 import { getRaw, s3Of, store, useS3 } from '../../names/support.ts';
 import { useNodes } from '../../support/in-process.ts';
@@ -17,9 +17,16 @@ const asTarget = (text) => text.replace(/[^\x21-\x7e]/g, (one) => `%${Buffer.fro
 async function answerTo(path, headers?) {
   const { status, body } = await getRaw(a.s3Url, path, { headers });
   expect(status, body).toBeLessThan(500);
-  if (status >= 400) expect(body).toMatch(/<Code>\w+<\/Code><Message>.+<\/Message>/s);
+  if (status >= 400) expect(body).toMatch(/<Code>\w+<\/Code><Message>.+<\/Message>|this URL cannot be read: \w+/s);
   return status < 400 && body;
 }
+
+test.for([
+  ['/lab/a\\b', 'Backslash'],
+  ['/lab/%2e%2e/b', 'dot segment'],
+])('%s is refused with its cause', async ([path, cause]) => {
+  expect(await getRaw(a.s3Url, path)).toMatchObject({ status: 400, body: expect.stringContaining(cause) });
+});
 
 describe('a signed request', () => {
   const signed = {};
