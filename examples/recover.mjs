@@ -41,6 +41,7 @@ for await (const file of documents('files'))
 if (files.size === 0) throw new Error('the dump has no such file');
 
 // The bytes that are in the dump wait in a scratch file, since they may not fit into memory.
+if (fs.existsSync(out)) throw new Error(`${out} exists already: name a new folder`);
 fs.mkdirSync(out);
 const scratch = join(out, '.scratch');
 fs.writeFileSync(scratch, '');

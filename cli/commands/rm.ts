@@ -15,7 +15,8 @@ import { checkSelection, Finder, producersOf } from '../remote/select.ts';
 async function confirm(files: FileInfo[], purge: boolean): Promise<void> {
   const size = formatSize(sum(files, (file) => file.size ?? 0));
   const what = `${counted(files.length, 'file')} (${size}) of ${producersOf(files).join(', ')}`;
-  if (!process.stdin.isTTY) throw usageError(`this would delete ${what}: add --yes, or --dry-run to list them`);
+  if (!process.stdin.isTTY)
+    throw usageError(`this would delete ${what}${purge ? ' for good' : ''}: add --yes, or --dry-run to list them`);
   process.stderr.write(safe(`Delete ${what} on every node${purge ? ', for good' : ''}? [y/N] `));
   const { value: answer = '' } = await createInterface({ input: process.stdin })[Symbol.asyncIterator]().next();
   if (!/^y(es)?$/i.test(answer.trim())) throw new DropmeshError('conflict', 'nothing was deleted');

@@ -136,7 +136,7 @@ async function forgetFolders(client: DropmeshClient, producer: string): Promise<
   const { count, whole } = await countOnEveryNode(await client.status(), (node) =>
     uploads.forget({ producer }, { node }),
   );
-  warn(`forgot ${counted(count, 'report')} of watchers that are not running`);
+  warn(`forgot ${counted(count, 'report')} of watchers that are not running, summed over the nodes`);
   return whole;
 }
 

@@ -3,7 +3,7 @@ import { Format } from 'cli-progress';
 import ms from 'ms';
 import type { DropmeshClient, TaskInfo } from '../../client/index.ts';
 import { limits } from '../../shared/base/limits.ts';
-import { table } from './output.ts';
+import { table, warn } from './output.ts';
 import { createBar } from './progress.ts';
 import { retrying } from './retry.ts';
 
@@ -49,6 +49,7 @@ export function describeTask(task: TaskInfo): string[] {
 /** Resolves with the task once this run has ended. */
 export async function followTask(client: DropmeshClient, first: TaskInfo, retries: number): Promise<TaskInfo> {
   let task = first;
+  let told: string | null = null;
   const bar = createBar((options) => {
     const { state, total, succeeded, failed, rate, error } = task;
     const share = total ? (succeeded + failed) / total : 0;
@@ -59,6 +60,8 @@ export async function followTask(client: DropmeshClient, first: TaskInfo, retrie
   bar.start(1, 0);
   try {
     while (!task.endedAt && task.run === first.run) {
+      if (task.error && task.error !== told) warn(`the task waits: ${task.error}`);
+      told = task.error;
       await sleep(limits.taskCheckpointMs / 2);
       task = await retrying(retries, () => client.task(first.id));
     }

@@ -90,7 +90,8 @@ export async function infoOf(store: Store, task: TaskDoc): Promise<TaskInfo> {
     everyMs: task.everyMs ?? null,
     startedAt: task.startedAt.toISOString(),
     endedAt: task.endedAt?.toISOString() ?? null,
-    nextRunAt: task.everyMs && task.endedAt ? (task.wakeAt?.toISOString() ?? null) : null,
+    nextRunAt:
+      task.everyMs && task.endedAt && task.wakeAt ? new Date(Math.max(+task.wakeAt, +store.now)).toISOString() : null,
   };
 }
 

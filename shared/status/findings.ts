@@ -46,7 +46,7 @@ function* ofNode(status: Status, now: number): Generator<Found> {
       : 'Add disk, or delete files and compact its store.';
     yield { kind: 'space', problem: true, message, advice };
   }
-  const advice = 'Compare its --name, --peers and --join with `dropmesh peers`.';
+  const advice = 'Compare its --name, --peers and --join with `dropmesh peers`. Replace a store that was cloned.';
   for (const message of warnings) yield { kind: 'setup', subject: message, problem: true, message, advice };
 }
 
@@ -170,7 +170,9 @@ function* ofTasks({ name, troubledTasks = [] }: Status): Generator<Found> {
       state === 'done' || error === null
         ? `has ${counted(failed, 'failed item')}`
         : `${state === 'failed' ? 'has failed' : 'waits'}: ${error}`;
-    const advice = `On that node, see \`dropmesh task status ${id}\`; then retry it, or cancel it to dismiss this.`;
+    const cure =
+      state === 'running' ? 'it goes on once the cause is gone' : 'then retry it, or cancel it to dismiss this';
+    const advice = `On that node, see \`dropmesh task status ${id}\`; ${cure}.`;
     yield {
       kind: 'task',
       subject: `${name} ${id}`,

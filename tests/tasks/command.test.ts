@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { expect, inject, onTestFinished, test } from 'vitest';
-import { run, runJson } from '../cli/support.ts';
+import { DropmeshError } from '../../shared/base/errors.ts';
+import { run, runJson, start } from '../cli/support.ts';
 import { clientOf } from '../functions/services/support.ts';
 import { useNodes } from '../support/in-process.ts';
 import { freshDatabase, Mesh } from '../support/mesh.ts';
@@ -43,6 +44,15 @@ test('a task is steered by command', async () => {
   expect((await run(a, ['task'])).out).toMatch(new RegExp(`${task.id} +numbers +running +20/40`));
   held.open();
   await tick;
+});
+
+test('--wait says why a task waits', async () => {
+  await withNumbers(a, { read: () => Promise.reject(new DropmeshError('folder_unavailable', 'the share is away')) });
+  const waiting = start(a, ['task', 'start', 'numbers', '--wait']);
+  await waiting.says(/Waiting for task/);
+  await a.taskTick();
+  await waiting.says(/the task waits: .*the share is away/);
+  expect(waiting.output.match(/the task waits/g)).toHaveLength(1);
 });
 
 test.each([

@@ -95,7 +95,8 @@ test('a task repeats until it is cancelled, and each run counts afresh', async (
   expect(Date.parse(task.nextRunAt) - Date.parse(task.endedAt)).toBe(3_600_000);
   await expect(client.startTask({ type: 'numbers', every: '2h' })).rejects.toThrow(/and repeats/);
   expect(await client.changeTask(task.id, { state: 'paused' })).toMatchObject({ state: 'paused', nextRunAt: null });
-  await client.changeTask(task.id, { state: 'running' });
+  const { nextRunAt } = await client.changeTask(task.id, { state: 'running' });
+  expect(nextRunAt >= task.endedAt && nextRunAt < task.nextRunAt).toBe(true);
   await a.taskTick();
   expect(await finish(a, task)).toMatchObject({ run: 2, state: 'done', total: 25, succeeded: 25 });
   expect(await a.db.collection('taskRanges').countDocuments()).toBe(1);
