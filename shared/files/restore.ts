@@ -4,13 +4,14 @@ import { DropmeshError, hasCode } from '../base/errors.ts';
 import { GroupCommit, grouped } from '../base/group-commit.ts';
 import { limits } from '../base/limits.ts';
 import { epochMs } from '../base/values.ts';
-import { askAll, askPeers, notFound, unlessOlder } from '../mesh/ask.ts';
+import { askAll, notFound, unlessOlder } from '../mesh/ask.ts';
 import type { Uses } from '../mesh/context.ts';
 import type { Actor } from '../protocol/audit.ts';
 import { type FileHead, fileId, headOf, sha256 } from '../protocol/file.ts';
 import { forFile, unpackIfIntact } from '../protocol/fragment.ts';
 import type { RestoreResult } from '../protocol/mesh-service.ts';
 import { exchangeWithAll } from '../replication/exchange.ts';
+import { copiesOfRestore } from '../replication/restores.ts';
 import type { AuditEntry } from '../store/audit.ts';
 import { writeAudit } from '../store/audit.ts';
 import type { FileRecord } from '../store/files.ts';
@@ -166,9 +167,8 @@ export class Restorer {
   }
 
   /** A bare file gets no receipt, and an earlier request may have left some of its fragments on this store alone. */
-  async #checkCopies(store: Store, id: string): Promise<void> {
-    const { found } = await askPeers(this.#node, store, id);
-    const copies = 1 + found.filter(({ info }) => info.state === 'complete').length;
+  async #checkCopies(store: Store, old: FileRecord, id: string): Promise<void> {
+    const copies = await copiesOfRestore(this.#node, store, old, id);
     if (copies < majorityOf(store))
       throw new DropmeshError('short_of_copies', `only ${copies} of ${majorityOf(store)} copies are whole so far`);
   }
@@ -194,7 +194,7 @@ export class Restorer {
         return storeLast(storePart, { id, head, fragments, manifest, restored }).then(() => true);
       const outcome = await storePart({ id, head, fragments, restored });
       if (outcome.error) throw failureOf(outcome);
-      if (next > head.total) return this.#checkCopies(store, id).then(() => true);
+      if (next > head.total) return this.#checkCopies(store, file, id).then(() => true);
     } while (performance.now() < deadline);
     return false;
   }

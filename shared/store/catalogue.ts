@@ -101,6 +101,12 @@ async function recordTold(store: Store, files: FileDoc[], peer: string): Promise
 
 type PeerEntry = Entry & { id: string };
 
+/** A bare file has no manifest to contradict, so once it is complete its digest decides. */
+function mayBeSame(file: FileDoc, entry: PeerEntry): boolean {
+  const digest = file.bare && digestIfComplete(file);
+  return !contradiction(file, entry) && (!digest || digest === entry.digest);
+}
+
 /** Where a peer has completed a file that we have begun with another manifest, we take the peer's. */
 async function yieldToComplete(store: Store, files: FileMap, peerEntries: PeerEntry[]): Promise<string[]> {
   const losing = peerEntries.filter((entry) => {
@@ -112,7 +118,10 @@ async function yieldToComplete(store: Store, files: FileMap, peerEntries: PeerEn
   for (const { id, head, manifest } of losing) {
     await store[core].files.updateOne(
       { _id: id, state: 'receiving', storedAt: { $exists: false } },
-      { $set: { total: head.total, bare: false, manifest }, $unset: { mismatch: 1, present: 1, damaged: 1 } },
+      {
+        $set: { total: head.total, bare: false, manifest },
+        $unset: { mismatch: 1, present: 1, damaged: 1, restored: 1 },
+      },
     );
   }
   return idsOf(losing);
@@ -205,7 +214,7 @@ export async function merge(
   for (const [id, file] of await findFiles(store, [...yielded, ...dead.map((entry) => entry.id)])) files.set(id, file);
   const marked = peerEntries.flatMap((entry) => {
     const file = files.get(entry.id);
-    const applies = file && (file.state === 'deleted' || (entry.marks && !contradiction(file, entry)));
+    const applies = file && (file.state === 'deleted' || (entry.marks && mayBeSame(file, entry)));
     return applies ? [{ ...entry, peer: peer?.name }] : [];
   });
   changed.push(...(await addMarks(store, files, marked)));

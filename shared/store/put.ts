@@ -76,7 +76,10 @@ async function putStepwise(store: Store, parts: Part[], found: FileMap, origin: 
   const { holder, trusted } = origin;
   const files = await openFiles(store, parts, found);
   const accepted = new Set(parts.filter((part) => !refusalOf(fileIn(files, part.id), part)));
-  const marked = [...accepted].flatMap(({ id, restored }) => (restored ? { id, marks: { restored } } : []));
+  // Only its manifest shows that a record which was here already is the same file.
+  const marked = [...accepted].flatMap(({ id, manifest, restored }) =>
+    manifest && restored ? { id, marks: { restored } } : [],
+  );
   await addMarks(store, files, marked);
   const writes = await writeFragments(store, [...accepted], origin);
   const mended = await noteMending(store, files, writes, trusted);

@@ -132,6 +132,30 @@ test('ticks finish a restore whose request has failed, and its run is then compl
   expect((await c.info(stored.data.id)).restoredAs).toBe((await c.files({ filename: 'run/data' }))[0].id);
 });
 
+test.for([
+  ['whole', { sizes: [9] }],
+  ['in part', { sizes: [3 * MiB, 3 * MiB, 3 * MiB] }],
+  ['without a manifest', { sizes: [9], bare: true }],
+])(
+  "another file that silent nodes have under the restore's id, copied %s, does not empty the trash",
+  async ([, options]) => {
+    const file = await deleted(new Sample(options));
+    const other = new Sample({ ...options, ...file.head, timestamp: file.head.timestamp + 1 });
+    a.down = true;
+    await b.store(other, 2);
+    a.down = false;
+    await failToRestore(file);
+    if (options.bare) await expect(restore(a, file)).rejects.toMatchObject({ code: 'short_of_copies' });
+    await ticks(nodes, 3);
+    for (const node of [b, c]) expect(await node.info(other.id)).toMatchObject({ restoredFrom: null });
+    const { id } = await until('it is restored', () => ticks(nodes, 1).then(() => restore(b, file)));
+    expect([(await c.content(id)).equals(file.bytes), (await c.content(other.id)).equals(other.bytes)]).toEqual([
+      true,
+      true,
+    ]);
+  },
+);
+
 test('a restore that ticks have finished has its audit row, and is found after the trash has gone', async () => {
   const file = await deleted(new Sample());
   await failToRestore(file);
