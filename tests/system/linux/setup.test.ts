@@ -89,6 +89,7 @@ test.for([
 test.for([
   ['DROPMESH_SETLE=0s', 'line 2: DROPMESH_SETLE is no setting'],
   ['DROPMESH_SETTLE=5', 'line 2: DROPMESH_SETTLE "5" must'],
+  ['DROPMESH_FOLDER=Run #2', 'line 2: it must read'],
   ['--keep', 'line 2: it must read NAME=VALUE'],
   ["DROPMESH_NAME='lab", 'line 2: it must read'],
   ['DROPMESH_NAME=‘lab’', 'straight quotes'],
@@ -110,12 +111,21 @@ test('no setting is dropped or cut, however its file was typed and saved', () =>
     'export B = /srv/drop#1 # a note',
     "C='x #y'",
     'D="C:\\new"',
-    'E=',
+    'E= # none',
+    'G=',
     'F=a b ',
   ];
   for (const end of ['\n', '\r\n', '\r']) {
     writeFileSync(path, `\uFEFF${lines.join(end)}`);
-    expect(readSettings(path, {})).toEqual({ A: 'true', B: '/srv/drop#1', C: 'x #y', D: 'C:\\new', E: '', F: 'a b' });
+    expect(readSettings(path, {})).toEqual({
+      A: 'true',
+      B: '/srv/drop#1',
+      C: 'x #y',
+      D: 'C:\\new',
+      E: '',
+      G: '',
+      F: 'a b',
+    });
   }
 });
 
