@@ -12,7 +12,7 @@ const parts = [
 ];
 
 /** A word may be spread over several elements, so only these part words. */
-const breaks = /(^|:)(p|h|br|cr|tab|s|line-break|si|c|table-cell|comment|note-citation|creator|date)$/;
+const breaks = /(^|:)(p|h|br|cr|p?tab|s|line-break|si|c|table-cell|comment|note-citation|creator|date)$/;
 /** Office has its text in the first, and a cell's value in the second. */
 const [officeText, cellValue] = [/(^|:)t$/, /(^|:)v$/];
 const cell = /(^|:)c$/;
@@ -27,6 +27,7 @@ function parserFor(add: (text: string) => void): Parser {
     if (repeats.test(name)) inRepeat += step;
     if (officeText.test(name) || openDocumentText.test(name) || (cellValue.test(name) && !isReference)) inText += step;
     if (breaks.test(name)) add(' ');
+    if (step === 1 && !inRepeat && name.endsWith(':noBreakHyphen')) add('-');
   };
   return new Parser(
     {

@@ -26,9 +26,9 @@ test.each([
     zip({
       'word/footer1.xml': '<w:ftr><w:p><w:t>footer</w:t></w:p></w:ftr>',
       'word/document.xml':
-        '<w:p><w:r><w:t>Wom</w:t></w:r><w:r><w:t>bat</w:t><w:tab/><w:t>R&amp;D</w:t><w:instrText>PAGE</w:instrText><w:delText>gone</w:delText></w:r></w:p><w:p><w:t>next</w:t></w:p>',
+        '<w:p><w:r><w:t>Wom</w:t></w:r><w:r><w:t>bat</w:t><w:tab/><w:t>R&amp;D</w:t><w:instrText>PAGE</w:instrText><w:delText>gone</w:delText></w:r></w:p><w:p><w:t>INV</w:t><w:noBreakHyphen/><w:t>7</w:t><w:ptab/><w:t>next</w:t></w:p>',
     }),
-    'Wombat R&D next footer',
+    'Wombat R&D INV-7 next footer',
   ],
   [
     'a.xlsx',
