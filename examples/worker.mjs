@@ -38,6 +38,8 @@ for (let after; ; ) {
     if (changes.length > 0) continue;
   } catch (error) {
     if (lasting.includes(error.code)) throw error;
+    // The node's store was replaced or restored. The results make it safe to start over.
+    if (error.code === 'bad_cursor') after = undefined;
     console.error(`trying again: ${error.message}`);
   }
   await sleep(500);

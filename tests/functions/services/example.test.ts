@@ -2,6 +2,7 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, inject, onTestFinished, test } from 'vitest';
 import { freshDatabase, Mesh } from '../../support/mesh.ts';
+import { withMongo } from '../../support/mongod.ts';
 import { Process, runDropmesh } from '../../support/process.ts';
 import { until } from '../../support/wait.ts';
 import { clientOf } from './support.ts';
@@ -34,7 +35,7 @@ test('two of the example workers process each file once', async () => {
   for (const i of texts.keys()) await mesh.nodes[1].process.says(new RegExp(`f${i} has ${i} lines`));
 });
 
-test('the examples go on after their node has been killed', async () => {
+test('the examples go on after their node has been killed, or has lost its store', async () => {
   const plugins = ['line-count', 'find-empty'].flatMap((name) => ['--plugin', `examples/${name}.mjs`]);
   const uris = [0, 1].map(() => freshDatabase(inject('mongoUri')));
   const mesh = await Mesh.start(uris, { flags: [...plugins, '--lease=1s'] });
@@ -55,6 +56,11 @@ test('the examples go on after their node has been killed', async () => {
   ).toMatchObject({ state: 'done', succeeded: 1 });
   await client.put('one\ntwo\n', { producer: 'p1', filename: 'after' });
   await worker.says(/after: 2/);
+  await node.process.stop();
+  await withMongo(uris[0], (db) => db.dropDatabase());
+  await node.start();
+  await client.put('1\n2\n3\n', { producer: 'p1', filename: 'wiped' });
+  await worker.says(/wiped: 3/);
 });
 
 test('the manual shows the example as it is', () => {
