@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { hostname } from 'node:os';
 import { limits } from '../shared/base/limits.ts';
-import type { Problem, Report } from '../shared/protocol/uploads-service.ts';
+import type { Problem, Report, Starts } from '../shared/protocol/uploads-service.ts';
 import type { Context } from './context.ts';
 import type { KeptCheck } from './release/kept.ts';
 import { temporaryReason } from './scan/inventory.ts';
@@ -62,6 +62,7 @@ export class ReportSender {
   readonly #context: Context;
   readonly #start = { id: randomUUID(), at: performance.now() };
   #logged = new Set<string>();
+  #saved: Starts[number] | undefined;
   #sent = { text: '', at: Number.NEGATIVE_INFINITY, revision: 0 };
 
   constructor(context: Context) {
@@ -83,9 +84,12 @@ export class ReportSender {
     const revision = this.#sent.revision + Number(text !== this.#sent.text);
     this.#sent = { text, at: performance.now(), revision };
     const uptimeMs = Math.round(performance.now() - this.#start.at);
-    const from = { host: hostname(), path: stateFolder.root, startId: this.#start.id, revision, uptimeMs, stopped };
-    const after = state.noteReport(from.startId, revision);
-    await state.sync();
+    const startId = this.#start.id;
+    const after = state.noteReport(startId, revision);
+    const isSaved = await state.sync();
+    if (isSaved) this.#saved = [startId, revision];
+    const lastSaved = isSaved ? undefined : (this.#saved ?? after[0]);
+    const from = { host: hostname(), path: stateFolder.root, startId, revision, lastSaved, uptimeMs, stopped };
     // The watcher's own signal has aborted by the time of its last report.
     const call = { timeoutMs: limits.probeMs, ...(stopped && { signal: undefined }) };
     const tell = async (url: string): Promise<void> => {

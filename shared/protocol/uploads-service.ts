@@ -31,6 +31,8 @@ export const Report = v.object({
 });
 export type Report = v.InferOutput<typeof Report>;
 
+const Start = v.tuple([StoreId, ByteCount]);
+
 /** Who sends a report. Two folders may use one producer's name, and even have copies of one state. */
 export const Reporter = v.object({
   host: text(limits.producerBytes),
@@ -39,13 +41,15 @@ export const Reporter = v.object({
   startId: StoreId,
   /** How often this start's report has changed. */
   revision: ByteCount,
+  /** If the state could not note this report: the last start and revision that it has. */
+  lastSaved: v.optional(Start),
   uptimeMs: ByteCount,
   stopped: v.boolean(),
 });
 export type Reporter = v.InferOutput<typeof Reporter>;
 
 /** The earlier starts that a folder's state knows of, each with its last revision. */
-export const Starts = v.pipe(v.array(v.tuple([StoreId, ByteCount])), v.maxLength(limits.rememberedStarts));
+export const Starts = v.pipe(v.array(Start), v.maxLength(limits.rememberedStarts));
 export type Starts = v.InferOutput<typeof Starts>;
 
 const FileIds = v.pipe(v.array(FileId), v.maxLength(limits.page));

@@ -23,8 +23,10 @@ function predecessorsOf({ host, path }: Reporter, after: Starts): Filter<ReportD
   return after.map(([startId, revision]) => ({
     'from.host': host,
     'from.path': path,
-    'from.startId': startId,
-    'from.revision': { $lte: revision },
+    $or: [
+      { 'from.startId': startId, 'from.revision': { $lte: revision } },
+      { 'from.lastSaved.0': startId, 'from.lastSaved.1': { $lte: revision } },
+    ],
   }));
 }
 
@@ -38,10 +40,18 @@ export async function saveReport(
   const { reports } = store[core];
   // The first release does not say where a report is from. A key with a prefix must not replace another's.
   const unsigned = prefix ? JSON.stringify([producer, null, prefix]) : producer;
-  const _id = from ? JSON.stringify([producer, from.startId]) : unsigned;
+  const idOf = (startId: string): string => JSON.stringify([producer, startId]);
+  const _id = from ? idOf(from.startId) : unsigned;
   if (from && !(await reports.findOne({ _id }, { projection: { _id: 1 } }))) {
     const $or = [...predecessorsOf(from, after), { _id: unsigned }];
     await reports.deleteMany({ $and: [reportsOf(producer), { $or }] }, store.lazily);
+  } else if (from && after.length > 0) {
+    // An earlier start's last report may have come after this one's first. A clone's that still runs never grows stale.
+    const late = {
+      _id: { $in: after.map(([startId]) => idOf(startId)) },
+      at: { $lt: later(store, -limits.reportStaleMs) },
+    };
+    await reports.deleteMany({ ...late, $or: predecessorsOf(from, after) }, store.lazily);
   }
   // A report that was slow on its way must not replace a later one, such as that of the stop.
   const notLater = from && { 'from.uptimeMs': { $lte: from.uptimeMs } };

@@ -1,7 +1,19 @@
-import { cpSync, existsSync, mkdirSync, readdirSync, renameSync, utimesSync, writeFileSync } from 'node:fs';
+import {
+  cpSync,
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  rmdirSync,
+  utimesSync,
+  writeFileSync,
+} from 'node:fs';
 import { dirname, join } from 'node:path';
 import { decode } from '@msgpack/msgpack';
 import { expect } from 'vitest';
+import { limits } from '../../../shared/base/limits.ts';
+import { withMongo } from '../../support/mongod.ts';
 import { runDropmesh } from '../../support/process.ts';
 import { until } from '../../support/wait.ts';
 import { databases, testWithNodes } from '../../watcher/site.ts';
@@ -116,6 +128,48 @@ test('a bare mount point does not take the place of a folder that had unsent fil
   mkdirSync(site.folder);
   site.watch();
   expect(await site.reports(({ folders }) => folders?.some(isSafe))).toMatchObject({ safeToWipe: 'no', skipped: 1 });
+});
+
+test('a report that the state could not note is replaced at the next start', async ({ site }) => {
+  const watcher = site.watch();
+  await site.reports(isSafe);
+  renameSync(site.folder, `${site.folder}.away`);
+  await site.reports(({ error }) => error);
+  await watcher.kill();
+  renameSync(`${site.folder}.away`, site.folder);
+  site.watch();
+  expect((await site.reports(({ folders }) => folders?.some(isSafe))).folders).toHaveLength(1);
+});
+
+test('so is that of a start which could save nothing at all', async ({ site }) => {
+  await site.once();
+  const state = join(site.folder, '.dropmesh/state.jsonl');
+  // A state with a damaged header is written anew, through a draft.
+  writeFileSync(state, `x${readFileSync(state)}`);
+  mkdirSync(`${state}.new`);
+  const watcher = site.watch();
+  await watcher.says(/cannot save the state/);
+  await site.reports(isSafe);
+  await watcher.kill();
+  rmdirSync(`${state}.new`);
+  const { reportedAt } = await site.reports(isSafe);
+  site.watch();
+  expect(
+    (await site.reports(({ folders }) => folders.some((one) => one.reportedAt > reportedAt))).folders,
+  ).toHaveLength(1);
+});
+
+test("an earlier start's report that comes late goes once it is stale", async ({ site }) => {
+  const uris = databases(1);
+  await site.ownMesh(uris);
+  const onReports = (work) => withMongo(uris[0], (db) => work(db.collection('reports')));
+  await site.once();
+  const earlier = await onReports((reports) => reports.findOne({ producer: site.name }));
+  site.watch();
+  await site.reports(isSafe);
+  await onReports((reports) => reports.insertOne({ ...earlier, at: new Date(Date.now() - limits.reportStaleMs) }));
+  site.drop('f', 'bytes');
+  expect((await site.reports(isSafe)).folders).toHaveLength(1);
 });
 
 function watchWith(site, env, args = []) {
