@@ -74,6 +74,8 @@ export const limits = {
   linkedFiles: 10_000,
   passFiles: 500,
   reserveFileBytes: MiB,
+  /** How long saving its state must have failed before a watcher sends files all the same. */
+  unsavedWaitMs: 5000,
   passesInFlight: 4,
   /** Saved calls on their way to one node. */
   outboxCalls: 32,

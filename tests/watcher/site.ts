@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { existsSync, readFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readFileSync, rmdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, inject, test } from 'vitest';
 import { decodeBatch } from '../../shared/protocol/batch.ts';
@@ -118,6 +118,14 @@ export class Site {
 
   get state() {
     return readFileSync(this.path('.dropmesh/state.jsonl'), 'utf8');
+  }
+
+  /** For the next start: a state with a damaged header is written anew, through a draft. Returns the undo. */
+  forbidSaving() {
+    const path = this.path('.dropmesh/state.jsonl');
+    writeFileSync(path, `x${this.state}`);
+    mkdirSync(`${path}.new`);
+    return () => rmdirSync(`${path}.new`);
   }
 
   /** Waits until nothing is held, and only these sources are left. */

@@ -151,7 +151,7 @@ export class Upload {
   async #deliver(parts: Part[]): Promise<Outcome[]> {
     const { state, nodes, window, wire, signal } = this.#context;
     // Before any byte leaves: a restart must know this file's timestamp, or it would store the file twice.
-    await state.sync();
+    await state.syncOrGiveUp(signal);
     const bytes = packedBytesOf(parts);
     const outcomes = await nodes.call(this.#route, (url) =>
       window.time(bytes, (timeoutMs) => wire(url, parts, { timeoutMs, signal })),

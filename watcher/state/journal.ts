@@ -7,6 +7,7 @@ import { DropmeshError, messageOf } from '../../shared/base/errors.ts';
 import { GroupCommit } from '../../shared/base/group-commit.ts';
 import { limits } from '../../shared/base/limits.ts';
 import type { Logger } from '../../shared/base/log.ts';
+import { pause } from '../../shared/base/time.ts';
 import { syncFolder } from '../../shared/disk/durable.ts';
 import { whenFree } from '../../shared/disk/sharing.ts';
 import { isDiskFull, type StateFolder } from './state-folder.ts';
@@ -29,6 +30,7 @@ export class Journal {
   readonly #commits = new GroupCommit<null, boolean>();
   #lines = 0;
   #failedAt: number | undefined;
+  #failingSince: number | undefined;
 
   constructor(stateFolder: StateFolder, log: Logger) {
     this.#stateFolder = stateFolder;
@@ -72,7 +74,17 @@ export class Journal {
 
   /** True once everything set so far is on disk. False if it cannot be saved: the caller goes on with more care. */
   async sync(): Promise<boolean> {
-    return (await this.#commits.join('', null, () => this.#commit())).result;
+    const { result } = await this.#commits.join('', null, () => this.#commit());
+    this.#failingSince = result ? undefined : (this.#failingSince ?? performance.now());
+    return result;
+  }
+
+  /** Sits out a short failure. After a long one the caller goes on unsaved: sending is what rescues a full or dying disk. */
+  async syncOrGiveUp(signal: AbortSignal): Promise<void> {
+    while (!(await this.sync()) && performance.now() - (this.#failingSince ?? 0) < limits.unsavedWaitMs) {
+      await pause(retryMs, signal);
+      signal.throwIfAborted();
+    }
   }
 
   async #commit(): Promise<boolean> {

@@ -124,6 +124,10 @@ export class WatcherState {
     return this.#journal.sync();
   }
 
+  syncOrGiveUp(signal: AbortSignal): Promise<void> {
+    return this.#journal.syncOrGiveUp(signal);
+  }
+
   get durable(): boolean {
     return this.#journal.durable;
   }

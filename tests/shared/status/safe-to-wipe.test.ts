@@ -1,14 +1,4 @@
-import {
-  cpSync,
-  existsSync,
-  mkdirSync,
-  readdirSync,
-  readFileSync,
-  renameSync,
-  rmdirSync,
-  utimesSync,
-  writeFileSync,
-} from 'node:fs';
+import { cpSync, existsSync, mkdirSync, readdirSync, renameSync, utimesSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { decode } from '@msgpack/msgpack';
 import { expect } from 'vitest';
@@ -143,15 +133,12 @@ test('a report that the state could not note is replaced at the next start', asy
 
 test('so is that of a start which could save nothing at all', async ({ site }) => {
   await site.once();
-  const state = join(site.folder, '.dropmesh/state.jsonl');
-  // A state with a damaged header is written anew, through a draft.
-  writeFileSync(state, `x${readFileSync(state)}`);
-  mkdirSync(`${state}.new`);
+  const allowSaving = site.forbidSaving();
   const watcher = site.watch();
   await watcher.says(/cannot save the state/);
   await site.reports(isSafe);
   await watcher.kill();
-  rmdirSync(`${state}.new`);
+  allowSaving();
   const { reportedAt } = await site.reports(isSafe);
   site.watch();
   expect(

@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { appendFileSync, readdirSync, utimesSync } from 'node:fs';
 import { expect } from 'vitest';
+import { limits } from '../../../shared/base/limits.ts';
 import { batchType, encodeBatch } from '../../../shared/protocol/batch.ts';
 import { pack } from '../../../shared/protocol/fragment.ts';
 import { until } from '../../support/wait.ts';
@@ -146,4 +147,16 @@ test('case 12: while the node is full the source stays and the reason shows; the
   await site.drained();
   expect(await site.stored('hex')).toEqual(whole);
   expect(tap.indexes).toEqual(upTo(40));
+});
+
+test('a file whose timestamp cannot be saved waits, as a crash would repeat it, and is sent if that lasts', async ({
+  site,
+}) => {
+  await site.once();
+  site.forbidSaving();
+  site.drop('f', 'bytes');
+  const watcher = site.watch();
+  await site.drained();
+  const timeOf = (text) => JSON.parse(watcher.output.split('\n').find((line) => line.includes(text))).time;
+  expect(timeOf('"stored"') - timeOf('cannot save the state')).toBeGreaterThanOrEqual(limits.unsavedWaitMs);
 });
