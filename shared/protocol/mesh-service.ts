@@ -58,6 +58,8 @@ export const Entry = v.object({
   head: FileHead,
   state: FileState,
   digest: v.nullable(Sha256),
+  /** This store has never had it whole. A damaged copy is `receiving` too. */
+  unfinished: v.optional(v.literal(true)),
   manifest: v.optional(Manifest),
   marks: v.optional(Marks),
   /** Until when it is in this store's trash. */

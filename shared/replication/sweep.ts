@@ -38,7 +38,8 @@ async function sweepPage(
   const page = ours.filter((row) => end === undefined || row.id <= end);
   const theirText = new Map(theirs.map((row) => [row.id, rowText(row)]));
   const settled = page.filter((row) => {
-    const credited = row.state !== 'complete' || row.holders.includes(storeId) || storeId === store.storeId;
+    // A peer that comes from a backup may no longer hold what it held.
+    const credited = (row.state === 'complete') === row.holders.includes(storeId) || storeId === store.storeId;
     return theirText.get(row.id) === rowText(row) && credited;
   });
   const open = new Set([...page, ...theirs].map((row) => row.id));

@@ -56,6 +56,7 @@ function entryOf(file: FileDoc): Entry {
     digest: digestIfComplete(file),
     manifest: manifestOf(file),
   };
+  if (file.state === 'receiving' && !file.storedAt) entry.unfinished = true;
   if (file.state !== 'deleted' && !file.restored) return entry;
   return { ...entry, marks: marksOf(file), keptUntil: file.keptUntil?.getTime() };
 }
@@ -157,7 +158,7 @@ async function learn(
     if (agrees && !listed && storeId !== store.storeId) news.holding.push(id);
     if (ours && !agrees && listed) news.lacking.push(id);
     if (!file.storedAt && entry?.digest && !listed) news.elsewhere.push(id);
-    if (!file.storedAt && (!entry || entry.state === 'deleted') && listed) news.gone.push(id);
+    if (!file.storedAt && (!entry || entry.state === 'deleted' || entry.unfinished) && listed) news.gone.push(id);
     if (differs && !file.conflicts?.includes(peer.name)) news.differing.push(id);
     if (agrees && file.conflicts?.includes(peer.name)) news.agreeing.push(id);
   }

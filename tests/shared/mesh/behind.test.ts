@@ -200,6 +200,19 @@ test('an export fails on just the file that no node can give it, and says what `
   expect((await runTask(c, 'export', { until })).notes).toEqual([expect.stringContaining('Left out: 40 of the files')]);
 });
 
+test('a node is not behind for good for a file whose only holder has gone back to before it was whole', async () => {
+  const file = new Sample({ sizes: [9, 9] });
+  const [records, fragments] = ['files', 'fragments'].map((name) => a.db.collection(name));
+  for (const node of [b, c]) await node.configure(full);
+  await a.ingest([file.part(1)], 1);
+  const backup = await records.findOne({ _id: file.id });
+  await a.ingest([file.closing(2)], 1);
+  await tickUntil(nodes, async () => expect((await c.json('/files')).behind).toMatchObject({ cause: 'missing' }));
+  await records.replaceOne({ _id: file.id }, backup);
+  await fragments.deleteOne({ _id: `${file.id}:000000002` });
+  await settle();
+});
+
 test('a node with --no-delete does not wait for ever for a file that the others have deleted', async () => {
   const late = textFile('late');
   await c.configure({ ...full, noDelete: true });
