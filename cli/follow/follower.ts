@@ -111,8 +111,7 @@ export class Follower {
       await state.save(['of', subject], ['store', status.storeId, ''], ...lines);
     } else if (!(await this.#isSameMesh(client, stores))) {
       // A node whose store was replaced has yet to meet its peers.
-      const mayBeNew = status.behind && peerUrls.some((peer) => state.urls.has(peer));
-      const isSure = given.includes(url) && !mayBeNew;
+      const isSure = given.includes(url) && !status.behind;
       throw new DropmeshError(
         isSure ? 'cannot_start' : 'behind',
         `${state.path} is from another mesh than that of ${url}`,

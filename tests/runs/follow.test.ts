@@ -92,6 +92,16 @@ test('it goes on with a peer when its node is lost, and repeats nothing when tha
   expect([names(), follower.alive]).toEqual([['1', '2', '3'], true]);
 });
 
+test('a wiped node that has yet to meet its peers is not taken for another mesh', async () => {
+  await once(a);
+  a.down = true;
+  await b.empty();
+  await follow(b).says(/waiting for a node/);
+  a.down = false;
+  await put('1');
+  await called(1);
+});
+
 test('a run is handed over once it is complete, and holds up no other meanwhile', async () => {
   await makeRun(a, 'old', { DONE: '' });
   await once(a, '--runs');
