@@ -17,6 +17,7 @@ RUN install -d -o node -g node /exports /blobs
 USER node
 EXPOSE 7400
 # For a node. The compose file has the checks of the watchers and the scheduler.
-HEALTHCHECK --interval=5s --timeout=5s --start-period=30s \
+# The check starts a Node of its own, which takes seconds while a small machine starts a whole stack.
+HEALTHCHECK --interval=5s --timeout=30s --start-period=2m \
   CMD ["node", "-e", "fetch(`http://127.0.0.1:${process.env.DROPMESH_PORT || 7400}/health`).then((r) => process.exit(r.ok ? 0 : 1))"]
 ENTRYPOINT ["node", "/app/dist/dropmesh.js"]
