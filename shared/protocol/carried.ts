@@ -1,12 +1,6 @@
 /** Where in a value something is, and what it is. */
 type Loss = [path: string, what: string];
 
-function lossInText(text: string): string | undefined {
-  if (!text.isWellFormed()) return 'not valid Unicode';
-  // The library decodes longer text with a TextDecoder, which drops it.
-  return text[0] === '\uFEFF' && new Blob([text]).size > 200 ? 'led by a byte order mark' : undefined;
-}
-
 function lossInObject(value: object, isStrict: boolean): Loss | undefined {
   if (value instanceof Uint8Array) return undefined;
   if (value instanceof Date) return Number.isNaN(value.getTime()) ? ['', 'an invalid Date'] : undefined;
@@ -28,8 +22,8 @@ function lossInObject(value: object, isStrict: boolean): Loss | undefined {
   if (lastKey && !/^\d+$/.test(lastKey)) return [`.${lastKey}`, 'a field, which a list cannot hold'];
   for (const key of keys) {
     const item = (value as Record<string, unknown>)[key];
-    const badKey = isStrict && typeof key === 'string' && lossInText(key);
-    if (badKey) return ['', `keyed by text that is ${badKey}`];
+    if (isStrict && typeof key === 'string' && !key.isWellFormed())
+      return ['', 'keyed by text that is not valid Unicode'];
     if (item === undefined && isList && isStrict) return [`.${key}`, 'undefined, which a list cannot hold'];
     const loss = lossIn(item, isStrict);
     if (loss) return [`.${key}${loss[0]}`, loss[1]];
@@ -43,7 +37,6 @@ function lossInObject(value: object, isStrict: boolean): Loss | undefined {
  */
 export function lossIn(value: unknown, isStrict: boolean): Loss | undefined {
   if (typeof value === 'object') return value === null ? undefined : lossInObject(value, isStrict);
-  const badText = isStrict && typeof value === 'string' && lossInText(value);
-  if (badText) return ['', badText];
+  if (isStrict && typeof value === 'string' && !value.isWellFormed()) return ['', 'not valid Unicode'];
   return /^(bigint|function|symbol)$/.test(typeof value) ? ['', `a ${typeof value}`] : undefined;
 }

@@ -5,10 +5,23 @@ import { lossIn } from './carried.ts';
 
 export const msgpackType = 'application/msgpack';
 
+type DecodeText = (this: unknown, length: number, headerLength: number) => string;
+const decodeText: DecodeText = Reflect.get(Decoder.prototype, 'decodeUtf8String');
+
+/** The library drops a leading U+FEFF from text of over 200 bytes, and has no option for that. A name may have one. */
+const decodeUtf8String: DecodeText = function (length, headerLength) {
+  const text = decodeText.call(this, length, headerLength);
+  return length > 200 && Buffer.byteLength(text) === length - 3 ? `\uFEFF${text}` : text;
+};
+
+function newDecoder(): Decoder {
+  return Object.defineProperty(new Decoder(), 'decodeUtf8String', { value: decodeUtf8String });
+}
+
 const encoding = { ignoreUndefined: true };
 let encoder = new Encoder(encoding);
 /** It holds on to the last bytes that it was given, so large ones get their own. */
-const decoder = new Decoder();
+const decoder = newDecoder();
 
 /** MessagePack has no undefined, so no bytes at all stand for it. */
 export function toMsgpack(value: unknown, isStrict = false): Buffer<ArrayBuffer> {
@@ -55,7 +68,7 @@ export function fromMsgpack(bytes: Uint8Array): unknown {
   if (bytes.length === 0) return undefined;
   try {
     if (declaredValues(asBuffer(bytes)) <= limits.rpcValues)
-      return (bytes.length > limits.unmeteredBodyBytes ? new Decoder() : decoder).decode(bytes);
+      return (bytes.length > limits.unmeteredBodyBytes ? newDecoder() : decoder).decode(bytes);
   } catch (cause) {
     throw new DropmeshError('bad_request', 'the body is not valid MessagePack', cause);
   }

@@ -5,7 +5,7 @@ import { clientOf, secretOf, secure, token } from '../access/support.ts';
 import { sha256 } from '../support/files.ts';
 import { useNodes } from '../support/in-process.ts';
 import { scrape } from '../support/metrics.ts';
-import { failureOf, getRaw, inByteOrder, oddNames, s3Of, store, useS3 } from './support.ts';
+import { failureOf, getRaw, inByteOrder, longBomName, oddNames, s3Of, store, textAt, useS3 } from './support.ts';
 
 // tests/system/storage/s3-clients.test.ts compares the answers with those of another server.
 
@@ -26,14 +26,14 @@ async function signedIn(node, scope = {}) {
 
 test('odd names list in the order of their bytes and read back, signed in headers and in URLs', async () => {
   const { client } = await signedIn(c);
-  const names = [...oddNames, 'a//b', '/lead', 'end/'];
+  const names = [...oddNames, longBomName, 'a//b', '/lead', 'end/'];
   for (const name of names) await store(a, name);
   const encoded = await list(client, { EncodingType: 'url' });
   expect(encoded.Contents.map(({ Key }) => decodeURIComponent(Key))).toEqual(inByteOrder(names));
   expect((await list(client)).Contents.map(({ Key }) => Key)).toEqual(inByteOrder(names));
   for (const Key of names) {
     const url = await getSignedUrl(client, new s3.GetObjectCommand({ Bucket, Key }));
-    expect([await read(client, Key), await (await fetch(url)).text()]).toEqual([Key, Key]);
+    expect([await read(client, Key), await textAt(url)]).toEqual([Key, Key]);
     expect((await list(client, { Prefix: Key })).KeyCount).toBe(1);
   }
 });

@@ -22,6 +22,12 @@ export const oddNames = [
   ' edges ',
 ];
 
+/** MessagePack's decoder reads text of over 200 bytes in another way, and peers list names in MessagePack. */
+export const longBomName = '\ufeffbom'.padEnd(220, '-');
+
+/** Unlike `text()`, it keeps a byte order mark. */
+export const textAt = async (url) => Buffer.from(await (await fetch(url)).arrayBuffer()).toString();
+
 export const inByteOrder = (names) => names.toSorted((a, b) => Buffer.compare(Buffer.from(a), Buffer.from(b)));
 
 export const store = (node, filename, body = filename, options = {}) =>

@@ -10,7 +10,7 @@ import { makeRun } from '../runs/support.ts';
 import { refusal, tickUntil, useNodes } from '../support/in-process.ts';
 import { flipStoredBit } from '../support/mongod.ts';
 import { Sample } from '../support/sample.ts';
-import { getRaw, inByteOrder, linksIn, oddNames, store } from './support.ts';
+import { getRaw, inByteOrder, linksIn, longBomName, oddNames, store, textAt } from './support.ts';
 
 const nodes = useNodes('a', 'b', 'c');
 const [a, b, c] = nodes;
@@ -40,19 +40,18 @@ test('a name is its newest version, with the ranges and the ETag of /content, on
 
 test('odd names list and read back exactly, as JSON and as links', async () => {
   const producer = 'lab/pc #1';
-  for (const name of oddNames)
+  const names = inByteOrder([...oddNames, longBomName]);
+  for (const name of names.toReversed())
     for (const filename of [name, `${name}/${name}`]) await store(a, filename, filename, { producer });
-  const names = inByteOrder(oddNames);
   expect(await level(b, '', { producer, limit: 5 })).toEqual({ folders: names, files: names });
   const root = `/tree/${encodeURIComponent(producer)}/`;
   const page = await (await fetch(`${b.url}${root}?limit=5`, { headers: { 'user-agent': 'rclone/v1' } })).text();
   expect(linksIn(page).sort()).toEqual(names.flatMap((name) => [name, `${name}/`]).sort());
   expect(page).not.toContain('<b>');
   expect(linksIn(await read(b, '', browser))).toEqual([`${producer}/`]);
-  for (const name of oddNames) {
+  for (const name of names) {
     expect((await level(b, name, { producer })).files).toEqual([name]);
-    for (const path of [name, `${name}/${name}`])
-      expect(await (await fetch(b.url + root + encodePath(path))).text()).toBe(path);
+    for (const path of [name, `${name}/${name}`]) expect(await textAt(b.url + root + encodePath(path))).toBe(path);
   }
 });
 

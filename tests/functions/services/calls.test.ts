@@ -76,11 +76,18 @@ test('every argument and every result arrives as it was sent, or the call fails 
     [{ cause: new RangeError('x') }, 'cause is of the class RangeError'],
     [{ samples: new Float32Array(1) }, 'samples is of the class Float32Array'],
     [{ text: `${'x'.repeat(300)}\ud800` }, 'text is not valid Unicode'],
-    [{ csv: `\uFEFF${'x'.repeat(300)}` }, 'csv is led by a byte order mark'],
     [Object.assign([1], { total: 2 }), 'total is a field'],
     [[1, undefined], '1 is undefined'],
   ];
   for (const [value, cause] of named) expect((await failure(client.take(value))).message).toContain(cause);
+
+  // The decoder reads text of over 200 bytes in another way.
+  for (const csv of [197, 198, 100_000].flatMap((size) =>
+    ['\uFEFF', '\uFEFF\uFEFF'].map((bom) => bom + 'x'.repeat(size)),
+  )) {
+    await client.take({ csv });
+    expect(await client.give()).toEqual({ csv });
+  }
 });
 
 test('the target is fixed in the client, or chosen for one call', async () => {

@@ -63,6 +63,7 @@ const names = [
   'caf\u00e9',
   'cafe\u0301',
   '\ufeffbom',
+  '\ufeffbom and long'.padEnd(220, '-'),
   '__proto__',
 ];
 const contents = ['\ufeffBOM', 'a\r\nb\r\n', Buffer.from('\ufeffUTF-16 文', 'utf16le'), '\0\0a\0', randomBytes(2000)];
