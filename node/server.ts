@@ -40,20 +40,23 @@ function serverFor(listener: RequestListener, { tls }: Address): Server {
   }
 }
 
+function refuseInJson(error: DropmeshError): Response {
+  return Response.json({ error: error.body }, { status: error.status });
+}
+
 /** The adapter refuses some requests before any route sees them, as for a backslash in the path, and gives no cause. */
-export function listenerFor(fetch: Parameters<typeof getRequestListener>[0]): RequestListener {
-  const errorHandler = (cause: unknown): Response => {
-    const error =
+export function listenerFor(fetch: Parameters<typeof getRequestListener>[0], refuse = refuseInJson): RequestListener {
+  const errorHandler = (cause: unknown): Response =>
+    refuse(
       cause instanceof RequestError
         ? new DropmeshError('bad_request', `this URL cannot be read: ${cause.message}`)
-        : new DropmeshError('internal', 'the request failed');
-    return Response.json({ error: error.body }, { status: error.status });
-  };
+        : new DropmeshError('internal', 'the request failed'),
+    );
   return getRequestListener(fetch, { errorHandler });
 }
 
 /** Resolves with a function that lets running requests finish, for a while, and then cuts the rest. */
-export async function serve(app: App, address: Address): Promise<() => Promise<void>> {
+export async function serve(app: App, address: Address, refuse = refuseInJson): Promise<() => Promise<void>> {
   // A handler outlives a caller that has gone, and may still have a lease to give up.
   const running = new Set<Promise<Response>>();
   const listener = listenerFor((request, env) => {
@@ -62,7 +65,7 @@ export async function serve(app: App, address: Address): Promise<() => Promise<v
     reply.then(forget, forget);
     running.add(reply);
     return reply;
-  });
+  }, refuse);
   const server = serverFor(listener, address);
   server.maxConnections = limits.connections;
   await listen(server, address);

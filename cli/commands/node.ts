@@ -1,6 +1,7 @@
 import ms from 'ms';
 import * as v from 'valibot';
 import { DropmeshClient } from '../../client/index.ts';
+import { refuseInXml } from '../../functions/s3/errors.ts';
 import { createS3 } from '../../functions/s3/index.ts';
 import { closeNodeContext, defaultSettings, openNodeContext } from '../../node/context.ts';
 import { assemble, functionNames } from '../../node/functions.ts';
@@ -194,7 +195,9 @@ export const command = defineCommand({
     const tls = cert && key ? { cert, key } : undefined;
     const s3Port = options['s3-port'];
     // First, so that a node that is healthy serves both.
-    const closeS3 = s3Port ? await serve(createS3(node), { host, port: s3Port, tls, flag: '--s3-port' }) : undefined;
+    const closeS3 = s3Port
+      ? await serve(createS3(node), { host, port: s3Port, tls, flag: '--s3-port' }, refuseInXml)
+      : undefined;
     const close = await serve(assemble(node, functions.length > 0 ? functions : undefined), { host, port, tls });
     node.log.info(`listening on ${tls ? 'https' : 'http'}://${host}:${port}`);
     if (options['hex-from'].length > 0)

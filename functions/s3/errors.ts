@@ -1,4 +1,5 @@
 import { DropmeshError } from '../../shared/base/errors.ts';
+import { documentOf, xmlHeaders } from './xml.ts';
 
 const statusByCode = {
   AuthorizationHeaderMalformed: 400,
@@ -42,4 +43,13 @@ export function s3Error(code: S3Code, message: string): DropmeshError {
 export function inS3Terms({ code }: DropmeshError): { code: S3Code; status: (typeof statusByCode)[S3Code] } {
   const own = code.startsWith('s3.') ? (code.slice(3) as S3Code) : (ownCodes[code] ?? 'ServiceUnavailable');
   return { code: own, status: statusByCode[own] };
+}
+
+export function errorDocumentOf(error: DropmeshError, path?: string): string {
+  return documentOf('Error', { Code: inS3Terms(error).code, Message: error.message, Resource: path });
+}
+
+/** For a request that reaches no route. */
+export function refuseInXml(error: DropmeshError): Response {
+  return new Response(errorDocumentOf(error), { status: inS3Terms(error).status, headers: xmlHeaders });
 }

@@ -4,14 +4,12 @@ import { type App, classify, type RequestContext } from '../../shared/http/serve
 import { decodePath, targetOf } from '../../shared/http/server/path.ts';
 import { scopeOf } from '../../shared/protocol/scope.ts';
 import { Buckets, bucketOf } from './buckets.ts';
-import { inS3Terms, s3Error } from './errors.ts';
+import { errorDocumentOf, inS3Terms, s3Error } from './errors.ts';
 import { listObjects, listObjectsV2, listVersions, owner } from './list.ts';
 import { getObject } from './object.ts';
 import type { S3Context } from './request.ts';
 import { admitS3 } from './signature.ts';
-import { documentOf, type Xml } from './xml.ts';
-
-const xmlHeaders = { 'content-type': 'application/xml', 'x-content-type-options': 'nosniff' };
+import { documentOf, type Xml, xmlHeaders } from './xml.ts';
 
 /** With one of these, a request is about something else than the bytes or the names. */
 const otherSubjects = new Set(
@@ -95,7 +93,7 @@ export function createS3(node: S3Context): App {
       const { code, status } = inS3Terms(error);
       outcome = code;
       if (status === 403) node.access.noteRefusal(c, error.message);
-      return c.body(documentOf('Error', { Code: code, Message: error.message, Resource: path }), status, xmlHeaders);
+      return c.body(errorDocumentOf(error, path), status, xmlHeaders);
     } finally {
       node.metrics.s3Requests.inc({ operation, outcome });
     }

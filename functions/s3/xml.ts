@@ -1,6 +1,8 @@
 /** An array repeats its element, and undefined leaves it out. */
 export type Xml = string | number | boolean | undefined | Xml[] | { [element: string]: Xml };
 
+export const xmlHeaders = { 'content-type': 'application/xml', 'x-content-type-options': 'nosniff' };
+
 /** XML 1.0 has no way to write most control characters. AWS writes them like this, and `encoding-type=url` avoids it. */
 function escaped(text: string): string {
   return text.replace(/[<>&\p{Cc}\u2028\ufffe\uffff]/gu, (character) => {

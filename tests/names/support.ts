@@ -3,6 +3,7 @@ import { createServer, request } from 'node:http';
 import { text } from 'node:stream/consumers';
 import { S3Client } from '@aws-sdk/client-s3';
 import { afterAll, beforeAll, onTestFinished } from 'vitest';
+import { refuseInXml } from '../../functions/s3/errors.ts';
 import { createS3 } from '../../functions/s3/index.ts';
 import { listenerFor } from '../../node/server.ts';
 import { clientOf } from '../access/support.ts';
@@ -41,7 +42,7 @@ export function useS3(...nodes) {
       listenerFor((request, env) => {
         if (!apps.has(node.context)) apps.set(node.context, createS3(node.context));
         return apps.get(node.context).fetch(request, env);
-      }),
+      }, refuseInXml),
     );
     beforeAll(async () => {
       await once(server.listen(0, '127.0.0.1'), 'listening');

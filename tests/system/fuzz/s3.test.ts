@@ -17,7 +17,7 @@ const asTarget = (text) => text.replace(/[^\x21-\x7e]/g, (one) => `%${Buffer.fro
 async function answerTo(path, headers?) {
   const { status, body } = await getRaw(a.s3Url, path, { headers });
   expect(status, body).toBeLessThan(500);
-  if (status >= 400) expect(body).toMatch(/<Code>\w+<\/Code><Message>.+<\/Message>|this URL cannot be read: \w+/s);
+  if (status >= 400) expect(body).toMatch(/<Code>\w+<\/Code><Message>.+<\/Message>/s);
   return status < 400 && body;
 }
 
@@ -25,7 +25,10 @@ test.for([
   ['/lab/a\\b', 'Backslash'],
   ['/lab/%2e%2e/b', 'dot segment'],
 ])('%s is refused with its cause', async ([path, cause]) => {
-  expect(await getRaw(a.s3Url, path)).toMatchObject({ status: 400, body: expect.stringContaining(cause) });
+  expect(await getRaw(a.s3Url, path)).toMatchObject({
+    status: 400,
+    body: expect.stringMatching(`<Code>InvalidURI</Code><Message>.*${cause}`),
+  });
 });
 
 describe('a signed request', () => {
