@@ -14,7 +14,8 @@ function claim(port: number): Promise<Server | undefined> {
  */
 export async function reservePort(count = 1): Promise<number> {
   for (;;) {
-    const first = randomInt(10_000, 14_900);
+    // 10080 is the highest of the ports that fetch and browsers refuse to call.
+    const first = randomInt(10_081, 14_900);
     const ports = Array.from({ length: count }, (_, i) => first + i);
     const twins = await Promise.all(ports.map((port) => claim(port + 5000)));
     const probes = twins.every(Boolean) ? await Promise.all(ports.map(claim)) : [undefined];
