@@ -37,7 +37,13 @@ export default defineConfig({
       project('browser', ['web']),
       project('package', ['library'], { hookTimeout: 300_000 }),
       project('monitoring', ['infra/monitoring']),
-      project('containers', ['infra/containers'], { testTimeout: 600_000, hookTimeout: 600_000, globalSetup: [] }),
+      project('containers', ['infra/containers'], {
+        testTimeout: 600_000,
+        hookTimeout: 600_000,
+        globalSetup: [],
+        // Containers get equal shares of the cores, so beside two more stacks a JVM needs minutes to start.
+        fileParallelism: false,
+      }),
       project('compatibility', ['system/compatibility'], { hookTimeout: 300_000 }),
       project('disks', ['system/disks'], { testTimeout: 240_000 }),
       project('load', ['system/load'], { testTimeout: 600_000, fileParallelism: false }),

@@ -78,7 +78,9 @@ export class Stack {
 
   async up(...flags) {
     await this.compose('up', ...flags, '--wait', '--wait-timeout', '180').catch(async (error) => {
-      throw new Error([error.message, error.stdout, await this.compose('logs', '--tail', '15')].join('\n'));
+      const logs = await this.compose('logs', '--tail', '15');
+      const states = await this.compose('ps', '--all', '--format', '{{.Service}}: {{.Status}}');
+      throw new Error([error.message, error.stdout, logs, states].join('\n'));
     });
   }
 
