@@ -1,11 +1,12 @@
 import { once } from 'node:events';
+import { createServer } from 'node:http';
 import { isDeepStrictEqual } from 'node:util';
-import { createAdaptorServer } from '@hono/node-server';
 import { MongoClient } from 'mongodb';
 import { pino } from 'pino';
 import { afterAll, beforeAll, beforeEach, inject } from 'vitest';
 import { contextAround, defaultSettings } from '../../node/context.ts';
 import { assemble } from '../../node/functions.ts';
+import { listenerFor } from '../../node/server.ts';
 import { addOwnTaskTypes, TasksConfig } from '../../node/task-types.ts';
 import { check } from '../../shared/base/values.ts';
 import { EventOptions } from '../../shared/events/options.ts';
@@ -54,7 +55,7 @@ export class InProcessNode extends Api {
   constructor(name) {
     super('', { request: (path, init) => this.app.request(path, init) });
     this.name = name;
-    this.server = createAdaptorServer({ fetch: (request, env) => this.#serve(request, env) });
+    this.server = createServer(listenerFor((request, env) => this.#serve(request, env)));
     this.server.keepAliveTimeout = 0;
     // A connection outlives many contexts here, and the metrics of each listen for its end.
     this.server.on('connection', (socket) => socket.setMaxListeners(0));

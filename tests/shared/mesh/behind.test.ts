@@ -1,6 +1,7 @@
 import { beforeEach, expect, test } from 'vitest';
 import { assemble } from '../../../node/functions.ts';
 import { limits, MiB } from '../../../shared/base/limits.ts';
+import { fragmentKey } from '../../../shared/store/keys.ts';
 import { run, runJson, textFile, treeOf, workFolder } from '../../cli/support.ts';
 import { clientOf } from '../../functions/services/support.ts';
 import { refusal, stall, tickUntil, useNodes } from '../../support/in-process.ts';
@@ -209,7 +210,7 @@ test('a node is not behind for good for a file whose only holder has gone back t
   await a.ingest([file.closing(2)], 1);
   await tickUntil(nodes, async () => expect((await c.json('/files')).behind).toMatchObject({ cause: 'missing' }));
   await records.replaceOne({ _id: file.id }, backup);
-  await fragments.deleteOne({ _id: `${file.id}:000000002` });
+  await fragments.deleteOne({ _id: fragmentKey(file.id, 2) });
   await settle();
 });
 
