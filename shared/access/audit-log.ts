@@ -42,7 +42,7 @@ export class AuditLog {
   }
 
   noteDownload(download: Download): void {
-    this.#downloads.push({ ...download, notedAt: performance.now() });
+    this.#downloads.push({ ...download, at: this.#node.database.now });
     this.#flushSoon();
   }
 
@@ -59,7 +59,7 @@ export class AuditLog {
     const kind = JSON.stringify(entry);
     const like = this.#refusals.get(kind) ?? {
       id: randomUUID(),
-      entry: { ...entry, notedAt: now },
+      entry: { ...entry, at: this.#node.database.now },
       unsaved: 0,
       unlogged: 0,
       loggedAt: -Infinity,

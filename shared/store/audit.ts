@@ -23,18 +23,17 @@ export interface AuditEntry {
   action: AuditRow['action'];
   file?: FileMention;
   detail?: string;
-  /** By `performance.now()`, for a row that is written a while after its request. */
-  notedAt?: number;
+  /** For a row that is written a while after its request. */
+  at?: Date;
 }
 
 function docOf(
   store: Store,
-  { actor, action, file, detail, notedAt }: AuditEntry,
+  { actor, action, file, detail, at = store.now }: AuditEntry,
   _id: string = randomUUID(),
 ): AuditDoc {
   const { id, producer, filename } = file ?? {};
   const { key, address } = actor;
-  const at = notedAt === undefined ? store.now : later(store, Math.min(notedAt - store.openedAt, 0));
   return { _id, at, node: store.name, key, address, action, id, producer, filename, detail };
 }
 
@@ -60,7 +59,7 @@ export async function auditDeletions(store: Store, deletions: (Deletion & { id: 
   await insertNew(logOf(store), docs);
 }
 
-export interface Download extends Pick<AuditEntry, 'notedAt' | 'detail'> {
+export interface Download extends Pick<AuditEntry, 'at' | 'detail'> {
   actor: Actor;
   file: FileMention;
   isRange: boolean;

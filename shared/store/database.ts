@@ -42,6 +42,7 @@ export class Database {
   #connecting: Promise<OpenDatabase> | undefined;
   #settingUp: Promise<void> | undefined;
   #isSetUp = false;
+  #clockOffset: number | undefined;
   #space: { at: number; freeBytes: number } | undefined;
 
   constructor(options: DatabaseOptions) {
@@ -109,6 +110,7 @@ export class Database {
     const { name, noDelete, emits, trashMs = limits.trashMs } = this.#options;
     const mesh = meshOf(this.#options, docs);
     const { target, targetIfNew } = this.#blobs.settings;
+    if (!timeoutMS) this.#clockOffset = own.now.getTime() - performance.now();
     return {
       ...connection,
       format,
@@ -126,6 +128,11 @@ export class Database {
       lastSync: own.lastSync,
       idleSync: own.idle ? own.lastSync : undefined,
     };
+  }
+
+  /** MongoDB's time, without asking it: no earlier than that of any store opened so far, and no later than the next. */
+  get now(): Date | undefined {
+    return this.#clockOffset === undefined ? undefined : new Date(this.#clockOffset + performance.now());
   }
 
   /** Has the next `open` make sure of the indexes, which a restore can leave out. */

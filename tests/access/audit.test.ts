@@ -1,6 +1,8 @@
 import { randomBytes } from 'node:crypto';
 import { text } from 'node:stream/consumers';
-import { beforeEach, expect, onTestFinished, test } from 'vitest';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { AggregationCursor } from 'mongodb';
+import { beforeEach, expect, onTestFinished, test, vi } from 'vitest';
 import { limits } from '../../shared/base/limits.ts';
 import { pagesOf } from '../../shared/base/paging.ts';
 import { run } from '../cli/support.ts';
@@ -81,6 +83,19 @@ test('a download is one row however many ranges it takes, and a look at the head
   await get(whole);
   await get(whole, { headers: { range: 'bytes=2-' } });
   expect(await rowsOf({ prefix: 'whole' })).toHaveLength(2);
+});
+
+test('rows that are written later keep their order, however slowly MongoDB answers then', async () => {
+  const { id } = await put(a, 'f');
+  await clientOf(a).share({ file: id });
+  await apiOf(a).content(id);
+  const { toArray } = AggregationCursor.prototype;
+  const slow = vi.spyOn(AggregationCursor.prototype, 'toArray').mockImplementation(async function () {
+    return sleep(500, await toArray.call(this));
+  });
+  await a.context.audit.flush().finally(() => slow.mockRestore());
+  await clientOf(a).delete(id);
+  expect((await rowsOf()).map(({ action }) => action)).toEqual(['share', 'get', 'delete']);
 });
 
 test("a refusal reaches the audit and the node's log with its cause", async () => {
