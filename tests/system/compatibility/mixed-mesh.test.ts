@@ -83,6 +83,13 @@ describe.each(releases)('beside %s', (commit) => {
     expect(findings).toContainEqual(expect.objectContaining({ kind: 'release', subject: 'b', level: 'note' }));
     expect((await run(a, ['peers'])).out).toContain('An older release runs on b.');
 
+    // Else the upgraded node would be right to say that it is behind.
+    await until('no node has news for another', async () => {
+      await mesh.converge(1);
+      const untold = (node) =>
+        node.withStore((db) => db.collection('files').findOne({ 'pending.0': { $exists: true } }));
+      return !(await Promise.all(mesh.nodes.map(untold))).some(Boolean);
+    });
     await b.process.stop();
     b.process.args[0] = program;
     await b.start();
