@@ -106,7 +106,12 @@ describe.each(releases)('beside %s', (commit) => {
     expect((await runJson(a, ['ls'])).json).toMatchObject([{ id: file.id }]);
     await b.withStore((db) => flipStoredBit(db, file.id));
     await b.request(`/files/${file.id}/content`);
-    expect((await a.status()).findings).toContainEqual(expect.objectContaining({ kind: 'damaged', node: 'b' }));
+    // A status waits only briefly for a peer's, and then calls that peer unknown.
+    const findings = await until('b has answered in time', async () => {
+      const { findings } = await a.status();
+      return findings.every(({ kind }) => kind !== 'unknown') && findings;
+    });
+    expect(findings).toContainEqual(expect.objectContaining({ kind: 'damaged', node: 'b' }));
   });
 
   test('du says that an old node cannot count, and counts its files on a new one', async () => {

@@ -4,6 +4,7 @@ import { run, runJson } from '../../cli/support.ts';
 import { freshDatabase, Mesh } from '../../support/mesh.ts';
 import { flipStoredBit } from '../../support/mongod.ts';
 import { randomFile, send } from '../../support/requests.ts';
+import { until } from '../../support/wait.ts';
 import { buildRelease, releases } from './release.ts';
 
 describe.each(releases)('with a node of %s', (commit) => {
@@ -65,7 +66,8 @@ describe.each(releases)('with a node of %s', (commit) => {
     expect((await clientOf(a, secret).list({ scope: 'mesh' })).files).toEqual([]);
     expect((await apiOf(c, secret).request('/files')).status).toBe(401);
     await c.restart();
-    expect((await apiOf(c, secret).request('/files')).status).toBe(200);
+    // No tick runs. It asks its peers itself, but waits only briefly for them, and asks again some seconds later.
+    await until('c honours the key', async () => (await apiOf(c, secret).request('/files')).status === 200);
   });
 
   test("verify reads the old node's bytes too", async () => {
