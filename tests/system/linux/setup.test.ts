@@ -52,7 +52,8 @@ test("the manual's steps for three machines give a mesh with TLS and passwords",
   const bytes = randomBytes(100_000);
   dropFile(drop, 'scan.bin', bytes);
   await until('the file has left the site', () => sourcesIn(drop).length === 0, 120_000);
-  expect(await until('all is well', () => run(status))).toContain('lab');
+  // The first node may have started after the file left through the others, and then has yet to hear of the site.
+  await until('all is well, and the site is listed', async () => (await run(status)).includes('lab'));
 
   const [folder, admin] = [join(root, hosts[0], 'dropmesh'), '. mesh/admin.env &&'];
   const settings = parseEnv(readFileSync(join(folder, 'node.env'), 'utf8'));
