@@ -1,5 +1,5 @@
 import { execFile, execFileSync } from 'node:child_process';
-import { mkdirSync, rmSync, statSync, truncateSync, writeFileSync } from 'node:fs';
+import { mkdirSync, rmdirSync, rmSync, statSync, truncateSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { onTestFinished } from 'vitest';
@@ -56,6 +56,9 @@ export class Disk {
 
   unmount() {
     execFileSync('umount', [this.path]);
+    // A mount namespace that was made meanwhile, as for containers, keeps the file system alive until its mount point goes.
+    rmdirSync(this.path);
+    mkdirSync(this.path);
   }
 
   /** Loses all that was not synced. `kill` ends the processes that use the disk. */
