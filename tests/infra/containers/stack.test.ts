@@ -44,8 +44,8 @@ async function nodeTaking(filename, headers, bytes) {
   return (await gateway.json('/ingest', { method: 'POST', headers, body: fragment('probe', filename, bytes) })).node;
 }
 
-async function nodesTaking(filename, bytes = randomBytes(100)) {
-  return new Set(await Promise.all(clients().map((headers) => nodeTaking(filename, headers, bytes))));
+async function nodesTaking(filename, bytes = randomBytes(100), senders = clients()) {
+  return new Set(await Promise.all(senders.map((headers) => nodeTaking(filename, headers, bytes))));
 }
 
 test.each(['DROPMESH_TOKEN', 'P1_TOKEN', 'P2_TOKEN'])('the stack refuses to start without %s', async (name) => {
@@ -205,7 +205,9 @@ describe('the running stack', () => {
   });
 
   test('ingest is spread over the nodes, and one client stays on one node in every wire format', async () => {
-    expect((await nodesTaking('spread')).size).toBeGreaterThan(1);
+    // The nodes have just restarted, and each upstream finds them in its own time. Clients move until it has all.
+    const bytes = randomBytes(100);
+    await until('every node takes some', async () => (await nodesTaking('spread', bytes, clients(48))).size === 3);
     for (const [i, headers] of clients(4).entries()) {
       const name = await nodeTaking(`first-${i}`, headers);
       expect(await nodeTaking(`second-${i}`, headers)).toBe(name);

@@ -339,7 +339,7 @@ describe('a folder that was copied to another disk', () => {
     await a.store(hidden, 2);
     renameSync(target, `${target}.hidden`);
     renameSync(`${target}.away`, target);
-    await until('it is noticed', async () => (await problemsOf(a)).length > 0, 5000);
+    await until('it is noticed', async () => (await problemsOf(a)).length > 0);
     expect(await problemsOf(a)).toMatchObject([{ kind: 'blobs-away', message: expect.stringContaining('another') }]);
     expect(await runTask(a, 'move-blobs', { lost: target })).toMatchObject({ state: 'done', failed: 0 });
     await holdsWhole(first, hidden);

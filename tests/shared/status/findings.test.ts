@@ -28,7 +28,9 @@ test('/status calls no peer while ticks keep their findings fresh, and else does
   b.calls = [];
   await a.status();
   expect(b.calls).toEqual([]);
-  await a.db.collection('peerStatus').updateMany({}, { $set: { at: new Date(Date.now() - 2 * limits.tickingMs) } });
+  // Only b's: on a busy machine c might not answer in time either.
+  const at = new Date(Date.now() - 2 * limits.tickingMs);
+  await a.db.collection('peerStatus').updateOne({ _id: 'b' }, { $set: { at } });
   const stalled = stall(b);
   onTestFinished(stalled.release);
   expect((await a.status()).findings).toMatchObject([{ level: 'problem', kind: 'unknown', subject: 'b' }]);

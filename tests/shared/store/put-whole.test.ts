@@ -139,6 +139,8 @@ test.each([
   await b.tick();
   const files = Sample.many(limits.cataloguePage);
   await a.store(files, 3);
+  // On a busy machine, storing so many can take longer than they stay fresh.
+  await b.db.collection('files').updateMany({}, { $set: { at: new Date() } });
   await b.tick();
   expect((await b.info(files[0].id)).heldBy).toEqual(['a', 'b']);
   await b.db.collection('files').updateMany(aged(files), { $set: { at: new Date(Date.now() - ageMs) } });

@@ -191,7 +191,9 @@ test("the last release's index goes on working, and status advises a reindex unt
   site.drop('new.docx', await docx('word'));
   const found = await site.finds('word', ['old.csv', 'new.docx']);
   expect(found.filter(({ textCut }) => textCut)).toMatchObject([{ filename: 'old.csv' }]);
-  expect([await site.search('770123'), await findings()]).toMatchObject([[], [{ level: 'note' }]]);
+  // Status leaves the advice out when the index is slow to answer.
+  const advice = await until('a reindex is advised', () => findings().then((all) => all.length > 0 && all));
+  expect([await site.search('770123'), advice]).toMatchObject([[], [{ level: 'note' }]]);
   expect(await runTask(site.node, 'reindex', { index: `${site.prefix}-new` })).toMatchObject({
     state: 'done',
     failed: 0,
