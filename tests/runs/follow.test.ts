@@ -128,7 +128,11 @@ test('a state file that is in use, torn, foreign or of another selection is refu
   const refused = async (node, flags, message) =>
     expect(await once(node, ...flags)).toMatchObject({ code: 1, err: expect.stringContaining(message) });
   await refused(a, [], 'state is in use by follow');
-  await until('it has noted its place', () => /"done".*\n.*"store"/.test(read('state')));
+  await until('it has noted its place', () => {
+    // A line counts only once the header has its length, which is a sync later.
+    const [, length, lines] = /^dropmesh follow 1 (\d+) \d+\n(.*)/s.exec(read('state'));
+    return /"done".*\n.*"store"/.test(lines) && Number(length) === Buffer.byteLength(lines);
+  });
   await first.kill();
   await put('2');
   await refused(stranger, [], 'is from another mesh');
