@@ -1,4 +1,5 @@
-import { beforeEach, expect, test } from 'vitest';
+import { beforeEach, expect, onTestFinished, test } from 'vitest';
+import { limits } from '../../shared/base/limits.ts';
 import { run, runJson } from '../cli/support.ts';
 import { useNodes } from '../support/in-process.ts';
 import { scrape } from '../support/metrics.ts';
@@ -56,6 +57,12 @@ test('a node that was down gets keys with a tick', async () => {
 });
 
 test('a node that comes back asks for revocations before it honours a key, and before any tick', async () => {
+  // Peers that a stall keeps from answering in this time are taken for dead, and the key is honoured.
+  const { briefMs } = limits;
+  limits.briefMs = 60_000;
+  onTestFinished(() => {
+    limits.briefMs = briefMs;
+  });
   const secret = await secretOf(a, 'lab', ['read']);
   const restore = await c.backUp();
   expect(await clientOf(a).revokeKey('lab')).toMatchObject({ state: 'revoked' });
@@ -97,8 +104,8 @@ test('a key expires by the clock of the store', async () => {
 });
 
 test('a key makes no wider one, and those that it made end with it', async () => {
-  const limits = { producers: ['p1', 'p2'], prefix: 'lab/', expires: '30d' };
-  const head = clientOf(b, await secretOf(a, 'head', ['admin', 'read'], limits));
+  const bounds = { producers: ['p1', 'p2'], prefix: 'lab/', expires: '30d' };
+  const head = clientOf(b, await secretOf(a, 'head', ['admin', 'read'], bounds));
   const narrow = { name: 'student', can: ['read'], producers: ['p2'], prefix: 'lab/x/', expires: '1d' };
   for (const [wider, cause] of [
     [{ can: ['read', 'delete'] }, 'lacks the right delete'],

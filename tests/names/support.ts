@@ -44,6 +44,8 @@ export function useS3(...nodes) {
         return apps.get(node.context).fetch(request, env);
       }, refuseInXml),
     );
+    // After a stall, the idle timer would cut a connection whose next request is already on its way.
+    server.keepAliveTimeout = 0;
     beforeAll(async () => {
       await once(server.listen(0, '127.0.0.1'), 'listening');
       node.s3Url = `http://127.0.0.1:${server.address().port}`;

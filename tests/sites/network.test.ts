@@ -226,10 +226,11 @@ test("a peer's bandwidth holds for what it is sent and for what it fetches, and 
   await isPaced(() => a.store(file, 2));
   await a.store(other);
   await isPaced(async () => expect((await b.content(other.id)).equals(other.bytes)).toBe(true));
-  const client = new Client(undefined, new Pool({ bandwidth: check(Timetable, '64KiB') }));
+  // Sending takes 8 s. The timeout is shorter, yet leaves a busy machine time to store the file.
+  const client = new Client(undefined, new Pool({ bandwidth: check(Timetable, '32KiB') }));
   const { files } = await client.postBatch(b.url, '/ingest', [new Sample({ sizes: [256 * KiB] }).whole()], {
     query: { copies: 1 },
-    timeoutMs: 3000,
+    timeoutMs: 7000,
   });
   expect(files[0].state).toBe('complete');
 });

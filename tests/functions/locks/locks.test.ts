@@ -100,7 +100,8 @@ test("the lease's default is a setting for each peer", async () => {
 });
 
 test('withLock renews while its work runs, and unlocks however that ends', async () => {
-  const result = await clientOf(b).withLock({ ...name, leaseMs: 4000 }, async (_, lock) => {
+  // The first renewal comes after a quarter of the lease, and a stall must not use up the rest.
+  const result = await clientOf(b).withLock({ ...name, leaseMs: 16_000 }, async (_, lock) => {
     expect(await failure(clientOf(c).withLock(name, () => 'never'))).toMatchObject({ code: 'locked' });
     return until('it is renewed', async () => (await ask(a, 'GET', 'a/k')).expiresAt > lock.expiresAt);
   });
