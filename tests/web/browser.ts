@@ -83,8 +83,22 @@ export function lists(page, cells) {
   return eventually(() => page.locator('td:first-child').allTextContents()).toEqual(cells);
 }
 
+/** The view changes a moment after the address, and until then a locator would find the last view's elements. */
+async function changeView(page, navigate) {
+  const address = () => page.evaluate(() => location.href);
+  const [before, view] = [
+    await address(),
+    await page.locator('main > [tabindex]:not(dialog, section)').elementHandle(),
+  ];
+  await navigate();
+  if ((await address()) !== before) await view.waitForElementState('hidden');
+}
+
+export const follow = (page, name) => changeView(page, () => link(page, name).click());
+export const visit = (page, url) => changeView(page, () => page.goto(url));
+
 export function goTo(page, title) {
-  return link(page.getByRole('navigation', { name: 'Console' }), title).click();
+  return changeView(page, () => link(page.getByRole('navigation', { name: 'Console' }), title).click());
 }
 
 export async function signIn(page, secret) {
@@ -100,11 +114,13 @@ export async function download(page, locator) {
 }
 
 /** Drops files or folders from the disk on the page, as the operating system would. */
-export async function dragIn(page, files) {
+export async function dragIn(page, files, beforeDrop?) {
   const session = await page.context().newCDPSession(page);
   const drag = { x: 100, y: 100, data: { items: [], files, dragOperationsMask: 1 } };
-  for (const type of ['dragEnter', 'dragOver', 'drop'])
-    await session.send('Input.dispatchDragEvent', { type, ...drag });
+  const send = (type) => session.send('Input.dispatchDragEvent', { type, ...drag });
+  for (const type of ['dragEnter', 'dragOver']) await send(type);
+  await beforeDrop?.();
+  await send('drop');
 }
 
 /** What axe-core finds serious or worse, and anything that is wider than the window. */

@@ -6,7 +6,7 @@ import { secretOf, secure } from '../access/support.ts';
 import { store } from '../names/support.ts';
 import { dropFile, tempFolder } from '../support/files.ts';
 import { stall, useNodes } from '../support/in-process.ts';
-import { button, dragIn, goTo, link, panel, row, shows, signIn, useBrowser } from './browser.ts';
+import { button, dragIn, goTo, link, panel, row, shows, signIn, useBrowser, visit } from './browser.ts';
 
 const [a, b] = useNodes('a', 'b');
 const open = useBrowser();
@@ -50,11 +50,22 @@ test('a chosen folder goes into the folder that is on show, and a drop on anothe
     await page.getByText('Drop files or folders').waitFor({ state: 'detached' });
     await dragIn(page, [source('stray')]);
   }
-  await page.goto(`${a.url}/#files?producer=p1&folder=d/`);
+  await visit(page, `${a.url}/#files?producer=p1&folder=d/`);
   await page.getByLabel('Upload a folder').setInputFiles(join(root, 'from/picked'));
   await link(page, 'picked/').waitFor();
   await shows(page, /^1 file stored$/);
   expect((await a.files()).map(({ filename }) => filename)).toEqual(['d/picked/in/x', 'd/there']);
+});
+
+test('a drop counts although what lies under the pointer has just changed', async () => {
+  const page = await openFiles();
+  await dragIn(page, [source('x')], async () => {
+    await shows(page, 'Drop to store');
+    await page.evaluate(() => {
+      document.body.appendChild(document.createElement('div')).style.cssText = 'position: fixed; inset: 0; z-index: 99';
+    });
+  });
+  await shows(page, '1 file stored');
 });
 
 test('a file picked from the keyboard that fails says why, and a retry makes no second version', async () => {
