@@ -2,7 +2,22 @@ import { readFileSync } from 'node:fs';
 import { beforeEach, expect, test } from 'vitest';
 import { clientOf, put, secretOf, secure, token } from '../access/support.ts';
 import { useNodes } from '../support/in-process.ts';
-import { button, dialog, download, goTo, link, lists, panel, row, shows, signIn, useBrowser } from './browser.ts';
+import {
+  button,
+  dialog,
+  download,
+  eventually,
+  follow,
+  goTo,
+  link,
+  lists,
+  panel,
+  row,
+  shows,
+  signIn,
+  useBrowser,
+  visit,
+} from './browser.ts';
 
 const [a] = useNodes('a');
 const open = useBrowser();
@@ -58,7 +73,7 @@ test('it offers only what the key may do', async () => {
     await shows(panel(reader, title), text);
     expect(await offers()).toEqual([]);
   }
-  await reader.goto(`${a.url}/#keys`);
+  await visit(reader, `${a.url}/#keys`);
   await shows(reader, 'This key has no right to this page');
 
   const lab = await signIn(await open(a.url), await secretOf(a, 'lab', ['read', 'admin'], { producers: ['p1'] }));
@@ -70,7 +85,7 @@ test('it offers only what the key may do', async () => {
   }
   await goTo(lab, 'Tasks');
   await button(lab, 'Start a task').click();
-  expect(await lab.getByLabel('Type').locator('option').allTextContents()).toEqual(['scrub', 'export']);
+  await eventually(() => lab.getByLabel('Type').locator('option').allTextContents()).toEqual(['scrub', 'export']);
   expect((await clientOf(a).audit({ key: 'lab', action: 'denied' })).rows).toEqual([]);
 
   await secure([a], { noDelete: true });
@@ -98,7 +113,7 @@ test('a key is made and revoked on its page, and the audit has what it did, the 
   await button(page, 'Revoke lab').click();
   await button(page, 'Revoke it').click();
   await shows(row(page, 'Keys', 'lab'), 'revoked');
-  await link(page, 'lab').click();
+  await follow(page, 'lab');
   await shows(row(page, 'Audit', 'Link'), 'one');
   expect(await page.locator('td .badge').allTextContents()).toEqual(['Download', 'Link']);
   await page.getByLabel('Action', { exact: true }).selectOption('Deletion');

@@ -7,7 +7,7 @@ import { makeRun } from '../runs/support.ts';
 import { receiver, sendTo, skipWaits } from '../shared/events/support.ts';
 import { useNodes } from '../support/in-process.ts';
 import { cleanReport } from '../support/sample.ts';
-import { barriersOn, button, shows, signIn, useBrowser } from './browser.ts';
+import { barriersOn, button, shows, signIn, useBrowser, visit } from './browser.ts';
 
 const [a] = useNodes('a');
 const open = useBrowser();
@@ -83,7 +83,7 @@ test.each([
     await examine('sign-in');
     await signIn(page, token);
     for (const [name, [address, text, opener]] of Object.entries(views)) {
-      await page.goto(`${a.url}/#${address}`);
+      await visit(page, `${a.url}/#${address}`);
       if (opener) await button(page, opener).click();
       await shows(opener ? page.getByRole('dialog') : page, text);
       await examine(name);

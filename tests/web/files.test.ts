@@ -6,7 +6,21 @@ import { makeRun } from '../runs/support.ts';
 import { stall, useNodes } from '../support/in-process.ts';
 import { Sample } from '../support/sample.ts';
 import { unpack } from '../support/zip.ts';
-import { button, dialog, download, eventually, goTo, link, lists, panel, row, shows, useBrowser } from './browser.ts';
+import {
+  button,
+  dialog,
+  download,
+  eventually,
+  follow,
+  goTo,
+  link,
+  lists,
+  panel,
+  row,
+  shows,
+  useBrowser,
+  visit,
+} from './browser.ts';
 
 const [a, b] = useNodes('a', 'b');
 const open = useBrowser();
@@ -20,10 +34,10 @@ test('producers and folders have their sizes and addresses, and a folder comes a
   await store(a, '../odd', 'odd', { producer: '..' });
   const page = await open(`${a.url}/#files`);
   await shows(row(page, 'Files', 'p1'), '3 KiB');
-  for (const name of ['..', '../']) await link(page, name).click();
+  for (const name of ['..', '../']) await follow(page, name);
   await lists(page, ['odd']);
   await goTo(page, 'Files');
-  for (const name of ['p1', 'scans/']) await link(page, name).click();
+  for (const name of ['p1', 'scans/']) await follow(page, name);
   await lists(page, ['2026/', 'b & #c.tif']);
   await shows(row(page, 'Files', '2026/'), '2 KiB');
 
@@ -48,7 +62,7 @@ test('a large folder comes in pages, and the start of a name leads into it', asy
   );
   const page = await open(`${a.url}/#files?producer=p1&folder=d/`);
   await lists(page, names.slice(0, 50));
-  await link(page, 'Next page').click();
+  await follow(page, 'Next page');
   await lists(page, names.slice(50, 100));
   await page.getByLabel('Name starts with').fill('f11');
   await lists(page, names.slice(110));
@@ -67,7 +81,7 @@ test("a name's versions have one order over all pages, and its address shows it 
   await shows(panel(page, 'Summary'), 'refuses fragments');
   const { y, height } = await page.locator('tbody tr').first().boundingBox();
   expect(y + height).toBeLessThan(660);
-  await link(page, 'Next page').click();
+  await follow(page, 'Next page');
   await lists(page, ids.slice(50));
   expect(await link(page, 'Next page').count()).toBe(0);
 });
@@ -104,7 +118,7 @@ test('another view never shows the result or the error of the last', async () =>
     held.release();
   };
   await isFresh(() => page.getByLabel('Receiving').check(), '/files');
-  await page.goto(`${a.url}/#files?view=latest&cursor=wrong`);
+  await visit(page, `${a.url}/#files?view=latest&cursor=wrong`);
   await shows(page.getByRole('alert'), 'The cursor is not one that this route gave out');
   await isFresh(() => page.getByLabel('Folders').check(), '/tree/');
   await lists(page, ['p1']);
@@ -147,7 +161,7 @@ test('a deletion says which version it is, a stray Enter does not confirm it, an
     versions.toReversed().map(({ sha256 }) => expect.stringContaining(sha256)),
   );
 
-  await link(page, 'p1').click();
+  await follow(page, 'p1');
   await button(page, 'Delete doc').click();
   await shows(dialog(page), 'version 3 of 3, the newest. The name will then stand for');
   await button(page, 'Delete all 3 versions').click();
@@ -184,7 +198,7 @@ test('a run is shared and downloaded only while it is complete, and leads to the
   const expected = { 'run 7/d/x': 'x', 'run 7/DONE': '' };
   const page = await open(`${a.url}/#runs`);
   await shows(row(page, 'Runs', 'run 7'), 'Complete');
-  await link(page, 'run 7').click();
+  await follow(page, 'run 7');
   await lists(page, ['DONE Marker', 'd/x ']);
   await button(page, 'Download run 7').click();
   expect(unpack(readFileSync((await download(page, link(page, 'Download the ZIP file'))).path))).toEqual(expected);
@@ -199,7 +213,7 @@ test('a run is shared and downloaded only while it is complete, and leads to the
   await page.reload();
   await shows(page, '1 file deleted: d/x');
   expect(await button(page, 'Download run 7').count()).toBe(0);
-  await link(page, 'Look in the trash').click();
+  await follow(page, 'Look in the trash');
   await button(page, 'Restore run 7/d/x').click();
   await shows(page, 'Restored run 7/d/x.');
   await goTo(page, 'Runs');

@@ -5,7 +5,7 @@ import { createServer, request } from 'node:http';
 import { expect, inject, onTestFinished, test } from 'vitest';
 import { dropFile } from '../support/files.ts';
 import { freshDatabase, Mesh } from '../support/mesh.ts';
-import { panel, row, shows, useBrowser } from './browser.ts';
+import { eventually, panel, row, shows, useBrowser } from './browser.ts';
 
 const open = useBrowser();
 
@@ -49,7 +49,7 @@ test('behind a gateway, the built program shows a drop arrive, a peer die and re
   await c.process.kill();
   await shows(summary, 'Node c is failing');
   await shows(row(page, 'Nodes', /^c/), 'Failing');
-  await expect.poll(() => page.title()).toBe('1 problem · Overview · node a · dropmesh');
+  await eventually(() => page.title()).toBe('1 problem · Overview · node a · dropmesh');
   await c.start();
   await shows(summary, 'All is well');
 

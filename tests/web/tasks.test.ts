@@ -34,9 +34,10 @@ test('a task is started, paused, tuned and retried, and the focus stays where it
   await page.keyboard.press('Enter');
   const tasks = panel(page, 'Tasks');
   await shows(tasks, '0 of ?');
-  expect(await page.locator(':focus').textContent()).toBe('Start a task');
+  // The list may show a change before the request that made it has its answer.
+  await eventually(() => page.locator(':focus').textContent()).toBe('Start a task');
   await button(tasks, 'Pause').press('Enter');
-  await button(tasks, 'Resume').waitFor();
+  await tasks.getByRole('button', { name: 'Resume', disabled: false }).waitFor();
   await page.keyboard.press('Enter');
   await shows(tasks, 'running');
   const tick = a.taskTick();

@@ -1,5 +1,5 @@
 import { expect } from 'vitest';
-import { button, dialog, goTo, link, lists, row, shows, signIn } from './browser.ts';
+import { button, dialog, follow, goTo, link, lists, row, shows, signIn } from './browser.ts';
 
 /** A day's work in the console: sign in, upload, search, fetch, share, delete, restore, and sign out. */
 export async function tour(page, token) {
@@ -12,7 +12,7 @@ export async function tour(page, token) {
     .getByLabel('Upload files')
     .setInputFiles({ name: 'é #1.txt', mimeType: 'text/plain', buffer: Buffer.from('its text') });
   await shows(page, '1 file stored');
-  await link(page, 'tour').click();
+  await follow(page, 'tour');
   await lists(page, ['é #1.txt']);
   expect(await fetched(await link(page, 'Download é #1.txt').getAttribute('href'))).toBe('its text');
   await button(page, 'Download this folder').click();
