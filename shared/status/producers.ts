@@ -24,8 +24,8 @@ async function verdictOf(store: Store, producer: string, { at, report, from }: S
   if (from?.stopped) return unknown('its watcher has stopped');
   if (!isRecent || scanAgeMs === null || ageMs + scanAgeMs > limits.reportStaleMs)
     return unknown('there is no recent, complete scan');
-  // A watcher of the first release never looks at its kept files again.
-  const checkedAt = new Date(from ? at.getTime() - scanAgeMs : 0);
+  // A watcher of the first release never looks at its kept files again. A report may take `probeMs` to arrive.
+  const checkedAt = new Date(from ? at.getTime() - scanAgeMs - limits.probeMs : 0);
   if (kept > 0 && (await hasDeletionSince(store, producer, checkedAt))) {
     const why = from ? 'has not checked its kept files since' : 'is too old a release to check its kept files';
     return unknown(`a file of this producer was deleted from the mesh, and its watcher ${why}`);

@@ -98,6 +98,20 @@ describe('/status', () => {
     await a.db.collection('reports').updateMany({}, { $set: { at: ago(2 * limits.reportStaleMs) } });
     expect(await verdict()).toBe('unknown');
   });
+
+  test('does not take kept files for checked if one was deleted while the report may have been on its way', async () => {
+    const file = new Sample();
+    await a.store(file);
+    await a.delete(file.id);
+    const from = { host: 'h', path: '/drop', startId: 's', revision: 1, uptimeMs: 1, stopped: false };
+    await a.post('/rpc/uploads/report', toMsgpack({ producer: 'p1', report: { ...cleanReport, kept: 1 }, from }));
+    const { at } = await a.db.collection('reports').findOne();
+    const ifDeleted = async (msBefore) => {
+      await a.db.collection('files').updateOne({ _id: file.id }, { $set: { at: new Date(at - msBefore) } });
+      return (await a.status()).producers[0].safeToWipe;
+    };
+    expect([await ifDeleted(limits.probeMs), await ifDeleted(limits.probeMs + 1)]).toEqual(['unknown', 'yes']);
+  });
 });
 
 describe('/stats', () => {
