@@ -10,7 +10,6 @@ import { makeRun } from '../runs/support.ts';
 import { refusal, tickUntil, useNodes } from '../support/in-process.ts';
 import { flipStoredBit } from '../support/mongod.ts';
 import { Sample } from '../support/sample.ts';
-import { endPauses } from '../trash/support.ts';
 import { getRaw, inByteOrder, linksIn, longBomName, oddNames, store, textAt } from './support.ts';
 
 const nodes = useNodes('a', 'b', 'c');
@@ -138,7 +137,6 @@ test('without its peers, a node that was up to date serves, and a new one says 5
   await c.empty();
   for (const path of ['', 'p1/', 'p1/f']) expect(await refusal(c.request(`/tree/${path}`))).toEqual([503, 'behind']);
   a.down = b.down = false;
-  await endPauses([c]);
   expect(await read(c, 'p1/f')).toBe('f');
 });
 

@@ -9,7 +9,6 @@ import { refusal, tickUntil, useNodes } from '../support/in-process.ts';
 import { scrape } from '../support/metrics.ts';
 import { flipStoredBit } from '../support/mongod.ts';
 import { runTask } from '../tasks/support.ts';
-import { endPauses } from '../trash/support.ts';
 import { clientOf, makeRun, runsOn } from './support.ts';
 
 const nodes = useNodes('a', 'b', 'c');
@@ -121,7 +120,6 @@ describe('invariant 8: a run is not complete', () => {
     await expect(clientOf(a).closeRun(request)).rejects.toMatchObject({ code: 'short_of_copies' });
     expect(await runsOn(a)).toMatchObject([{ state: 'incomplete', completedAt: null }]);
     for (const node of [b, c]) Object.assign(node, { gate: undefined, down: false });
-    await endPauses([a]);
     await clientOf(a).closeRun(request);
     expect(await runsOn(a)).toMatchObject([{ state: 'complete' }]);
   });
@@ -140,7 +138,6 @@ describe('invariant 8: a run is not complete', () => {
     b.down = true;
     expect(await clientOf(a).runs()).toMatchObject({ runs: [{ state: 'complete' }], silent: ['b'] });
     b.down = false;
-    await endPauses([a]);
     const file = await clientOf(b).put('x', { producer: 'p1', filename: 'r2/x', copies: 1 });
     const { id } = await clientOf(a).closeRun({
       producer: 'p1',

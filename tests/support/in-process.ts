@@ -47,13 +47,13 @@ const settings = { ...defaultSettings, tickMs: 60_000, leaseMs: 60_000 };
 export class InProcessNode extends Api {
   /** The paths that were asked for over HTTP. */
   calls = [];
-  /** While set, every HTTP request has its connection cut. */
-  down = false;
+  #down = false;
+  #unpausing = Promise.resolve();
   /** Awaited with the path before each HTTP request is served. */
   gate = undefined;
 
   constructor(name) {
-    super('', { request: (path, init) => this.app.request(path, init) });
+    super('', { request: (path, init) => this.#unpausing.then(() => this.app.request(path, init)) });
     this.name = name;
     this.server = createServer(listenerFor((request, env) => this.#serve(request, env)));
     this.server.keepAliveTimeout = 0;
@@ -61,7 +61,24 @@ export class InProcessNode extends Api {
     this.server.on('connection', (socket) => socket.setMaxListeners(0));
   }
 
+  /** While set, every HTTP request has its connection cut. */
+  get down() {
+    return this.#down;
+  }
+
+  /** A failed peer is left alone for a multiple of what the failure cost, which on a busy machine is seconds. */
+  set down(down) {
+    if (this.#down && !down) for (const peer of this.peers ?? []) peer.#unpause(this.name);
+    this.#down = down;
+  }
+
+  #unpause(name) {
+    const unpause = () => this.db.collection('meta').updateOne({ _id: `peer:${name}` }, { $unset: { retryAt: true } });
+    this.#unpausing = this.#unpausing.then(unpause);
+  }
+
   async #serve(request, env) {
+    await this.#unpausing;
     const { pathname } = new URL(request.url);
     // A caller probes /health only when the machine is slow.
     if (pathname !== '/health') this.calls.push(pathname);
@@ -212,6 +229,7 @@ export class InProcessNode extends Api {
   }
 
   async close() {
+    await this.#unpausing;
     await this.#closeDestinations();
     this.server.closeAllConnections();
     await Promise.all([once(this.server.close(), 'close'), this.database?.close(), this.mongo.close()]);

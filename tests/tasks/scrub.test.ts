@@ -4,7 +4,6 @@ import { clientOf } from '../functions/services/support.ts';
 import { useNodes } from '../support/in-process.ts';
 import { flipStoredBit } from '../support/mongod.ts';
 import { Sample } from '../support/sample.ts';
-import { endPauses } from '../trash/support.ts';
 import { finish, runTask } from './support.ts';
 
 const [a, b] = useNodes('a', 'b');
@@ -48,7 +47,6 @@ test('it names what no node has, mends the rest of that file, and a retry finds 
   const second = await runTask(a, 'scrub');
   expect(second).toMatchObject({ state: 'done', failed: 2 });
   b.down = false;
-  await endPauses([a]);
   await clientOf(a).retryTask(second.id);
   expect(await finish(a, second)).toMatchObject({ failed: 1, outcomes: { repaired: 1 } });
 });

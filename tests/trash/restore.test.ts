@@ -10,7 +10,7 @@ import { flipStoredBit } from '../support/mongod.ts';
 import { Sample } from '../support/sample.ts';
 import { until } from '../support/wait.ts';
 import { runTask } from '../tasks/support.ts';
-import { age, clientOf, endPauses, ticks, week, withTrash } from './support.ts';
+import { age, clientOf, ticks, week, withTrash } from './support.ts';
 
 const nodes = useNodes('a', 'b', 'c');
 const [a, b, c] = nodes;
@@ -110,7 +110,6 @@ async function failToRestore(file) {
   for (const node of [b, c]) node.down = true;
   await expect(restore(a, file)).rejects.toMatchObject({ code: 'short_of_copies' });
   for (const node of [b, c]) node.down = false;
-  await endPauses([a]);
 }
 const purge = (node, { id }) => clientOf(node).delete(id, { purge: true });
 
@@ -236,7 +235,6 @@ test('one node with the bytes is enough, whichever is asked', async () => {
   c.down = true;
   await expect(restore(a, file)).rejects.toThrow('the copy in the trash of node b is damaged');
   c.down = false;
-  await endPauses(nodes);
   const { id } = await restore(a, file);
   await ticks(nodes);
   for (const node of nodes) expect(await node.contentAlone(id)).toEqual(file.bytes);

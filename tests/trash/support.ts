@@ -17,13 +17,6 @@ export function age({ db }, ms) {
   return db.collection('files').updateMany({ state: 'deleted' }, [{ $set }]);
 }
 
-/** A node leaves a failed peer alone for a multiple of what the failure cost, which on a busy machine is seconds. */
-export function endPauses(nodes) {
-  const end = ({ db }) => db.collection('meta').updateMany({ _id: /^peer:/ }, { $unset: { retryAt: true } });
-  return Promise.all(nodes.map(end));
-}
-
 export async function ticks(nodes, rounds = 2) {
-  await endPauses(nodes);
   for (let round = 0; round < rounds; round++) for (const node of nodes) await node.tick();
 }
