@@ -204,6 +204,8 @@ const concerns = (stop, what) => !stop.includes('collector') || ['files', 'fragm
 async function stopAt(operation, kind, stop, position) {
   const earlier = new Set(await a.db.collection('files').distinct('_id'));
   const { act, check } = await operation(kind);
+  // Rows for the last round's downloads would otherwise be written whenever their timer ends.
+  await a.context.audit.flush();
   const [writes, stopped] = [[], []];
   a.onWrite = (what, write) => {
     if (!concerns(stop, what) || writes.push(what) < position) return write();
@@ -217,6 +219,8 @@ async function stopAt(operation, kind, stop, position) {
   );
   a.onWrite = undefined;
   try {
+    // The act may have its answer before the write ends, and with that the crash comes.
+    await Promise.allSettled(stopped);
     const crashed = a.down;
     if (crashed) await a.dead();
     else await Promise.all(stopped);
