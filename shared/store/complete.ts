@@ -51,7 +51,8 @@ export function completion(
     unloggedCompletion: true,
     holders: holder ? [holder.storeId] : [],
     copies: holder ? 2 : 1,
-    pending: peerNames(store).filter((name) => name !== holder?.node),
+    // A restored file is announced even to its sender, who may be the only peer: that step finishes its restore.
+    pending: peerNames(store).filter((name) => file.restored || name !== holder?.node),
     ...(stride && { stride }),
     ...(file.bare
       ? { manifest: { size, digest }, unhashed: true }
