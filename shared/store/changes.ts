@@ -17,14 +17,15 @@ import { readListsAbove } from './runs.ts';
 import type { Store } from './store.ts';
 
 // Writes become visible in no particular order, so a cursor over times or counters can step over one. Instead, each
-// completion and deletion sets a flag on its file, in the same write, and readers add flagged files to an append-only
-// log. A page's number is its lock: of two readers that build the same page, one inserts it and the other reads it.
+// change sets a flag on its file, in the same write, and readers add flagged files to an append-only log.
+// A page's number is its lock: of two readers that build the same page, one inserts it and the other reads it.
 
 const Position = v.strictTuple([v.string(), ByteCount, v.string(), ByteCount]);
 
 const kinds = [
   { type: 'complete', flag: 'unloggedCompletion', time: 'storedAt' },
   { type: 'deleted', flag: 'unloggedDeletion', time: 'deletedAt' },
+  { type: 'restored', flag: 'unloggedRestore', time: 'restoredAt' },
 ] as const;
 
 /** Writes the page after `last`, which was the newest a moment ago, if there is anything to put in it. */
@@ -40,14 +41,14 @@ async function appendPage(store: Store, last: ChangePageDoc): Promise<void> {
     const options = {
       sort: { [time]: 1 },
       limit: limits.page,
-      projection: { [time]: 1, storedAt: 1, unloggedCompletion: 1, run: 1, restored: 1 },
+      projection: { [time]: 1, storedAt: 1, unloggedCompletion: 1, run: 1 },
     } as const;
     const logged = new Set(entries.map((entry) => entry.id));
     for (const file of await store[core].files.find({ [flag]: true }, options).toArray()) {
       // A deletion never overtakes its file's completion.
       if (type === 'deleted' && file.unloggedCompletion && !logged.has(file._id)) continue;
       const at = new Date(Math.max(Number(file[time]), Number(file.storedAt ?? 0)));
-      entries.push({ id: file._id, type, at, run: file.run, restored: file.restored && true });
+      entries.push({ id: file._id, type, at, run: file.run });
     }
   }
   if (entries.length === 0) return;
@@ -85,7 +86,7 @@ async function readLog(
 ): Promise<ChangesPage> {
   let { page, offset } = await positionOf(store, after);
   const entries: ChangeEntry[] = [];
-  const isOfKind = ({ run, restored }: ChangeEntry): boolean => (ofRuns ? Boolean(run ?? restored) : !run);
+  const isOfKind = ({ run, type }: ChangeEntry): boolean => ofRuns === (run ?? type === 'restored');
   const deadline = isLimited(scope) || ofRuns ? performance.now() + limits.stepsMs : Infinity;
   let more: true | undefined;
   while (!more) {
@@ -106,7 +107,7 @@ async function readLog(
   return {
     changes: entries.map(({ id, type, at }) => ({
       id,
-      type,
+      type: type === 'complete' ? type : 'deleted',
       at: at.toISOString(),
       file: infoOf(store, fileIn(files, id)),
     })),
@@ -119,14 +120,16 @@ export function listChanges(store: Store, query: ChangesQuery, scope: KeyScope =
   return readLog(store, query, scope, false);
 }
 
-/** A run comes when its list does, and again when a file in its folder is restored. */
+/**
+ * A run comes when its list does, and again when a file in its folder counts as restored. The new file itself arrives
+ * too early for that: a reader would find the run still incomplete, and pass it over for good.
+ */
 export async function listRunChanges(store: Store, query: ChangesQuery, scope: KeyScope): Promise<RunChangesPage> {
   const { changes, next, more } = await readLog(store, query, scope, true);
-  const stored = changes.filter(({ type }) => type === 'complete');
-  const restored = stored.flatMap(({ file }) => (file.restoredFrom ? file : []));
+  const restored = changes.flatMap(({ file }) => (file.restoredAs ? file : []));
   const lists = await readListsAbove(store, restored);
-  const runs = stored.flatMap(({ id, file, at }) => {
-    if (!file.restoredFrom) return { id, ...runKeyOf(file), at };
+  const runs = changes.flatMap(({ id, type, file, at }) => {
+    if (!file.restoredAs) return type === 'complete' ? { id, ...runKeyOf(file), at } : [];
     return lists
       .map((list) => ({ id: list._id, ...runKeyOf(list), at }))
       .filter(({ producer, name }) => producer === file.producer && file.filename.startsWith(`${name}/`));

@@ -54,6 +54,9 @@ export interface FileDoc extends FileHead, Marks {
   purgeAt?: Date;
   unloggedCompletion?: true;
   unloggedDeletion?: true;
+  unloggedRestore?: true;
+  /** When this store learned of `restoredAs`. */
+  restoredAt?: Date;
   /** When this node is to emit the event, unless a peer has. Only a node with destinations sets these. */
   indexAt?: Date;
   unindexAt?: Date;
@@ -191,9 +194,8 @@ export interface RunDoc {
 export interface ChangeEntry {
   id: string;
   run?: true;
-  /** The file may make a run whole again. */
-  restored?: true;
-  type: 'complete' | 'deleted';
+  /** `restored` is about the deleted file, and is only for readers of runs: its run may be whole again. */
+  type: 'complete' | 'deleted' | 'restored';
   at: Date;
 }
 

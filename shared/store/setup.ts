@@ -69,6 +69,7 @@ const fileIndexes: IndexDescription[] = [
   { key: { purgeAt: 1 }, sparse: true },
   { key: { storedAt: 1 }, partialFilterExpression: { unloggedCompletion: true } },
   { key: { deletedAt: 1 }, partialFilterExpression: { unloggedDeletion: true } },
+  { key: { restoredAt: 1 }, partialFilterExpression: { unloggedRestore: true } },
 ];
 
 const eventIndexes: IndexDescription[] = [

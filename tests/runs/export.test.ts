@@ -5,7 +5,7 @@ import { beforeEach, expect, test } from 'vitest';
 import { MiB } from '../../shared/base/limits.ts';
 import { run, textFile, treeOf, workFolder } from '../cli/support.ts';
 import { sha256 } from '../support/files.ts';
-import { useNodes } from '../support/in-process.ts';
+import { tickUntil, useNodes } from '../support/in-process.ts';
 import { scrape } from '../support/metrics.ts';
 import { fatal, until } from '../support/wait.ts';
 import { runTask } from '../tasks/support.ts';
@@ -183,6 +183,22 @@ test.each([
   expect(await run(a, ['restore', ...restore])).toMatchObject({ code: 0 });
   await ticksUntil(() => expect(treeOf(out)).toHaveProperty(['p1/r/DONE']));
   checkSums(join(out, 'p1/r'));
+});
+
+test('so is one whose restored file gets its copies only after the export has looked again', async () => {
+  await configure({ trashMs: 3_600_000 });
+  const { stored } = await makeRun(a, 'r', { x: 'one', DONE: '' });
+  await clientOf(a).delete(stored.x.id);
+  b.down = true;
+  await expect(clientOf(a).restore(stored.x.id)).rejects.toMatchObject({ code: 'short_of_copies' });
+  b.down = false;
+  const { id } = await follow({ runs: true });
+  await ticksUntil(async () => expect((await clientOf(a).task(id)).outcomes).toEqual({ incomplete: 1 }));
+  await tickUntil([a, b], async () => expect(await runsOn(a)).toMatchObject([{ state: 'complete' }]));
+  await ticksUntil(() => expect(treeOf(out)).toHaveProperty(['p1/r/DONE']));
+  checkSums(join(out, 'p1/r'));
+  const { changes } = await clientOf(a).changes({});
+  expect(changes.filter(({ id }) => id === stored.x.id).map(({ type }) => type)).toEqual(['complete', 'deleted']);
 });
 
 test('a version that is partly written over counts as neither delivered nor marked', async () => {
