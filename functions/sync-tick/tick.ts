@@ -6,6 +6,7 @@ import { greet, introduce } from '../../shared/mesh/greet.ts';
 import type { TickResult } from '../../shared/protocol/tick.ts';
 import { announce } from '../../shared/replication/exchange.ts';
 import { type MendContext, mend } from '../../shared/replication/mend.ts';
+import { finishRestores } from '../../shared/replication/restores.ts';
 import { sweep } from '../../shared/replication/sweep.ts';
 import { sendBacklog } from '../../shared/replication/transfer.ts';
 import { refreshPeerStatus } from '../../shared/status/peers.ts';
@@ -56,7 +57,7 @@ async function visit(
     });
     // A retired node hands over what it still owes, and takes no other part.
     if (store.outside) return;
-    const { calm, told } = await announce(node, job, link);
+    const { calm, told } = await announce(job, link);
     await sweep(job, lease, link, greeting.storeId, calm, counts);
     // Else whichever was behind would go on saying so, should the other fall silent now.
     if (calm && (own.untold || greeting.untold) && (told || counts.swept > 0)) await greet(store, link);
@@ -83,6 +84,7 @@ export async function tick(node: TickContext): Promise<TickResult> {
     if (retainMs !== undefined && !store.outside) await job.repeat((store) => expire(store, retainMs));
     const due = store.peers.filter((peer) => !isBackedOff(store, peer));
     await allFinished(due.map((peer) => visit(node, job, lease, store, peer, counts)));
+    if (!store.outside && !store.noDelete) await job.repeat((store) => finishRestores(node, store));
     await purgeDeleted(node, job, store);
     await job.repeat((store) => pruneAudit(store, node.auditRetainMs));
     const { mended, more } = await mend({ ...node, stopping: signal, tickMs: endsAt - performance.now() });

@@ -8,7 +8,6 @@ import { merge, readEntries, readUntold } from '../store/catalogue.ts';
 import type { Job } from '../store/jobs.ts';
 import { isAble, isHanging, noteStoreId } from '../store/peer-state.ts';
 import { isFresh, later, type Store } from '../store/store.ts';
-import { finishRestores } from './restores.ts';
 
 export interface Exchanged {
   storeId: string;
@@ -52,7 +51,7 @@ export function exchangeWithAll(node: Uses<'peers'>, store: Store, ids: string[]
  * Tells the peer which files were completed, damaged or deleted here since it last heard. Storing comes first: while
  * completions pour in and none has waited long, a full page of them is left for later, and it is not `calm`.
  */
-export async function announce(node: Uses<'peers'>, job: Job, link: Link): Promise<{ calm: boolean; told: boolean }> {
+export async function announce(job: Job, link: Link): Promise<{ calm: boolean; told: boolean }> {
   let [calm, told] = [true, false];
   await job.repeat(async (store) => {
     const files = await readUntold(store, link.peer.name);
@@ -62,8 +61,6 @@ export async function announce(node: Uses<'peers'>, job: Job, link: Link): Promi
       files.some(({ at }) => isFresh(store, at)) && files.every(({ complete, at }) => complete && at > overdue);
     calm = !full || !canWait;
     if (!calm || files.length === 0) return false;
-    // First, since a file that has been told of does not come here again.
-    await finishRestores(node, store, files);
     await exchange(store, link, idsOf(files));
     told = true;
     return full;

@@ -1,8 +1,9 @@
 import { idsOf } from '../base/arrays.ts';
+import { limits } from '../base/limits.ts';
 import { askPeers, askStates, copyCounter } from '../mesh/ask.ts';
 import type { Uses } from '../mesh/context.ts';
 import { describeFile, type FileRecord } from '../store/files.ts';
-import { readRestoreRecords } from '../store/restoring.ts';
+import { noteRestoresFinished, readRestoreRecords, readUnfinishedRestores } from '../store/restoring.ts';
 import { majorityOf, type Store } from '../store/store.ts';
 import { markFiles } from '../store/trash.ts';
 
@@ -15,27 +16,27 @@ export async function copiesOfRestore(node: Uses<'peers'>, store: Store, old: Fi
 }
 
 /**
- * Takes the last step of those restores among these files whose request has failed, once ticks have made the copies.
- * Else the file would be back, and its run incomplete for good. The stores are asked, since the mark empties the trash.
+ * Takes the last step of restores whose request has failed, once ticks have made the copies. Else the file would be
+ * back, and its run incomplete for good. The stores are asked, since the mark empties the trash. True if more may be left.
  */
-export async function finishRestores(
-  node: Uses<'peers'>,
-  store: Store,
-  files: { id: string; complete: boolean; restoredFrom?: string }[],
-): Promise<void> {
-  const restored = files.flatMap(({ id, complete, restoredFrom: from }) => (complete && from ? [{ id, from }] : []));
-  if (restored.length === 0) return;
+export async function finishRestores(node: Uses<'peers'>, store: Store): Promise<boolean> {
+  const restores = await readUnfinishedRestores(store);
+  if (restores.length === 0) return false;
   const old = await readRestoreRecords(
     store,
-    restored.map(({ from }) => from),
+    restores.map(({ from }) => from),
   );
-  const open = restored.flatMap(({ id, from }) => {
+  const finished = idsOf(restores.filter(({ from }) => old.get(from)?.restoredAs));
+  const open = restores.flatMap(({ id, from }) => {
     const record = old.get(from);
     return record?.state === 'deleted' && !record.restoredAs ? { id, file: record.file } : [];
   });
-  if (open.length === 0) return;
-  const storesWith = copyCounter(await askStates(node, store, store.peers, idsOf(open)));
-  for (const { id, file } of open.filter(({ id }) => storesWith(id) >= majorityOf(store)))
-    if ((await copiesOfRestore(node, store, file, id)) >= majorityOf(store))
-      await markFiles(store, [{ id: file.id, marks: { restoredAs: id } }]);
+  const storesWith = copyCounter(open.length > 0 ? await askStates(node, store, store.peers, idsOf(open)) : []);
+  for (const { id, file } of open.filter(({ id }) => storesWith(id) >= majorityOf(store))) {
+    if ((await copiesOfRestore(node, store, file, id)) < majorityOf(store)) continue;
+    await markFiles(store, [{ id: file.id, marks: { restoredAs: id } }]);
+    finished.push(id);
+  }
+  await noteRestoresFinished(store, finished);
+  return restores.length === limits.page && finished.length > 0;
 }

@@ -62,10 +62,7 @@ function entryOf(file: FileDoc): Entry {
 }
 
 /** Of one page of the files whose latest change the peer has yet to hear of. */
-export async function readUntold(
-  store: Store,
-  peer: string,
-): Promise<{ id: string; complete: boolean; at: Date; restoredFrom?: string }[]> {
+export async function readUntold(store: Store, peer: string): Promise<{ id: string; complete: boolean; at: Date }[]> {
   const beingForwarded = { state: 'complete', notBefore: { $gt: store.now } } as const;
   // Two nodes that have the same news for each other start at opposite ends, and so tell each piece once.
   const sort = { _id: store.name < peer ? 1 : -1 } as const;
@@ -74,12 +71,10 @@ export async function readUntold(
     hint: pendingIndex,
     limit: limits.cataloguePage,
     batchSize: limits.page,
-    projection: { state: 1, at: 1, restored: 1 },
+    projection: { state: 1, at: 1 },
   };
   const files = await store[core].files.find({ pending: peer, $nor: [beingForwarded] }, options).toArray();
-  return files.map(({ _id: id, state, at, restored }) => {
-    return { id, complete: state === 'complete', at, restoredFrom: restored?.from };
-  });
+  return files.map(({ _id: id, state, at }) => ({ id, complete: state === 'complete', at }));
 }
 
 /** Our side of an exchange. `sent` goes to `merge`, with the peer's reply. */

@@ -51,8 +51,8 @@ export function completion(
     unloggedCompletion: true,
     holders: holder ? [holder.storeId] : [],
     copies: holder ? 2 : 1,
-    // A restored file is announced even to its sender, who may be the only peer: that step finishes its restore.
-    pending: peerNames(store).filter((name) => file.restored || name !== holder?.node),
+    pending: peerNames(store).filter((name) => name !== holder?.node),
+    ...(file.restored && { unfinishedRestore: true }),
     ...(stride && { stride }),
     ...(file.bare
       ? { manifest: { size, digest }, unhashed: true }

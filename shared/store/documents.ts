@@ -52,6 +52,8 @@ export interface FileDoc extends FileHead, Marks {
   unhashed?: true;
   hashing?: { next: number; state: Buffer };
   purgeAt?: Date;
+  /** On a restored file, until the old one has `restoredAs`. */
+  unfinishedRestore?: true;
   unloggedCompletion?: true;
   unloggedDeletion?: true;
   unloggedRestore?: true;

@@ -8,7 +8,7 @@ import { findFiles, manifestOf, openFiles } from './file-docs.ts';
 import type { FileRecord } from './files.ts';
 import { recordOf } from './files.ts';
 import { findGaps } from './gaps.ts';
-import { idIndex } from './setup.ts';
+import { idIndex, unfinishedRestoreIndex } from './setup.ts';
 import type { Store } from './store.ts';
 import { later } from './store.ts';
 
@@ -28,6 +28,19 @@ export async function readRestoreRecords(store: Store, ids: string[]): Promise<M
     return { state, purged, restoredAs, restored, wasStored, file: recordOf(store, doc), manifest: manifestOf(doc) };
   };
   return new Map([...(await findFiles(store, ids))].map(([id, doc]) => [id, recordFor(doc)]));
+}
+
+/** A page of the restored files that are whole here, and whose old files may still lack `restoredAs`. */
+export async function readUnfinishedRestores(store: Store): Promise<{ id: string; from: string }[]> {
+  const options = { hint: unfinishedRestoreIndex, limit: limits.page, projection: { restored: 1 } };
+  const found = await store[core].files.find({ unfinishedRestore: true, state: 'complete' }, options).toArray();
+  return found.flatMap(({ _id: id, restored }) => (restored ? { id, from: restored.from } : []));
+}
+
+export async function noteRestoresFinished(store: Store, ids: string[]): Promise<void> {
+  if (ids.length === 0) return;
+  const options = { hint: idIndex, ...store.lazily };
+  await store[core].files.updateMany({ _id: { $in: ids } }, { $unset: { unfinishedRestore: 1 } }, options);
 }
 
 /** The record that a restored file starts with. */

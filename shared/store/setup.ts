@@ -48,6 +48,7 @@ export const auditIndex = { at: 1, _id: 1 } as const;
 /** Leaves out the lists of runs. */
 export const plainFiles = { run: { $exists: false } } as const;
 export const runIndex = { timestamp: 1, _id: 1 } as const;
+export const unfinishedRestoreIndex = { unfinishedRestore: 1 } as const;
 /** Of the tombstones, to count those in a run's folder. */
 export const deletedIndex = { producer: 1, filename: 1, restoredAs: 1 } as const;
 export const retainIndex = { state: 1, retainFrom: 1, at: 1 } as const;
@@ -67,6 +68,7 @@ const fileIndexes: IndexDescription[] = [
   { key: { copies: 1 }, sparse: true },
   { key: { unhashed: 1 }, sparse: true },
   { key: { purgeAt: 1 }, sparse: true },
+  { key: unfinishedRestoreIndex, sparse: true },
   { key: { storedAt: 1 }, partialFilterExpression: { unloggedCompletion: true } },
   { key: { deletedAt: 1 }, partialFilterExpression: { unloggedDeletion: true } },
   { key: { restoredAt: 1 }, partialFilterExpression: { unloggedRestore: true } },

@@ -56,7 +56,8 @@ export async function writeTombstones(
     // Nobody has heard of an upload that is withdrawn. A file expires on all nodes at about the same time.
     unindexAt: reason === 'unfinished' ? undefined : turnAfter(store, reason ? 0 : limits.eventTakeoverMs),
   };
-  const $unset = ['holders', 'copies', 'damaged', 'mismatch', 'conflicts', 'present', 'unhashed', 'hashing'];
+  const work = ['unhashed', 'hashing', 'unfinishedRestore'];
+  const $unset = ['holders', 'copies', 'damaged', 'mismatch', 'conflicts', 'present', ...work];
   const alive = {
     state: { $ne: 'deleted' },
     ...(reason === 'unfinished' && { storedAt: { $exists: false } }),

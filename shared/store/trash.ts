@@ -42,6 +42,7 @@ function changesOf(store: Store, file: FileDoc, { marks = {}, peer, keptUntil = 
   // A file counts as restored only once the new one has its copies.
   if (changes.purged || changes.restoredAs) Object.assign(changes, { purgeAt: store.now, pending: peerNames(store) });
   if (changes.restoredAs) Object.assign(changes, { restoredAt: store.now, unloggedRestore: true });
+  if (changes.restored && !isDeleted) changes.unfinishedRestore = true;
   if (isDeleted && peer && keptUntil !== (file.keptBy?.[peer] ?? 0))
     changes.keptBy = { ...file.keptBy, [peer]: keptUntil };
   return changes;

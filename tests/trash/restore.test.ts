@@ -132,6 +132,23 @@ test('ticks finish a restore whose request has failed, and its run is then compl
   expect((await c.info(stored.data.id)).restoredAs).toBe((await c.files({ filename: 'run/data' }))[0].id);
 });
 
+test('they finish it also when no node has news of the file left for another', async () => {
+  const file = await deleted(new Sample());
+  await failToRestore(file);
+  // As when another request has exchanged the record, which is news no more.
+  await until('every node has the new file', async () => {
+    for (const node of nodes) {
+      await node.db.collection('files').updateMany({ state: 'complete' }, { $set: { pending: [] } });
+      await node.tick();
+    }
+    return (await Promise.all(nodes.map((node) => node.files()))).every((files) => files.length === 1);
+  });
+  await tickUntil(nodes, async () => {
+    for (const node of nodes) expect((await node.info(file.id)).restoredAs).not.toBeNull();
+    for (const { db } of nodes) expect(await db.collection('files').findOne({ unfinishedRestore: true })).toBeNull();
+  });
+});
+
 test.for([
   ['whole', { sizes: [9] }],
   ['in part', { sizes: [3 * MiB, 3 * MiB, 3 * MiB] }],
