@@ -30,7 +30,8 @@ export class Journal {
   readonly #commits = new GroupCommit<null, boolean>();
   #lines = 0;
   #failedAt: number | undefined;
-  #failingSince: number | undefined;
+  /** A caller has waited in vain, and nothing has been saved since. */
+  #givenUp = false;
 
   constructor(stateFolder: StateFolder, log: Logger) {
     this.#stateFolder = stateFolder;
@@ -75,13 +76,16 @@ export class Journal {
   /** True once everything set so far is on disk. False if it cannot be saved: the caller goes on with more care. */
   async sync(): Promise<boolean> {
     const { result } = await this.#commits.join('', null, () => this.#commit());
-    this.#failingSince = result ? undefined : (this.#failingSince ?? performance.now());
+    if (result) this.#givenUp = false;
     return result;
   }
 
   /** Sits out a short failure. After a long one the caller goes on unsaved: sending is what rescues a full or dying disk. */
   async syncOrGiveUp(signal: AbortSignal): Promise<void> {
-    while (!(await this.sync()) && performance.now() - (this.#failingSince ?? 0) < limits.unsavedWaitMs) {
+    const deadline = performance.now() + limits.unsavedWaitMs;
+    while (!(await this.sync())) {
+      this.#givenUp ||= performance.now() >= deadline;
+      if (this.#givenUp) return;
       await pause(retryMs, signal);
       signal.throwIfAborted();
     }

@@ -154,9 +154,15 @@ test('a file whose timestamp cannot be saved waits, as a crash would repeat it, 
 }) => {
   await site.once();
   site.forbidSaving();
-  site.drop('f', 'bytes');
   const watcher = site.watch();
-  await site.drained();
   const timeOf = (text) => JSON.parse(watcher.output.split('\n').find((line) => line.includes(text))).time;
-  expect(timeOf('"stored"') - timeOf('cannot save the state')).toBeGreaterThanOrEqual(limits.unsavedWaitMs);
+  // An earlier failure does not shorten the wait: for all that the watcher knows, this is a new one.
+  await until(
+    'a report was not noted long ago',
+    () => Date.now() - timeOf('cannot save the state') > limits.unsavedWaitMs,
+  );
+  const droppedAt = Date.now();
+  site.drop('f', 'bytes');
+  await site.drained();
+  expect(timeOf('"stored"') - droppedAt).toBeGreaterThanOrEqual(limits.unsavedWaitMs);
 });
