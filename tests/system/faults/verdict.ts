@@ -6,7 +6,7 @@ import { until } from '../../support/wait.ts';
 import { age, week } from '../../trash/support.ts';
 import { expectRefused, expectRunIn } from './calls.ts';
 import { nameOf } from './ledger.ts';
-import { largeFragments, ofFiles, remainsOf, withoutBytes } from './stores.ts';
+import { allBlobs, largeFragments, ofFiles, remainsOf, withoutBytes } from './stores.ts';
 
 // What must hold once the faults are over. It heals nothing itself: it lets time pass, ticks, reads and compares.
 
@@ -134,6 +134,13 @@ function isLeftOfWipe({ nodes }, { node, kind, subject }) {
   return kind === 'blobs-shared' && Object.values(places).some(({ wiped }) => wiped.has(subject.split(' ').at(-1)));
 }
 
+/** An old copy of the database knows nothing of an upload that reached no peer, and the node must keep and report its blobs. */
+async function isLeftOfRestore({ victim }, { node, kind }) {
+  if (kind !== 'blobs-unknown' || node !== victim.name) return false;
+  const known = new Set(await victim.withStore((db) => db.collection('files').distinct('_id')));
+  return (await allBlobs(victim)).some((key) => key.match(/(?<=\/)[\da-f]{32}(?=-)/)?.some((id) => !known.has(id)));
+}
+
 /** One more move must end with every byte where the node's settings want it. */
 async function bytesAreInPlace(world, node, files) {
   const { folder, s3, cold } = node.places;
@@ -146,9 +153,11 @@ async function bytesAreInPlace(world, node, files) {
     expect(misplaced.map(({ _id }) => _id)).toEqual([]);
     expect(fragments.length, 'the blob store was put to work').toBeGreaterThan(10);
     expect(await withoutBytes(node, fragments)).toEqual([]);
-    const findings = (await node.status()).findings.filter((finding) => {
-      return finding.kind.startsWith('blobs-') && finding.level !== 'note' && !isLeftOfWipe(world, finding);
-    });
+    const findings = [];
+    for (const finding of (await node.status()).findings) {
+      if (!finding.kind.startsWith('blobs-') || finding.level === 'note') continue;
+      if (!isLeftOfWipe(world, finding) && !(await isLeftOfRestore(world, finding))) findings.push(finding);
+    }
     expect(findings, JSON.stringify(findings)).toEqual([]);
   });
 }
