@@ -80,15 +80,16 @@ export class ReportSender {
     if (protocol === 'hex') return;
 
     const text = JSON.stringify({ ...report, scanAgeMs: report.scanAgeMs === null, stopped });
-    if (text === this.#sent.text && performance.now() - this.#sent.at < limits.reportEveryMs) return;
+    const at = performance.now();
+    if (text === this.#sent.text && at - this.#sent.at < limits.reportEveryMs) return;
     const revision = this.#sent.revision + Number(text !== this.#sent.text);
-    this.#sent = { text, at: performance.now(), revision };
-    const uptimeMs = Math.round(this.#sent.at - this.#start.at);
+    this.#sent = { text, at, revision };
+    const uptimeMs = Math.round(at - this.#start.at);
     const startId = this.#start.id;
     const after = state.noteReport(startId, revision);
     const isSaved = await state.sync();
     // The nodes date the scan by this age, and a slow disk must not make it look newer.
-    if (report.scanAgeMs !== null) report.scanAgeMs += Math.round(performance.now() - this.#start.at) - uptimeMs;
+    if (report.scanAgeMs !== null) report.scanAgeMs += Math.ceil(performance.now() - at);
     if (isSaved) this.#saved = [startId, revision];
     const lastSaved = isSaved ? undefined : (this.#saved ?? after[0]);
     const from = { host: hostname(), path: stateFolder.root, startId, revision, lastSaved, uptimeMs, stopped };

@@ -110,7 +110,8 @@ export class Database {
     const { name, noDelete, emits, trashMs = limits.trashMs } = this.#options;
     const mesh = meshOf(this.#options, docs);
     const { target, targetIfNew } = this.#blobs.settings;
-    if (!timeoutMS) this.#clockOffset = own.now.getTime() - performance.now();
+    const openedAt = performance.now();
+    if (!timeoutMS) this.#clockOffset = own.now.getTime() - openedAt;
     return {
       ...connection,
       format,
@@ -124,7 +125,7 @@ export class Database {
       emits,
       storeId: own.storeId,
       now: own.now,
-      openedAt: performance.now(),
+      openedAt,
       lastSync: own.lastSync,
       idleSync: own.idle ? own.lastSync : undefined,
     };

@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import { expect } from 'vitest';
 import { fileId } from '../../../shared/protocol/file.ts';
+import { parseBlobName } from '../../../shared/store/keys.ts';
 import { clientOf } from '../../access/support.ts';
 import { until } from '../../support/wait.ts';
 import { age, week } from '../../trash/support.ts';
@@ -138,7 +139,8 @@ function isLeftOfWipe({ nodes }, { node, kind, subject }) {
 async function isLeftOfRestore({ victim }, { node, kind }) {
   if (kind !== 'blobs-unknown' || node !== victim.name) return false;
   const known = new Set(await victim.withStore((db) => db.collection('files').distinct('_id')));
-  return (await allBlobs(victim)).some((key) => key.match(/(?<=\/)[\da-f]{32}(?=-)/)?.some((id) => !known.has(id)));
+  const blobs = (await allBlobs(victim)).flatMap((key) => parseBlobName(key.slice(key.indexOf('/') + 1)) ?? []);
+  return blobs.some(({ id }) => !known.has(id));
 }
 
 /** One more move must end with every byte where the node's settings want it. */
