@@ -26,6 +26,8 @@ export interface Run extends RunKey {
   silent: string[];
   /** Some node knows of a deletion, a restore or damage in the folder that this one may not. */
   disputed: boolean;
+  /** How many files in the folder this store knows to be restored. It only grows. */
+  restores: number;
   /** Changes with anything that could change the run's state. */
   basis: string;
   deliveredTo: Delivery[];
@@ -50,6 +52,7 @@ function runOf(store: Store, rows: Row[], silent: string[]): Run | undefined {
     closedAt: info.mtime ?? info.timestamp,
     holders: new Set(members.filter(({ name }) => holds(name)).map(({ storeId }) => storeId)).size,
     disputed: rows[0]?.node !== store.name || new Set(rows.map(({ faults }) => faults.join())).size > 1,
+    restores: rows.find(({ node }) => node === store.name)?.faults[1] ?? 0,
     basis: sha256(JSON.stringify(facts)),
     deliveredTo: rows.flatMap(({ deliveredTo }) => deliveredTo),
   };

@@ -4,6 +4,7 @@ import * as v from 'valibot';
 import { DropmeshError } from '../../shared/base/errors.ts';
 import { GroupCommit } from '../../shared/base/group-commit.ts';
 import { limits } from '../../shared/base/limits.ts';
+import { counted } from '../../shared/base/text.ts';
 import { described, queryDate, section } from '../../shared/base/values.ts';
 import type { BucketAddress } from '../../shared/blobs/target.ts';
 import { bucketAddressOf } from '../../shared/blobs/target.ts';
@@ -19,11 +20,11 @@ import { haveNewerVersions } from '../../shared/store/select.ts';
 import { catchUp } from '../../shared/tasks/catch-up.ts';
 import { Chosen, choice, named } from '../../shared/tasks/choice.ts';
 import { defineTask, type TaskOutcome, type TaskStep, type TaskType } from '../../shared/tasks/task-type.ts';
-import { type FileItem, type FileRange, selectionParams, walkFiles } from '../../shared/tasks/walk.ts';
+import { type FileRange, selectionParams, walkFiles } from '../../shared/tasks/walk.ts';
 import { makeWay } from './clashes.ts';
 import { FolderTarget } from './folder.ts';
 import { deliverRun } from './runs.ts';
-import { readLog, readRunLog, readRuns } from './sources.ts';
+import { type ExportItem, readLog, readRunLog, readRuns } from './sources.ts';
 import type { Target } from './target.ts';
 import { pathOf, writeFile } from './write.ts';
 
@@ -117,7 +118,7 @@ export function exportTask(
     return outcome;
   }
 
-  return defineTask<Params, FileRange, FileItem, string>({
+  return defineTask<Params, FileRange, ExportItem, string>({
     name: 'export',
     description: 'Writes files, or whole runs, into a folder or a bucket. A second run writes only what is new.',
     params: Params,
@@ -125,7 +126,7 @@ export function exportTask(
     scoped: true,
     defaults: { concurrency: limits.exportedAtOnce },
     timeoutMs: limits.fileStepMs,
-    key: walk.key,
+    key: ({ id, name, restores }) => `${id} ${name}${restores ? ` (${counted(restores, 'file')} restored)` : ''}`,
     async split(run) {
       const { path, producer, prefix, since, until, follow, runs } = run.params;
       const target = await targetOf(run.params);

@@ -16,6 +16,11 @@ interface Selection {
   runs?: boolean;
 }
 
+export interface ExportItem extends FileItem {
+  /** For a run in the log. Each restore makes it a new item, or the checkpoint would take it for one that is finished. */
+  restores?: number;
+}
+
 /** What this store has completed, from its beginning. It gets all that the mesh has, so its log misses nothing. */
 export async function readLog(
   store: Store,
@@ -44,18 +49,19 @@ export async function readRunLog(
   store: Store,
   selection: Selection,
   cursor: string | undefined,
-): Promise<TaskPage<FileItem, string>> {
+): Promise<TaskPage<ExportItem, string>> {
   const [after, waiting]: [string?, FileItem[]?] = JSON.parse(cursor ?? '[]');
   const news = await readLog(store, selection, after);
   const queue = [...new Map([...(waiting ?? []), ...news.items].map((item) => [item.id, item])).values()];
-  const [items, short]: [FileItem[], FileItem[]] = [[], []];
+  const [items, short]: [ExportItem[], FileItem[]] = [[], []];
   const deadline = performance.now() + limits.briefMs;
   for (let item = queue.shift(); item; item = performance.now() < deadline ? queue.shift() : undefined) {
     const judged = await judgeRun(node, store, item.id).catch((error) => {
       // Its delivery will fail, and say so.
       if (!hasCode(error, 'not_found')) throw error;
     });
-    (judged?.verdict === 'short' ? short : items).push(item);
+    if (judged?.verdict === 'short') short.push(item);
+    else items.push({ ...item, restores: judged?.run.restores });
   }
   return { items, next: JSON.stringify([news.next, [...queue, ...short]]) };
 }

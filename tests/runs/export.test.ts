@@ -201,6 +201,22 @@ test('so is one whose restored file gets its copies only after the export has lo
   expect(changes.filter(({ id }) => id === stored.x.id).map(({ type }) => type)).toEqual(['complete', 'deleted']);
 });
 
+test('so is one that is restored while another run holds the place in the log', async () => {
+  await configure({ trashMs: 3_600_000 });
+  await makeRun(a, 'first', { DONE: '' });
+  const { id } = await follow({ runs: true });
+  await ticksUntil(() => expect(treeOf(out)).toHaveProperty(['p1/first/DONE']));
+  renameSync(out, `${out}.away`);
+  const { stored } = await makeRun(a, 'r', { x: 'one', DONE: '' });
+  await clientOf(a).delete(stored.x.id);
+  await makeRun(a, 'held', { DONE: '' });
+  await ticksUntil(async () => expect((await clientOf(a).task(id)).outcomes).toHaveProperty('incomplete', 1));
+  await clientOf(a).restore(stored.x.id);
+  renameSync(`${out}.away`, out);
+  await ticksUntil(async () => expect((await clientOf(a).task(id)).outcomes).toEqual({ incomplete: 1, delivered: 3 }));
+  checkSums(join(out, 'p1/r'));
+});
+
 test('a version that is partly written over counts as neither delivered nor marked', async () => {
   const first = await makeRun(a, 'r', { x: 'one', DONE: '' });
   await runTask(a, 'export', { runs: true });

@@ -122,8 +122,9 @@ async function runsAreTrue(world, ledger, files) {
     }
     const delivered = await namesOn(world.keeper, ({ deliveredTo }) => deliveredTo.length > 0);
     const undelivered = names.filter((name) => !delivered.includes(name));
-    const { findings } = await world.keeper.status();
-    expect(undelivered, `${undelivered} not delivered: ${JSON.stringify(findings)}`).toEqual([]);
+    const exports = (await clientOf(world.keeper).tasks()).tasks.filter(({ type }) => type === 'export');
+    const deleted = [...ledger.deletions.values()].map(({ file }) => file.filename);
+    expect(undelivered, `${undelivered} not delivered: ${JSON.stringify({ exports, deleted })}`).toEqual([]);
   });
   for (const run of whole) expectRunIn(join(world.delivery, run.producer), run, 'is delivered');
   return whole;
