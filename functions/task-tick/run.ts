@@ -1,4 +1,4 @@
-import { DropmeshError, hasCode, messageOf } from '../../shared/base/errors.ts';
+import { DropmeshError, hasCode, isBrokenConnection, messageOf } from '../../shared/base/errors.ts';
 import { limits } from '../../shared/base/limits.ts';
 import type { Uses } from '../../shared/mesh/context.ts';
 import type { JobContext } from '../../shared/store/jobs.ts';
@@ -31,9 +31,8 @@ export function isWait(error: unknown): boolean {
 /** Whether something is away, or full, that all items need. */
 export function isOutage(error: unknown): boolean {
   const codes = ['unreachable', 'search_unavailable', 'store_unavailable', 'store_full', 'short_of_copies', 'ENOSPC'];
-  return (
-    hasCode(error, ...codes) || (error instanceof Error && /^Mongo(Network|ServerSelection|Pool)/.test(error.name))
-  );
+  const isMongoAway = error instanceof Error && /^Mongo(Network|ServerSelection|Pool)/.test(error.name);
+  return hasCode(error, ...codes) || isMongoAway || isBrokenConnection(error);
 }
 
 /** What one tick does for one task: it makes the calls to the task's type, and keeps what they have opened. */

@@ -86,6 +86,13 @@ export function hasCode(error: unknown, ...codes: string[]): boolean {
   return error instanceof Error && 'code' in error && codes.includes(String(error.code));
 }
 
+/** MongoDB's driver passes on the socket's own error if the connection breaks while it sends a command. */
+export function isBrokenConnection(error: unknown): boolean {
+  const { syscall = '' } = (error ?? {}) as { syscall?: string };
+  const codes = ['EPIPE', 'ECONNRESET', 'ECONNABORTED', 'ETIMEDOUT', 'EHOSTUNREACH', 'ENETUNREACH'];
+  return ['read', 'write'].includes(syscall) && hasCode(error, ...codes);
+}
+
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }

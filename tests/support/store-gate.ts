@@ -5,12 +5,13 @@ import { onTestFinished } from 'vitest';
 
 /**
  * Restarts an in-process node behind a relay to its MongoDB. Resolves with `hold`, which keeps the next command that
- * matches a pattern from MongoDB until `release` is called. The pattern sees the BSON from the command's name on.
+ * matches a pattern from MongoDB until `release` is called, or `reset` breaks its connection. The pattern sees the BSON
+ * from the command's name on.
  */
 export async function gateStore(node, settings = {}) {
   const uri = new URL(node.ownUri);
   const { port } = uri;
-  let trap: { pattern: RegExp; spring: (pass: () => void) => void } | undefined;
+  let trap: { pattern: RegExp; spring: (release: () => void, reset: () => void) => void } | undefined;
   const server = createServer((near) => {
     const far = connect(port, '127.0.0.1');
     const gate = new Transform({
@@ -18,7 +19,7 @@ export async function gateStore(node, settings = {}) {
         const pass = () => done(null, chunk);
         // The name follows the message's header, its flags, the section's kind, and a BSON length and type.
         if (!trap?.pattern.test(chunk.toString('latin1', 26))) return pass();
-        trap.spring(pass);
+        trap.spring(pass, () => near.resetAndDestroy());
         trap = undefined;
       },
     });
@@ -34,8 +35,8 @@ export async function gateStore(node, settings = {}) {
   return (pattern) => {
     const held = {};
     held.reached = new Promise((resolve) => {
-      const spring = (pass) => {
-        held.release = pass;
+      const spring = (release, reset) => {
+        Object.assign(held, { release, reset });
         resolve();
       };
       trap = { pattern, spring };

@@ -1,7 +1,7 @@
 import type { Socket } from 'node:net';
 import type { HttpBindings } from '@hono/node-server';
 import { type Context, Hono } from 'hono';
-import { DropmeshError, hasCode, messageOf } from '../../base/errors.ts';
+import { DropmeshError, hasCode, isBrokenConnection, messageOf } from '../../base/errors.ts';
 import type { Logger } from '../../base/log.ts';
 import { check } from '../../base/values.ts';
 import type { NodeMetrics } from '../../metrics/node-metrics.ts';
@@ -26,8 +26,7 @@ export type RequestContext = Context<Env>;
 
 /** Told by a method that all of the driver's errors have: naming their class would load the driver in the watcher. */
 function isMongoError(error: unknown): error is Error {
-  // The driver passes on the socket's own error when it writes to a server that has just died.
-  return error instanceof Error && ('hasErrorLabel' in error || hasCode(error, 'EPIPE'));
+  return error instanceof Error && ('hasErrorLabel' in error || isBrokenConnection(error));
 }
 
 /** Turns any failure into one that a client may see, and logs what the client is not told. */

@@ -143,9 +143,12 @@ test('an item that always fails in its second step is given up', async () => {
   expect(await runTask(a, 'numbers', { count: 1 })).toMatchObject({ state: 'done', failed: 1 });
 });
 
-test('an outage makes the task wait, but one unreachable item among others just fails', async () => {
+test.each([
+  ['a peer', new DropmeshError('unreachable', 'away')],
+  ["MongoDB's socket", Object.assign(new Error('away'), { code: 'ECONNRESET', syscall: 'write' })],
+])('an outage of %s makes the task wait, but one unreachable item among others just fails', async (_, outage) => {
   let isAway = (_item) => true;
-  const handle = (item) => (isAway(item) ? Promise.reject(new DropmeshError('unreachable', 'away')) : undefined);
+  const handle = (item) => (isAway(item) ? Promise.reject(outage) : undefined);
   const client = await withNumbers(a, { handle });
   const task = await client.startTask({ type: 'numbers' });
   await a.taskTick();

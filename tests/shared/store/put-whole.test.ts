@@ -3,6 +3,7 @@ import { KiB, limits } from '../../../shared/base/limits.ts';
 import { core } from '../../../shared/store/collections.ts';
 import { put } from '../../../shared/store/put.ts';
 import { stall, tickUntil, useNodes } from '../../support/in-process.ts';
+import { randomFile, refusalOf, send } from '../../support/requests.ts';
 import { Sample } from '../../support/sample.ts';
 import { gateStore } from '../../support/store-gate.ts';
 
@@ -146,4 +147,16 @@ test.each([
   await b.db.collection('files').updateMany(aged(files), { $set: { at: new Date(Date.now() - ageMs) } });
   await b.tick();
   for (const node of [b, c]) expect((await node.info(files[0].id)).heldBy).toEqual(['a', 'b', 'c']);
+});
+
+test('a connection to MongoDB that breaks in the middle of a command is an outage, and no fault of the node', async () => {
+  const hold = await gateStore(a);
+  // More than the socket's buffers take, so the driver is still writing.
+  const file = randomFile('large', 1, limits.fragmentBytes);
+  const write = hold(/^insert\0.{4}blobs\0/s);
+  const upload = a.request('/ingest', { method: 'POST', body: file.batch });
+  await write.reached;
+  write.reset();
+  expect(await refusalOf(await upload)).toEqual({ status: 503, code: 'store_unavailable' });
+  expect((await send(a, file)).receipt.sha256).toBe(file.part.manifest.sha256);
 });
