@@ -89,8 +89,9 @@ export function hasCode(error: unknown, ...codes: string[]): boolean {
 /** MongoDB's driver passes on the socket's own error if the connection breaks while it sends a command. */
 export function isBrokenConnection(error: unknown): boolean {
   const { syscall = '' } = (error ?? {}) as { syscall?: string };
-  const codes = ['EPIPE', 'ECONNRESET', 'ECONNABORTED', 'ETIMEDOUT', 'EHOSTUNREACH', 'ENETUNREACH'];
-  return ['read', 'write'].includes(syscall) && hasCode(error, ...codes);
+  const codes = ['ECONNRESET', 'ECONNABORTED', 'ETIMEDOUT', 'EHOSTUNREACH', 'ENETUNREACH'];
+  // Node's own EPIPE, for a write after the server has hung up, names no system call.
+  return hasCode(error, 'EPIPE') || (['read', 'write'].includes(syscall) && hasCode(error, ...codes));
 }
 
 export function messageOf(error: unknown): string {
