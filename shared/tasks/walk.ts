@@ -23,6 +23,10 @@ export function itemOf({ id, producer, filename }: FileMention): FileItem {
   return { id, name: `${producer}/${filename}` };
 }
 
+export function keyOfItem({ id, name }: FileItem): string {
+  return `${id} ${name}`;
+}
+
 /** The files whose ids start with this hex digit, or these. */
 export type FileRange = string | FileItem[];
 
@@ -42,6 +46,6 @@ export function walkFiles<Params>(
       const found = await listSelected(await database.open(), { ...select(params), startedAt }, page);
       return { items: found.map(itemOf), next: found[limits.filePage - 1]?.id };
     },
-    key: ({ id, name }) => `${id} ${name}`,
+    key: keyOfItem,
   };
 }

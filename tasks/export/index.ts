@@ -20,7 +20,7 @@ import { haveNewerVersions } from '../../shared/store/select.ts';
 import { catchUp } from '../../shared/tasks/catch-up.ts';
 import { Chosen, choice, named } from '../../shared/tasks/choice.ts';
 import { defineTask, type TaskOutcome, type TaskStep, type TaskType } from '../../shared/tasks/task-type.ts';
-import { type FileRange, selectionParams, walkFiles } from '../../shared/tasks/walk.ts';
+import { type FileRange, keyOfItem, selectionParams, walkFiles } from '../../shared/tasks/walk.ts';
 import { makeWay } from './clashes.ts';
 import { FolderTarget } from './folder.ts';
 import { deliverRun } from './runs.ts';
@@ -126,7 +126,7 @@ export function exportTask(
     scoped: true,
     defaults: { concurrency: limits.exportedAtOnce },
     timeoutMs: limits.fileStepMs,
-    key: ({ id, name, restores }) => `${id} ${name}${restores ? ` (${counted(restores, 'file')} restored)` : ''}`,
+    key: (item) => keyOfItem(item) + (item.restores ? ` (${counted(item.restores, 'file')} restored)` : ''),
     async split(run) {
       const { path, producer, prefix, since, until, follow, runs } = run.params;
       const target = await targetOf(run.params);
