@@ -19,17 +19,19 @@ import { findCandidates } from './candidates.ts';
 async function withdraw(
   node: Uses<'database' | 'peers'>,
   head: FileHead,
-): Promise<{ withdrawn: boolean; askAgain?: true }> {
+): Promise<{ withdrawn: boolean; askAgain: boolean }> {
   const id = fileId(head);
   const store = await node.database.open();
   checkMember(store);
-  if (store.noDelete) return { withdrawn: false };
-  const answer = (withdrawn: boolean, stores: number): Awaited<ReturnType<typeof withdraw>> =>
-    stores < majorityOf(store) ? { withdrawn, askAgain: true } : { withdrawn };
+  const answer = (withdrawn: boolean, stores = Infinity): Awaited<ReturnType<typeof withdraw>> => ({
+    withdrawn,
+    askAgain: stores < majorityOf(store),
+  });
+  if (store.noDelete) return answer(false);
   const { found, silent } = await askPeers(node, store, id);
   const known = [await describeFile(store, id), ...found].filter((description) => description !== null);
   // Each fragment of a bare file was acknowledged for good, and together the stores may hold all of them.
-  if (known.some(({ head }) => head.bare)) return { withdrawn: false };
+  if (known.some(({ head }) => head.bare)) return answer(false);
   if (known.some(({ info }) => info.storedAt !== null))
     return answer(false, known.filter(({ info }) => info.state !== 'receiving').length);
   if (silent.length > 0) throw new DropmeshError('busy', `cannot withdraw while ${silent.join(', ')} does not answer`);

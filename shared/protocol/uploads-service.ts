@@ -80,7 +80,7 @@ export const uploadsService = {
      * Deletes an unfinished upload. A file that some node has completed stays. With `askAgain`, too few stores have the
      * file or its tombstone yet: if those were lost, the others would keep an upload that nobody can finish.
      */
-    withdraw: { input: FileHead, output: v.object({ withdrawn: v.boolean(), askAgain: v.optional(v.literal(true)) }) },
+    withdraw: { input: FileHead, output: v.object({ withdrawn: v.boolean(), askAgain: v.optional(v.boolean()) }) },
     report: {
       input: v.object({ producer: Producer, report: Report, from: v.optional(Reporter), after: v.optional(Starts) }),
       output: v.null(),

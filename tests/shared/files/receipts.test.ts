@@ -146,13 +146,13 @@ describe('withdrawing', () => {
   test('an unfinished upload deletes it on every node', async () => {
     const file = new Sample({ sizes: [9, 9] });
     await a.ingest([file.part(1)], 2);
-    expect(await withdraw(file)).toEqual({ withdrawn: true });
+    expect(await withdraw(file)).toEqual({ withdrawn: true, askAgain: false });
     for (const node of [a, b, c]) expect((await node.ingest([file.whole()]))[0].error.code).toBe('deleted');
   });
 
   test('an upload whose first pass is still on its way keeps that pass out', async () => {
     const file = new Sample({ sizes: [9, 9] });
-    expect(await withdraw(file)).toEqual({ withdrawn: true });
+    expect(await withdraw(file)).toEqual({ withdrawn: true, askAgain: false });
     expect((await b.ingest([file.part(1)]))[0].error.code).toBe('deleted');
   });
 
@@ -172,9 +172,9 @@ describe('withdrawing', () => {
     await c.store([lost, spread]);
     for (const file of [lost, spread]) expect(await withdraw(file)).toEqual({ withdrawn: false, askAgain: true });
     await b.store(spread);
-    expect(await withdraw(spread)).toEqual({ withdrawn: false });
+    expect(await withdraw(spread)).toEqual({ withdrawn: false, askAgain: false });
     await c.reset();
-    expect(await withdraw(lost)).toEqual({ withdrawn: true });
+    expect(await withdraw(lost)).toEqual({ withdrawn: true, askAgain: false });
     expect(await b.files({ state: 'receiving' })).toEqual([]);
   });
 
@@ -182,7 +182,7 @@ describe('withdrawing', () => {
     const file = new Sample({ sizes: [9, 9], bare: true });
     await a.ingest([file.part(1)]);
     await b.ingest([file.part(2)]);
-    expect(await withdraw(file)).toEqual({ withdrawn: false });
+    expect(await withdraw(file)).toEqual({ withdrawn: false, askAgain: false });
     expect((await a.info(file.id)).state).toBe('receiving');
   });
 
