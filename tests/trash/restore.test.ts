@@ -97,6 +97,21 @@ test('a copy without the mark, as the first release passes it on, is taken for t
   for (const node of nodes) expect(await node.files()).toMatchObject([{ id, restoredFrom: file.id }]);
 });
 
+test('so is half a copy, when the only store with the mark is lost: the trash keeps the file for a repeat', async () => {
+  const file = await deleted(new Sample({ sizes: [9, 9] }));
+  const half = new Sample({ ...file.head, timestamp: file.head.timestamp + 1, pieces: file.pieces });
+  await a.ingest([half.closing(1)], 3);
+  await c.reset();
+  await ticks(nodes);
+  for (const node of nodes) expect(await node.info(half.id)).toMatchObject({ state: 'receiving', restoredFrom: null });
+
+  expect(await restore(c, file)).toMatchObject({ id: half.id, restoredFrom: file.id });
+  await tickUntil(nodes, async () => {
+    for (const node of nodes) expect(await node.files()).toMatchObject([{ id: half.id, restoredFrom: file.id }]);
+  });
+  for (const node of nodes) expect(await node.content(half.id)).toEqual(file.bytes);
+});
+
 test('a producer cannot call its file a restore', async () => {
   const [file, other] = [await deleted(new Sample()), new Sample()];
   await a.ingest([{ ...other.whole(), restored: { from: file.id, timestamp: 1 } }]);

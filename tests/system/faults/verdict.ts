@@ -36,14 +36,30 @@ function bytesGo(world, what, ids) {
   });
 }
 
+/**
+ * A node of the first release keeps a restored file as an ordinary one, a millisecond later. So do all, if the only
+ * store with its mark is then wiped. Gives the id that such a file came from.
+ */
+function unmarkedOriginOf({ deletions }, { producer, filename, timestamp, restoredFrom }) {
+  const id = fileId({ producer, filename, timestamp: Date.parse(timestamp) - 1 });
+  return !restoredFrom && deletions.get(id)?.restoredBesideOldNode ? id : null;
+}
+
+const originOf = (ledger, file) => file.restoredFrom ?? unmarkedOriginOf(ledger, file);
+
 /** Returns the complete files, which by then are the same on every node. */
-async function meshConverges(world, { versions, deletions }) {
-  const { nodes } = world;
+async function meshConverges({ nodes }, ledger) {
+  const { versions, deletions } = ledger;
   // A watcher withdraws what it will not finish. Other producers' unanswered uploads stay, as do restores that failed.
-  const wasGivenUp = ({ id, producer, filename, restoredFrom }) =>
-    deletions.has(id) ||
-    deletions.has(restoredFrom) ||
-    (producer === 'direct' && versions.some((one) => one.unpromised && one.filename === filename));
+  const wasGivenUp = (file) =>
+    deletions.has(file.id) ||
+    deletions.has(originOf(ledger, file)) ||
+    (file.producer === 'direct' && versions.some((one) => one.unpromised && one.filename === file.filename));
+  const historyOf = (file) => ({
+    ...file,
+    versions: versions.filter(({ filename }) => filename === file.filename),
+    deletions: [...deletions.values()].filter((one) => one.file.filename === file.filename),
+  });
   let files = [];
   await eventually('the mesh has converged', async () => {
     await Promise.all(nodes.map((node) => node.tick()));
@@ -52,7 +68,7 @@ async function meshConverges(world, { versions, deletions }) {
     for (const node of nodes) {
       expect(await node.status()).toMatchObject({ backlog: 0, conflicts: [], damaged: [], filesShortOfCopies: 0 });
       const unfinished = (await node.files({ state: 'receiving' })).filter((file) => !wasGivenUp(file));
-      expect(unfinished, `unfinished on ${node.name}: ${JSON.stringify(unfinished)}`).toEqual([]);
+      expect(unfinished, `unfinished on ${node.name}: ${JSON.stringify(unfinished.map(historyOf))}`).toEqual([]);
       const own = await node.files();
       expect(idsOf(own)).toEqual(idsOf(files));
       const unsettled = own.filter((file) => !file.sha256 || file.heldBy.length !== nodes.length);
@@ -71,15 +87,6 @@ function everyNodeServes({ nodes }, files) {
   );
 }
 
-/**
- * A node of the first release keeps a restored file as an ordinary one, a millisecond later. So do all, if the only
- * store with its mark is then wiped. Gives the id that such a file came from.
- */
-function unmarkedOriginOf({ deletions }, { producer, filename, timestamp, restoredFrom }) {
-  const id = fileId({ producer, filename, timestamp: Date.parse(timestamp) - 1 });
-  return !restoredFrom && deletions.get(id)?.restoredBesideOldNode ? id : null;
-}
-
 function expectLedgerKept(ledger, files) {
   const { versions, deletions, restored } = ledger;
   const stored = new Set(files.map(nameOf));
@@ -92,8 +99,7 @@ function expectLedgerKept(ledger, files) {
   const invented = [...stored].filter((name) => !dropped.has(name));
   expect(invented, 'only what was dropped is stored').toEqual([]);
 
-  const originOf = (file) => file.restoredFrom ?? unmarkedOriginOf(ledger, file);
-  const byId = new Map([...files, ...deleted].map((file) => [file.id, `${nameOf(file)} ${originOf(file)}`]));
+  const byId = new Map([...files, ...deleted].map((file) => [file.id, `${nameOf(file)} ${originOf(ledger, file)}`]));
   const twice = [...byId.values()].filter((name, i, all) => all.indexOf(name) < i);
   expect(twice, `no drop is stored twice, and no file restored twice: ${twice}`).toEqual([]);
   const gone = restored.filter((id) => !byId.has(id));
