@@ -174,6 +174,29 @@ describe('move-blobs', () => {
     await holdsWhole(copied);
   });
 
+  test.each([
+    ['sent again', (file) => a.store(file, 2), 1],
+    ['deleted', ({ id }) => a.delete(id), 0],
+  ])('leaves an only copy damaged if its old records are restored, until it is %s', async (_, answer, filesLeft) => {
+    const file = large();
+    await a.configure({ blobs: { target: new Folder().target } });
+    await a.store(file);
+    const setBack = await a.backUp();
+    await a.configure({ blobs: { target: new Folder().target } });
+    await runTask(a, 'move-blobs');
+    await setBack();
+    await tickUntil(nodes, async () => {
+      expect(await a.status()).toMatchObject({ damaged: [{ id: file.id }], filesShortOfCopies: 1 });
+    });
+    await answer(file);
+    await tickUntil(nodes, async () => {
+      for (const node of nodes) {
+        expect(await node.status()).toMatchObject({ damaged: [], filesShortOfCopies: 0, behind: null });
+        expect(await node.files()).toHaveLength(filesLeft);
+      }
+    });
+  });
+
   test('empties a MongoDB whose disk is below --min-free, and fills no other such disk', async () => {
     const file = large();
     await a.store(file);

@@ -9,7 +9,7 @@ import { expectRefused, expectRunIn } from './calls.ts';
 import { nameOf } from './ledger.ts';
 import { allBlobs, largeFragments, ofFiles, remainsOf, withoutBytes } from './stores.ts';
 
-// What must hold once the faults are over. It heals nothing itself: it lets time pass, ticks, reads and compares.
+// What must hold once the faults are over. It repairs nothing itself: it lets time pass, ticks, reads and compares.
 
 const idsOf = (files) => files.map((file) => file.id).sort();
 
@@ -47,14 +47,30 @@ function unmarkedOriginOf({ deletions }, { producer, filename, timestamp, restor
 
 const originOf = (ledger, file) => file.restoredFrom ?? unmarkedOriginOf(ledger, file);
 
+const gotNoAnswer = ({ versions }, { producer, filename }) =>
+  producer === 'direct' && versions.some((one) => one.unpromised && one.filename === filename);
+
+/**
+ * An old copy of the database may name blobs that have moved since. If no other store ever had that upload whole, then
+ * nothing can repair it, and the node is right to report it until a user deletes it. One with a receipt is never excused.
+ */
+async function deleteUnrepairable({ nodes, victim }, ledger) {
+  const peers = nodes.filter((node) => node !== victim);
+  for (const { id } of (await victim.status()).damaged.filter((file) => gotNoAnswer(ledger, file))) {
+    const wasWhole = (db) => db.collection('files').findOne({ _id: id, storedAt: { $exists: true } });
+    if ((await Promise.all(peers.map((peer) => peer.withStore(wasWhole)))).some(Boolean)) continue;
+    if ((await withoutBytes(victim, await largeFragments(victim, ofFiles([id])))).length === 0) continue;
+    if ((await victim.delete(id)).ok) ledger.count('unanswered uploads beyond repair');
+  }
+}
+
 /** Returns the complete files, which by then are the same on every node. */
-async function meshConverges({ nodes }, ledger) {
+async function meshConverges(world, ledger) {
+  const { nodes } = world;
   const { versions, deletions } = ledger;
   // A watcher withdraws what it will not finish. Other producers' unanswered uploads stay, as do restores that failed.
   const wasGivenUp = (file) =>
-    deletions.has(file.id) ||
-    deletions.has(originOf(ledger, file)) ||
-    (file.producer === 'direct' && versions.some((one) => one.unpromised && one.filename === file.filename));
+    deletions.has(file.id) || deletions.has(originOf(ledger, file)) || gotNoAnswer(ledger, file);
   const historyOf = (file) => ({
     ...file,
     versions: versions.filter(({ filename }) => filename === file.filename),
@@ -63,10 +79,14 @@ async function meshConverges({ nodes }, ledger) {
   let files = [];
   await eventually('the mesh has converged', async () => {
     await Promise.all(nodes.map((node) => node.tick()));
+    await deleteUnrepairable(world, ledger);
     files = await nodes[0].files();
     const deleted = idsOf(await nodes[0].files({ state: 'deleted' }));
     for (const node of nodes) {
-      expect(await node.status()).toMatchObject({ backlog: 0, conflicts: [], damaged: [], filesShortOfCopies: 0 });
+      const { backlog, conflicts, damaged, filesShortOfCopies } = await node.status();
+      const troubles = { backlog, conflicts, damaged: damaged.map(historyOf), filesShortOfCopies };
+      const none = { backlog: 0, conflicts: [], damaged: [], filesShortOfCopies: 0 };
+      expect(troubles, `on ${node.name}: ${JSON.stringify(troubles)}`).toEqual(none);
       const unfinished = (await node.files({ state: 'receiving' })).filter((file) => !wasGivenUp(file));
       expect(unfinished, `unfinished on ${node.name}: ${JSON.stringify(unfinished.map(historyOf))}`).toEqual([]);
       const own = await node.files();
