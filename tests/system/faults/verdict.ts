@@ -9,7 +9,8 @@ import { expectRefused, expectRunIn } from './calls.ts';
 import { nameOf } from './ledger.ts';
 import { allBlobs, largeFragments, ofFiles, remainsOf, withoutBytes } from './stores.ts';
 
-// What must hold once the faults are over. It repairs nothing itself: it lets time pass, ticks, reads and compares.
+// What must hold once the faults are over. It repairs nothing itself: it lets time pass, ticks, reads and compares,
+// and deletes only the unanswered uploads that nothing can repair.
 
 const idsOf = (files) => files.map((file) => file.id).sort();
 
